@@ -1,6 +1,39 @@
-//! The words that bucketlog's crates share.
+//! The words that bucketlog's crates share: [store names](StoreName), [offsets](Offset),
+//! [object keys](ObjectKey), [checked records](Records), [field sets](FieldSet), the [clock](Clock)
+//! and the [error](Error).
+//!
+//! A value of one of these types is valid by construction, so the layers above never check it again.
+//!
+//! ```
+//! use bucketlog_types::{Generation, ObjectKey, Offset, OffsetRange, Records};
+//!
+//! let records = Records::parse(b"{\"id\":1}\n{\"id\":2,\"at\":\"noon\"}")?;
+//! assert!(records.fields().iter().eq(["id", "at"]));
+//!
+//! let range = OffsetRange::starting_at(Offset::new(100), records.count());
+//! let key = ObjectKey::new("events".parse()?, Generation::FIRST, range);
+//! assert_eq!(key.to_string(), "events/00000000000000000101-00000000000000000102");
+//! # Ok::<(), bucketlog_types::Error>(())
+//! ```
 
+mod block;
 pub mod blocking;
+mod clock;
 mod error;
+mod fields;
+mod key;
+pub mod limits;
+mod name;
+mod offset;
+mod records;
+mod writer;
 
+pub use block::{Block, Codec};
+pub use clock::{Clock, ManualClock, SystemClock, Timestamp};
 pub use error::{Detail, Error, ErrorKind, Result};
+pub use fields::FieldSet;
+pub use key::{Generation, ObjectKey};
+pub use name::StoreName;
+pub use offset::{Offset, OffsetRange};
+pub use records::{BadRecord, Problem, Records, RecordsBuilder};
+pub use writer::WriterId;

@@ -1,0 +1,143 @@
+//! The top-level field names of a run of records.
+
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{MAX_FIELD_BYTES, MAX_FIELDS};
+
+/// Field names in first-seen order, up to a [limit](crate::limits::MAX_FIELDS).
+///
+/// At the first name that does not fit the set is *cut*: it says so and takes no more.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "Stored<String>")]
+pub struct FieldSet {
+    names: IndexSet<Box<str>>,
+    bytes: usize,
+    cut: bool,
+}
+
+impl FieldSet {
+    /// A set with no names.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The set that [`iter`](Self::iter) and [`is_cut`](Self::is_cut) described.
+    pub fn from_parts(names: impl IntoIterator<Item = impl AsRef<str>>, cut: bool) -> Self {
+        let mut set = Self::new();
+        names.into_iter().for_each(|name| set.insert(name.as_ref()));
+        set.cut |= cut;
+        set
+    }
+
+    /// Notes a name.
+    pub fn insert(&mut self, name: &str) {
+        if self.cut || self.names.contains(name) {
+            return;
+        }
+        self.cut = self.names.len() == MAX_FIELDS || self.bytes + name.len() > MAX_FIELD_BYTES;
+        if !self.cut {
+            self.bytes += name.len();
+            self.names.insert(name.into());
+        }
+    }
+
+    /// Notes the names of records that came later.
+    pub fn merge(&mut self, later: &Self) {
+        later.iter().for_each(|name| self.insert(name));
+        self.cut |= later.cut;
+    }
+
+    /// The part of this set that could change `known` if it were merged into it.
+    #[must_use]
+    pub fn beyond(&self, known: &Self) -> Self {
+        // Most pushes have the fields of those before them, in the same order.
+        let same_as_before = !self.cut && self.iter().eq(known.iter().take(self.len()));
+        if known.cut || same_as_before {
+            return Self::new();
+        }
+        Self::from_parts(
+            self.iter().filter(|name| !known.names.contains(*name)),
+            self.cut,
+        )
+    }
+
+    /// The names, in first-seen order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names.iter().map(AsRef::as_ref)
+    }
+
+    /// The number of names.
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Whether there are no names.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// Whether the records have more names than the set holds.
+    pub fn is_cut(&self) -> bool {
+        self.cut
+    }
+}
+
+/// Order counts.
+impl PartialEq for FieldSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.cut == other.cut && self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for FieldSet {}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<Name> {
+    names: Vec<Name>,
+    cut: bool,
+}
+
+impl From<Stored<String>> for FieldSet {
+    fn from(stored: Stored<String>) -> Self {
+        Self::from_parts(stored.names, stored.cut)
+    }
+}
+
+impl Serialize for FieldSet {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Stored {
+            names: self.iter().collect(),
+            cut: self.cut,
+        }
+        .serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merging_only_what_is_beyond_gives_the_same_set() {
+        let later = FieldSet::from_parts(["c", "a", "d"], false);
+        let mut known = FieldSet::from_parts(["b", "a"], false);
+        let news = later.beyond(&known);
+        assert!(news.iter().eq(["c", "d"]));
+        known.merge(&news);
+        assert!(known.iter().eq(["b", "a", "c", "d"]));
+    }
+
+    #[test]
+    fn a_set_is_cut_at_either_limit_and_stays_a_prefix() {
+        let mut many = FieldSet::from_parts((0..MAX_FIELDS).map(|n| n.to_string()), false);
+        many.insert("0");
+        assert!(!many.is_cut());
+        many.insert("one more");
+        assert_eq!((many.len(), many.is_cut()), (MAX_FIELDS, true));
+
+        let long = FieldSet::from_parts(["a", &"x".repeat(MAX_FIELD_BYTES), "b"], false);
+        assert_eq!(long, FieldSet::from_parts(["a"], true));
+        assert!(long.beyond(&FieldSet::from_parts(["a"], false)).is_cut());
+    }
+}

@@ -1,0 +1,107 @@
+//! Collects records one at a time, checking each and noting its field names.
+
+use std::ops::Range;
+
+use super::{
+    BadRecord, Problem, Records,
+    scan::{self, KnownKeys},
+};
+use crate::{FieldSet, limits::MAX_RECORD_BYTES};
+
+/// Builds [`Records`] from input that arrives in pieces.
+#[derive(Debug, Default)]
+pub struct RecordsBuilder {
+    lines: Vec<u8>,
+    count: u64,
+    fields: FieldSet,
+    /// Where the last record's keys stand in `lines`. Most records repeat them, and skip the set.
+    known_keys: Vec<Range<usize>>,
+    new_keys: Vec<Range<usize>>,
+}
+
+impl RecordsBuilder {
+    /// A builder with no records.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A builder with room for `bytes` of JSON Lines.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self {
+            lines: Vec::with_capacity(bytes),
+            ..Self::default()
+        }
+    }
+
+    /// Adds the record that `input` begins with, and gives its length in `input`.
+    ///
+    /// The record is kept byte for byte, unless it spans lines: then it loses the white space
+    /// between its tokens. On an error the builder is as it was.
+    pub fn push_first(&mut self, input: &[u8]) -> Result<usize, BadRecord> {
+        let allowed = &input[..input.len().min(MAX_RECORD_BYTES)];
+        let known = KnownKeys {
+            text: &self.lines,
+            places: &self.known_keys,
+        };
+        self.new_keys.clear();
+        let scanned = scan::object(allowed, &known, &mut self.new_keys).map_err(|bad| {
+            let at_limit = bad.problem == Problem::Incomplete && allowed.len() == MAX_RECORD_BYTES;
+            if at_limit {
+                BadRecord::new(0, Problem::TooLong)
+            } else {
+                bad
+            }
+        })?;
+
+        let record = &input[..scanned.len];
+        for key in &self.new_keys {
+            note_field(&mut self.fields, &record[key.clone()]);
+        }
+        self.known_keys.truncate(scanned.known_keys);
+        if scanned.spans_lines {
+            scan::copy_compact(record, &mut self.lines);
+        } else {
+            let start = self.lines.len();
+            self.known_keys.extend(
+                self.new_keys
+                    .iter()
+                    .map(|key| start + key.start..start + key.end),
+            );
+            self.lines.extend_from_slice(record);
+        }
+        self.lines.push(b'\n');
+        self.count += 1;
+        Ok(scanned.len)
+    }
+
+    /// The number of records so far.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The size of the records so far, as JSON Lines.
+    pub fn size(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// The records.
+    pub fn finish(self) -> Records {
+        Records {
+            lines: self.lines.into(),
+            count: self.count,
+            fields: self.fields,
+        }
+    }
+}
+
+fn note_field(fields: &mut FieldSet, quoted: &[u8]) {
+    let as_typed = &quoted[1..quoted.len() - 1];
+    let unescaped = as_typed
+        .contains(&b'\\')
+        .then(|| serde_json::from_slice::<String>(quoted));
+    match unescaped {
+        Some(Ok(name)) => fields.insert(&name),
+        // Half a surrogate pair is valid JSON but no text, so such a name is listed as typed.
+        Some(Err(_)) | None => fields.insert(&String::from_utf8_lossy(as_typed)),
+    }
+}

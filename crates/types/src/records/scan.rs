@@ -1,0 +1,306 @@
+//! Checks one JSON object in a single pass, without building a tree.
+//!
+//! A parser would cost several times as much, and would not keep numbers and escapes as typed.
+
+use std::ops::Range;
+
+use super::{BadRecord, Problem};
+use crate::limits::MAX_DEPTH;
+
+type Scan<T> = Result<T, BadRecord>;
+
+/// The top-level keys of the record before, with their quotes, as places in `text`.
+pub(super) struct KnownKeys<'a> {
+    pub text: &'a [u8],
+    pub places: &'a [Range<usize>],
+}
+
+/// What a scan learned of a well-formed object.
+pub(super) struct Scanned {
+    pub len: usize,
+    pub spans_lines: bool,
+    /// How many top-level keys, from the first on, were those of the record before.
+    pub known_keys: usize,
+}
+
+/// Scans the object that `input` begins with, and adds to `keys` the places of its top-level keys
+/// that follow the known ones.
+pub(super) fn object(
+    input: &[u8],
+    known: &KnownKeys<'_>,
+    keys: &mut Vec<Range<usize>>,
+) -> Scan<Scanned> {
+    let mut scanner = Scanner {
+        input,
+        at: 0,
+        spans_lines: false,
+    };
+    if scanner.peek()? != b'{' {
+        return scanner.fail(Problem::NotAnObject);
+    }
+    let mut known_keys = 0;
+    scanner.members(|scanner| {
+        let expected = known.places.get(known_keys).filter(|_| keys.is_empty());
+        match expected.map(|place| &known.text[place.clone()]) {
+            Some(key) if input[scanner.at..].starts_with(key) => {
+                known_keys += 1;
+                scanner.at += key.len();
+            }
+            _ => {
+                let start = scanner.at;
+                scanner.key()?;
+                keys.push(start..scanner.at);
+            }
+        }
+        scanner.member_value(1)
+    })?;
+    match simdutf8::compat::from_utf8(&input[..scanner.at]) {
+        Ok(_) => Ok(Scanned {
+            len: scanner.at,
+            spans_lines: scanner.spans_lines,
+            known_keys,
+        }),
+        Err(cause) => Err(BadRecord::new(cause.valid_up_to(), Problem::NotUtf8)),
+    }
+}
+
+/// Copies a well-formed object without the white space between its tokens.
+pub(super) fn copy_compact(object: &[u8], out: &mut Vec<u8>) {
+    let (mut in_string, mut escaped) = (false, false);
+    out.extend(object.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        in_string || !byte.is_ascii_whitespace()
+    }));
+}
+
+struct Scanner<'a> {
+    input: &'a [u8],
+    at: usize,
+    spans_lines: bool,
+}
+
+impl Scanner<'_> {
+    #[cold]
+    fn fail<T>(&self, problem: Problem) -> Scan<T> {
+        Err(BadRecord::new(self.at, problem))
+    }
+
+    #[inline(always)]
+    fn peek(&self) -> Scan<u8> {
+        self.input
+            .get(self.at)
+            .map_or_else(|| self.fail(Problem::Incomplete), |&byte| Ok(byte))
+    }
+
+    /// Moves to the next token and gives its first byte.
+    #[inline(always)]
+    fn token(&mut self) -> Scan<u8> {
+        loop {
+            match self.peek()? {
+                byte if byte > b' ' => return Ok(byte),
+                b' ' | b'\t' => {}
+                b'\n' | b'\r' => self.spans_lines = true,
+                byte => return Ok(byte),
+            }
+            self.at += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn members(&mut self, member: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
+        self.list(b'}', "a comma or }", member)
+    }
+
+    /// Scans from an opening bracket to just past `close`.
+    #[inline(always)]
+    fn list(
+        &mut self,
+        close: u8,
+        expected: &'static str,
+        mut item: impl FnMut(&mut Self) -> Scan<()>,
+    ) -> Scan<()> {
+        self.at += 1;
+        let mut next = self.token()?;
+        while next != close {
+            item(self)?;
+            next = self.token()?;
+            if next == b',' {
+                let comma = self.at;
+                self.at += 1;
+                if self.token()? == close {
+                    return Err(BadRecord::new(comma, Problem::TrailingComma));
+                }
+            } else if next != close {
+                return self.fail(Problem::Expected(expected));
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn key(&mut self) -> Scan<()> {
+        match self.peek()? {
+            b'"' => self.string(),
+            b'\'' => self.fail(Problem::SingleQuotes),
+            _ => self.fail(Problem::Expected("a field name in double quotes")),
+        }
+    }
+
+    #[inline(always)]
+    fn member_value(&mut self, depth: u32) -> Scan<()> {
+        if self.token()? != b':' {
+            return self.fail(Problem::Expected("a colon"));
+        }
+        self.at += 1;
+        self.value(depth)
+    }
+
+    /// Scans a value that stands inside `depth` brackets.
+    #[inline(always)]
+    fn value(&mut self, depth: u32) -> Scan<()> {
+        match self.token()? {
+            b'"' => self.string(),
+            b'-' | b'0'..=b'9' => self.number(),
+            b'{' | b'[' => self.nested(depth + 1),
+            b't' => self.word(b"true"),
+            b'f' => self.word(b"false"),
+            b'n' => self.word(b"null"),
+            b'\'' => self.fail(Problem::SingleQuotes),
+            b'+' | b'.' => self.fail(Problem::BadNumber),
+            _ => self.not_a_value(),
+        }
+    }
+
+    fn nested(&mut self, depth: u32) -> Scan<()> {
+        if depth > MAX_DEPTH {
+            return self.fail(Problem::TooDeep);
+        }
+        if self.peek()? == b'[' {
+            return self.list(b']', "a comma or ]", |scanner| scanner.value(depth));
+        }
+        self.members(|scanner| {
+            scanner.key()?;
+            scanner.member_value(depth)
+        })
+    }
+
+    #[inline(always)]
+    fn word(&mut self, word: &[u8]) -> Scan<()> {
+        if !self.input[self.at..].starts_with(word) {
+            return self.not_a_value();
+        }
+        self.at += word.len();
+        Ok(())
+    }
+
+    #[cold]
+    fn not_a_value(&self) -> Scan<()> {
+        let rest = &self.input[self.at..];
+        let not_finite = ["NaN", "nan", "Infinity", "-Infinity", "inf", "-inf"].map(str::as_bytes);
+        let words = ["true", "false", "null"].map(str::as_bytes);
+        if not_finite.iter().any(|word| rest.starts_with(word)) {
+            self.fail(Problem::NotFinite)
+        } else if not_finite
+            .iter()
+            .chain(&words)
+            .any(|word| word.starts_with(rest))
+        {
+            Err(BadRecord::new(self.input.len(), Problem::Incomplete))
+        } else {
+            self.fail(Problem::Expected(
+                "a value: a string, number, object, array, true, false or null",
+            ))
+        }
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Scan<()> {
+        if self.peek()? == b'-' {
+            if matches!(self.input.get(self.at + 1), Some(b'I' | b'i')) {
+                return self.not_a_value();
+            }
+            self.at += 1;
+        }
+        let start = self.at;
+        self.digits()?;
+        if self.input[start] == b'0' && self.at > start + 1 {
+            return Err(BadRecord::new(start, Problem::BadNumber));
+        }
+        if self.peek()? == b'.' {
+            self.at += 1;
+            self.digits()?;
+        }
+        if matches!(self.peek()?, b'e' | b'E') {
+            self.at += 1;
+            self.at += usize::from(matches!(self.peek()?, b'+' | b'-'));
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Scan<()> {
+        if !self.peek()?.is_ascii_digit() {
+            return self.fail(Problem::BadNumber);
+        }
+        while self.peek()?.is_ascii_digit() {
+            self.at += 1;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Scan<()> {
+        self.at += 1;
+        loop {
+            self.skip_plain_text();
+            match self.peek()? {
+                b'"' => {
+                    self.at += 1;
+                    return Ok(());
+                }
+                b'\\' => self.escape()?,
+                ..b' ' => return self.fail(Problem::ControlCharacter),
+                _ => self.at += 1,
+            }
+        }
+    }
+
+    /// Moves on, eight bytes at a time, towards the next quote, backslash or control character.
+    #[inline(always)]
+    fn skip_plain_text(&mut self) {
+        const ONES: u64 = u64::MAX / 0xff;
+        // Sets the top bit of the first byte that is below `limit`, and of none before it.
+        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+        let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        while let Some(bytes) = self.input[self.at..].first_chunk() {
+            let word = u64::from_le_bytes(*bytes);
+            let stops = (equal(word, b'"') | equal(word, b'\\') | below(word, b' ')) & (ONES << 7);
+            if stops != 0 {
+                self.at += stops.trailing_zeros() as usize / 8;
+                return;
+            }
+            self.at += 8;
+        }
+    }
+
+    fn escape(&mut self) -> Scan<()> {
+        let bad = Err(BadRecord::new(self.at, Problem::BadEscape));
+        self.at += 1;
+        let hex_digits = match self.peek()? {
+            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 0,
+            b'u' => 4,
+            _ => return bad,
+        };
+        for _ in 0..hex_digits {
+            self.at += 1;
+            if !self.peek()?.is_ascii_hexdigit() {
+                return bad;
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+}

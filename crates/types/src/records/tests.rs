@@ -1,0 +1,126 @@
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::{Detail, limits::MAX_RECORD_BYTES};
+
+fn problem(input: impl AsRef<[u8]>) -> (usize, Problem) {
+    let bad = RecordsBuilder::new()
+        .push_first(input.as_ref())
+        .unwrap_err();
+    (bad.at, bad.problem)
+}
+
+#[test]
+fn a_record_on_one_line_is_kept_byte_for_byte() {
+    let line = r#"{ "id":18446744073709551617, "p":1.10,"p":-0E+1,"s":"\u00e9\/é\ud800" }"#;
+    let records = Records::parse(format!("  {line}\r\n\n")).unwrap();
+    assert_eq!(records.lines(), format!("{line}\n").as_bytes());
+}
+
+#[test]
+fn a_record_over_several_lines_loses_only_the_space_between_tokens() {
+    let records =
+        Records::parse("{\n \"a b\": \"x \\\" \\\\\",\r\n \"c\": [ 1, 2 ]\n}{\"a b\":1}").unwrap();
+    assert_eq!(
+        records.lines(),
+        "{\"a b\":\"x \\\" \\\\\",\"c\":[1,2]}\n{\"a b\":1}\n"
+    );
+}
+
+#[test]
+fn top_level_fields_are_noted_unescaped_in_first_seen_order() {
+    let records = Records::parse(
+        r#"{"a":{"x":1},"b":1} {"a":1,"c":1,"b":1} {"a":1} {"\u0061":1,"ab":1,"\ud800":1}"#,
+    );
+    assert!(
+        records
+            .unwrap()
+            .fields()
+            .iter()
+            .eq(["a", "b", "c", "ab", "\\ud800"])
+    );
+}
+
+#[test]
+fn a_bad_record_leaves_no_trace_in_the_builder() {
+    let mut builder = RecordsBuilder::new();
+    builder.push_first(br#"{"a":1}"#).unwrap();
+    builder.push_first(br#"{"bad":1,}"#).unwrap_err();
+    assert_eq!(builder.finish(), Records::parse(r#"{"a":1}"#).unwrap());
+}
+
+#[test]
+fn common_mistakes_are_named_with_their_place() {
+    assert_eq!(problem("[1]"), (0, Problem::NotAnObject));
+    assert_eq!(problem(r#"{"a":1, }"#), (6, Problem::TrailingComma));
+    assert_eq!(problem(r#"{"a":[1,]}"#), (7, Problem::TrailingComma));
+    assert_eq!(problem("{'a':1}"), (1, Problem::SingleQuotes));
+    assert_eq!(problem(r#"{"a":NaN}"#), (5, Problem::NotFinite));
+    assert_eq!(problem(r#"{"a":-Infinity}"#), (5, Problem::NotFinite));
+    assert_eq!(problem(r#"{"a":01}"#), (5, Problem::BadNumber));
+    assert_eq!(problem(r#"{"a":"c:\x"}"#), (8, Problem::BadEscape));
+    assert_eq!(problem("{\"a\":\"x\ny\"}"), (7, Problem::ControlCharacter));
+    assert_eq!(problem(b"{\"a\":\"\xe9\"}"), (6, Problem::NotUtf8));
+
+    let error = Records::parse("{}\n{\"é\":nul}").unwrap_err();
+    assert_eq!(error.detail(), Some(Detail::Place { line: 2, column: 6 }));
+}
+
+#[test]
+fn every_cut_of_a_record_is_incomplete() {
+    let record = r#"{"a":[true,false,null,-1.5e+3,{}],"é\u00e9\n":"a longer text"}"#.as_bytes();
+    for cut in 0..record.len() {
+        assert_eq!(problem(&record[..cut]), (cut, Problem::Incomplete));
+    }
+}
+
+#[test]
+fn the_limits_on_depth_and_size_are_exact() {
+    let nested = |depth: usize| {
+        format!(
+            "{{\"a\":{}{}}}",
+            "[".repeat(depth - 1),
+            "]".repeat(depth - 1)
+        )
+    };
+    assert!(Records::parse(nested(128)).is_ok());
+    assert_eq!(problem(nested(129)).1, Problem::TooDeep);
+
+    let sized = |bytes: usize| format!("{{\"a\":\"{}\"}}", "x".repeat(bytes - 8));
+    assert!(Records::parse(sized(MAX_RECORD_BYTES)).is_ok());
+    assert_eq!(problem(sized(MAX_RECORD_BYTES + 1)).1, Problem::TooLong);
+}
+
+#[test]
+fn values_that_are_not_objects_are_refused() {
+    assert_eq!(
+        Records::from_values([serde_json::json!({"a": 1})])
+            .unwrap()
+            .lines(),
+        "{\"a\":1}\n"
+    );
+    assert_eq!(
+        Records::from_values([1]).unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_scanner_accepts_what_serde_json_accepts(
+        edits in prop::collection::vec(
+            (any::<prop::sample::Index>(), prop::sample::select(&b"{}[]\",:\\ \n\t\x01\x0c0 1-+.eEu\xc3\x7f"[..])),
+            0..3,
+        )
+    ) {
+        let mut text = r#"{"a":[10,-2.5e3,{"b":null}],"long key é":"x\u00e9\"y and more","t":true}"#.as_bytes().to_vec();
+        for (index, byte) in edits {
+            let at = index.index(text.len() - 1) + 1;
+            text[at] = byte;
+        }
+        let ours = Records::parse(&text).is_ok_and(|records| records.count() == 1);
+        prop_assert_eq!(ours, serde_json::from_slice::<&serde_json::value::RawValue>(&text).is_ok());
+    }
+}
