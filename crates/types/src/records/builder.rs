@@ -74,6 +74,17 @@ impl RecordsBuilder {
         Ok(scanned.len)
     }
 
+    /// Adds records that were checked before.
+    pub fn append(&mut self, later: Records) {
+        if self.lines.is_empty() {
+            self.lines = later.lines.into();
+        } else {
+            self.lines.extend_from_slice(&later.lines);
+        }
+        self.count += later.count;
+        self.fields.merge(&later.fields);
+    }
+
     /// The number of records so far.
     pub fn count(&self) -> u64 {
         self.count

@@ -1,0 +1,86 @@
+//! Writes an export, chunk by chunk.
+
+use std::io::Write;
+
+use super::{
+    ExportError, Format, Plan, columns::Columns, csv::CsvWriter, json::JsonWriter, shape::Shape,
+    xlsx::XlsxWriter,
+};
+
+/// Writes records in one format. After an error the output is incomplete: drop it.
+///
+/// XLSX rows wait in a temporary file, and all of the output is written by [`finish`](Self::finish).
+pub struct Exporter<W: Write> {
+    shape: Shape,
+    columns: Columns,
+    writer: Writer<W>,
+    records: u64,
+}
+
+enum Writer<W: Write> {
+    Json(JsonWriter<W>),
+    Csv(Box<CsvWriter<W>>),
+    Xlsx(Box<XlsxWriter<W>>),
+}
+
+impl<W: Write + Send> Exporter<W> {
+    pub(super) fn new(plan: Plan, mut out: W) -> Result<Self, ExportError> {
+        let (options, columns) = (&plan.options, &plan.columns);
+        if options.bom && options.format != Format::Xlsx {
+            out.write_all("\u{feff}".as_bytes())?;
+        }
+        let writer = match options.format {
+            Format::JsonLines => Writer::Json(JsonWriter::new(out, false)),
+            Format::Json => Writer::Json(JsonWriter::new(out, true)),
+            Format::Csv => {
+                Writer::Csv(CsvWriter::new(out, columns, plan.delimiter, options)?.into())
+            }
+            Format::Xlsx => Writer::Xlsx(XlsxWriter::new(out, columns, options)?.into()),
+        };
+        Ok(Self {
+            shape: plan.shape,
+            columns: plan.columns,
+            writer,
+            records: 0,
+        })
+    }
+
+    /// Writes some whole lines of JSON Lines, as a store gives them.
+    pub fn write(&mut self, chunk: &[u8]) -> Result<(), ExportError> {
+        if let Writer::Json(json) = &mut self.writer
+            && self.shape.changes_nothing()
+        {
+            return Ok(json.write_lines(chunk)?);
+        }
+        self.shape.rows(
+            chunk,
+            &mut self.records,
+            &mut |row| match &mut self.writer {
+                Writer::Json(json) => Ok(json.write_row(row)?),
+                Writer::Csv(csv) => Ok(csv.write_row(&self.columns.place(row)?)?),
+                Writer::Xlsx(xlsx) => xlsx.write_row(row, &self.columns.place(row)?),
+            },
+        )
+    }
+
+    /// Sends on all that has been written, for someone who follows.
+    pub fn flush(&mut self) -> Result<(), ExportError> {
+        match &mut self.writer {
+            Writer::Json(json) => json.flush()?,
+            Writer::Csv(csv) => csv.flush()?,
+            Writer::Xlsx(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Ends the export, and gives the output back, flushed.
+    pub fn finish(self) -> Result<W, ExportError> {
+        let mut out = match self.writer {
+            Writer::Json(json) => json.finish()?,
+            Writer::Csv(csv) => csv.finish()?,
+            Writer::Xlsx(xlsx) => xlsx.finish()?,
+        };
+        out.flush()?;
+        Ok(out)
+    }
+}

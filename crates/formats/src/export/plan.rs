@@ -1,0 +1,100 @@
+//! Everything that is settled before an export's first byte.
+
+use std::io::Write;
+
+use bucketlog_types::Result;
+
+use super::{
+    ExportError, ExportOptions, Exporter, Format,
+    columns::Columns,
+    csv,
+    error::{invalid, too_large},
+    shape::Shape,
+    xlsx,
+};
+use crate::limits::MAX_UNWOUND_FIELDS;
+
+/// An export that has written nothing yet, so it can still be refused cleanly.
+#[derive(Debug)]
+pub struct Plan {
+    pub(super) options: ExportOptions,
+    pub(super) shape: Shape,
+    pub(super) columns: Columns,
+    pub(super) delimiter: u8,
+    records: u64,
+    rows: u32,
+}
+
+impl Plan {
+    pub(super) fn new(options: ExportOptions) -> Result<Self> {
+        if options.follow && options.format == Format::Xlsx {
+            return Err(invalid("XLSX cannot be followed; follow as jsonl or csv"));
+        }
+        if options.follow && options.format == Format::Csv && options.fields.is_empty() {
+            return Err(invalid(
+                "the columns of records still to come are unknown; to follow as CSV, give fields",
+            ));
+        }
+        if options.unwind.len() > MAX_UNWOUND_FIELDS {
+            return Err(too_large(format!(
+                "unwind takes at most {MAX_UNWOUND_FIELDS} fields; name fewer"
+            )));
+        }
+        Ok(Self {
+            shape: Shape::new(&options),
+            columns: Columns::default(),
+            delimiter: options
+                .delimiter
+                .as_deref()
+                .map_or(Ok(b','), csv::delimiter)?,
+            records: 0,
+            rows: (!options.skip_header).into(),
+            options,
+        })
+    }
+
+    /// Whether all the records must go through [`survey`](Self::survey) before they are written.
+    ///
+    /// CSV needs that for its columns, unless `fields` fixes them. XLSX always does, for its limits.
+    pub fn needs_first_pass(&self) -> bool {
+        match self.options.format {
+            Format::JsonLines | Format::Json => false,
+            Format::Csv if self.options.follow => false,
+            Format::Csv => self.shape.fields.is_none() || self.shape.makes_names(),
+            Format::Xlsx => true,
+        }
+    }
+
+    /// Whether the output is the chunks themselves, so that a caller may send them on without an
+    /// [`Exporter`].
+    pub fn passes_through(&self) -> bool {
+        self.options.format == Format::JsonLines
+            && !self.options.bom
+            && self.shape.changes_nothing()
+    }
+
+    /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
+    /// It does nothing if no first pass is needed.
+    pub fn survey(&mut self, chunk: &[u8]) -> Result<()> {
+        if !self.needs_first_pass() {
+            return Ok(());
+        }
+        Ok(self.shape.rows(chunk, &mut self.records, &mut |row| {
+            if self.options.format == Format::Xlsx {
+                xlsx::check_row(self.rows, row)?;
+                self.rows += 1;
+            }
+            Ok(self.columns.cover(row)?)
+        })?)
+    }
+
+    /// Begins the output, which needs no buffer of its own.
+    pub fn start<W: Write + Send>(mut self, out: W) -> Result<Exporter<W>, ExportError> {
+        if let (Format::Csv | Format::Xlsx, Some(fields)) =
+            (self.options.format, &self.shape.fields)
+        {
+            self.columns.arrange(fields)?;
+        }
+        Exporter::new(self, out)
+    }
+}

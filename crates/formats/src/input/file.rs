@@ -1,0 +1,163 @@
+//! An input by its path: checked first where it can be read twice, and decompressed by its name.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use bucketlog_types::{Error, ErrorKind, Result};
+
+use super::{ReadOptions, Reader, Tally};
+
+/// A check throws its pieces away, and small ones stay in the processor's cache.
+const CHECK_PIECE_BYTES: usize = 256 << 10;
+
+/// An open file, named pipe or device. One named `*.gz` or `*.zst` is decompressed.
+#[derive(Debug)]
+pub struct InputFile {
+    file: Arc<File>,
+    path: PathBuf,
+    /// Where a regular file's input begins, and its length from there.
+    extent: Option<(u64, u64)>,
+    checked_bytes: Option<u64>,
+    progress: Progress,
+}
+
+/// How far the current pass over an [`InputFile`] has come. Any thread can ask.
+#[derive(Debug, Clone, Default)]
+pub struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    /// The bytes read from the file, before decompression.
+    pub fn bytes(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl InputFile {
+    /// Opens `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|cause| cannot_open(path, &cause))?;
+        Self::from_file(file, path)
+    }
+
+    /// Takes a file that is already open, such as standard input, from where it stands. `name`
+    /// serves as its path.
+    pub fn from_file(mut file: File, name: impl AsRef<Path>) -> Result<Self> {
+        let path = name.as_ref();
+        let failed = |cause| cannot_open(path, &cause);
+        let metadata = file.metadata().map_err(failed)?;
+        if metadata.is_dir() {
+            return Err(failed(io::ErrorKind::IsADirectory.into()));
+        }
+        let start = metadata.is_file().then(|| file.stream_position());
+        let start = start.transpose().map_err(failed)?;
+        Ok(Self {
+            file: Arc::new(file),
+            path: path.to_owned(),
+            extent: start.map(|start| (start, metadata.len().saturating_sub(start))),
+            checked_bytes: None,
+            progress: Progress::default(),
+        })
+    }
+
+    /// The size of a regular file, before decompression. Anything else has none.
+    pub fn size(&self) -> Option<u64> {
+        self.extent.map(|(_, len)| len)
+    }
+
+    /// A view of the bytes read. It starts from zero at each pass.
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Reads a regular file to its end, keeping nothing, and gives the error or the tally that
+    /// [`read`](Self::read) will. Anything else can be read only once, so it gives `None`.
+    pub fn check(&mut self, options: &ReadOptions) -> Result<Option<Tally>> {
+        if self.extent.is_none() {
+            return Ok(None);
+        }
+        let mut reader = self.pass(&options.clone().piece_bytes(CHECK_PIECE_BYTES))?;
+        reader.try_for_each(|piece| piece.map(drop))?;
+        self.checked_bytes = Some(self.progress.bytes());
+        Ok(Some(reader.tally().clone()))
+    }
+
+    /// Reads the records. What was added to the file after a check is left out.
+    pub fn read(self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
+        self.pass(options)
+    }
+
+    fn pass(&self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
+        let source = self
+            .source()
+            .map_err(|cause| cannot_open(&self.path, &cause))?;
+        Ok(Reader::new(source, options)
+            .named(self.path.display().to_string())
+            .may_stall(self.extent.is_none()))
+    }
+
+    fn source(&self) -> io::Result<Box<dyn Read + Send>> {
+        if let Some((start, _)) = self.extent {
+            (&*self.file).seek(io::SeekFrom::Start(start))?;
+        }
+        self.progress.0.store(0, Ordering::Relaxed);
+        let bytes = Counted(Arc::clone(&self.file), self.progress())
+            .take(self.checked_bytes.unwrap_or(u64::MAX));
+        let ending = self
+            .path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        Ok(match ending.to_str() {
+            Some("gz") => Box::new(Unpacked(flate2::read::MultiGzDecoder::new(bytes), "gzip")),
+            Some("zst") => Box::new(Unpacked(zstd::Decoder::new(bytes)?, "Zstandard")),
+            _ => Box::new(bytes),
+        })
+    }
+}
+
+struct Counted(Arc<File>, Progress);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(file, Progress(bytes)) = self;
+        let len = file.read(buffer)?;
+        bytes.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
+    }
+}
+
+/// Tells a decompressor's own errors, which are the input's fault, from the disk's.
+struct Unpacked<D>(D, &'static str);
+
+impl<D: Read> Read for Unpacked<D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(decoder, codec) = self;
+        decoder
+            .read(buffer)
+            .map_err(|cause| match cause.raw_os_error() {
+                Some(_) => cause,
+                None => io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    format!("cannot decompress as {codec}: {cause}; is it cut short, or misnamed?"),
+                ),
+            })
+    }
+}
+
+fn cannot_open(path: &Path, cause: &io::Error) -> Error {
+    let error = Error::io(format_args!("cannot read {}", path.display()), cause);
+    match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::IsADirectory => {
+            Error::new(ErrorKind::InvalidInput, error.to_string())
+        }
+        _ => error,
+    }
+}

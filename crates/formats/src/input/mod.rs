@@ -1,0 +1,47 @@
+//! Bytes in, checked records out.
+//!
+//! A `Window` holds the text that has arrived, a `Parser` takes records from it without any I/O,
+//! and a [`Reader`] turns from one to the other.
+
+mod ahead;
+mod fault;
+mod file;
+mod options;
+mod parser;
+mod reader;
+mod skip;
+mod unfinished;
+mod window;
+
+pub use ahead::ReadAhead;
+use bucketlog_types::{Records, RecordsBuilder, Result};
+pub use file::{InputFile, Progress};
+pub use options::{ReadOptions, Tally};
+pub use reader::Reader;
+
+use self::{
+    fault::Place,
+    parser::{Parser, Room, Stop},
+};
+
+/// Checks a whole input in memory, in any form that a [`Reader`] takes. It is all or nothing.
+pub fn parse(input: &[u8]) -> Result<Records> {
+    let input = match encoding_rs::Encoding::for_bom(input) {
+        None => input,
+        Some((encoding, bom)) if encoding == encoding_rs::UTF_8 => &input[bom..],
+        Some(_) => {
+            let mut all = RecordsBuilder::new();
+            for piece in Reader::new(input, &ReadOptions::new()) {
+                all.append(piece?);
+            }
+            return Ok(all.finish());
+        }
+    };
+    let mut all = RecordsBuilder::with_capacity(input.len() + 1);
+    match Parser::default().advance(input, true, &mut all, Room::ANY) {
+        (used, Stop::Bad(fault)) => {
+            Err(fault.error(Place::START.after(&input[..used]), &input[used..], false))
+        }
+        _ => Ok(all.finish()),
+    }
+}

@@ -1,0 +1,159 @@
+//! Reads a stream in pieces.
+
+use std::io::{self, Read};
+
+use bucketlog_types::{Error, ErrorKind, Records, RecordsBuilder, Result};
+
+use super::{
+    ReadOptions, Tally,
+    fault::Fault,
+    parser::{Parser, Room, Stop},
+    window::Window,
+};
+
+/// Yields a stream's records in pieces, none of them empty.
+///
+/// It takes JSON Lines, JSON arrays and pretty-printed objects, in UTF-8, or UTF-16 with a byte order
+/// mark. A piece ends at [its size](ReadOptions::piece_bytes), or before a read that may block:
+/// [`read_ahead`](Self::read_ahead) joins the small pieces that this makes of a fast pipe.
+///
+/// An error comes after every good record before it, and is the last item.
+pub struct Reader<R> {
+    window: Window<R>,
+    parser: Parser,
+    pub(super) options: ReadOptions,
+    tally: Tally,
+    name: Option<String>,
+    may_stall: bool,
+    /// Whether the parser has taken all that it can from the window.
+    drained: bool,
+    done: bool,
+    failure: Option<Error>,
+}
+
+impl<R: Read> Reader<R> {
+    /// Reads from `source`, which needs no buffer of its own.
+    pub fn new(source: R, options: &ReadOptions) -> Self {
+        Self {
+            window: Window::new(source),
+            parser: Parser::new(options.text_lines),
+            options: options.clone(),
+            tally: Tally::default(),
+            name: None,
+            may_stall: true,
+            drained: true,
+            done: false,
+            failure: None,
+        }
+    }
+
+    /// Puts the input's name in front of its errors.
+    #[must_use]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    pub(super) fn may_stall(mut self, may_stall: bool) -> Self {
+        self.may_stall = may_stall;
+        self
+    }
+
+    /// What has been read so far.
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    fn fill_piece(&mut self, piece: &mut RecordsBuilder, room: Room) -> Result<()> {
+        while !self.done {
+            if self.drained {
+                let full = piece.size() >= room.bytes || piece.count() >= room.records;
+                if full || (self.may_stall && piece.count() > 0) {
+                    break;
+                }
+                self.window.fill().map_err(|cause| cannot_read(&cause))?;
+            }
+            if piece.count() == 0 {
+                *piece = RecordsBuilder::with_capacity(self.likely_size(room));
+            }
+            let (text, ended) = (self.window.text(), self.window.ended());
+            let (used, stop) = self.parser.advance(text, ended, piece, room);
+            self.window.consume(used);
+            self.drained = matches!(stop, Stop::Drained);
+            match stop {
+                Stop::Drained => self.done = ended,
+                Stop::Full => break,
+                Stop::Bad(fault) => self.skip_or_fail(fault)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Room for a piece and an ordinary last record, so that it is not moved as it grows.
+    fn likely_size(&self, room: Room) -> usize {
+        let whole = room.bytes + room.bytes / 16;
+        if self.may_stall || self.window.ended() {
+            whole.min(self.window.text().len() + 1)
+        } else {
+            whole
+        }
+    }
+
+    fn skip_or_fail(&mut self, fault: Fault) -> Result<()> {
+        if !self.options.skip_invalid {
+            return Err(self.window.error(fault));
+        }
+        if !self.parser.skip_bad_line() {
+            return Err(self
+                .window
+                .error(fault)
+                .context("cannot skip inside a JSON array"));
+        }
+        if self.tally.first_invalid.is_none() {
+            self.tally.first_invalid = Some(self.with_name(self.window.error(fault)));
+        }
+        Ok(())
+    }
+
+    fn with_name(&self, error: Error) -> Error {
+        match &self.name {
+            Some(name) => error.context(name),
+            None => error,
+        }
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Records>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while !self.done {
+            let to_skip = self.options.skip_records - self.tally.skipped_records;
+            let room = Room {
+                bytes: self.options.piece_bytes,
+                records: if to_skip > 0 { to_skip } else { u64::MAX },
+            };
+            let mut piece = RecordsBuilder::new();
+            if let Err(error) = self.fill_piece(&mut piece, room) {
+                self.failure = Some(self.with_name(error));
+                self.done = true;
+            }
+            self.tally.invalid_lines = self.parser.skipped_lines;
+            if to_skip > 0 {
+                self.tally.skipped_records += piece.count();
+            } else if piece.count() > 0 {
+                self.tally.records += piece.count();
+                return Some(Ok(piece.finish()));
+            }
+        }
+        self.failure.take().map(Err)
+    }
+}
+
+fn cannot_read(cause: &io::Error) -> Error {
+    if cause.kind() == io::ErrorKind::InvalidData {
+        Error::new(ErrorKind::InvalidInput, cause.to_string())
+    } else {
+        Error::io("cannot read", cause)
+    }
+}

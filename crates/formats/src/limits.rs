@@ -1,0 +1,27 @@
+//! The fixed limits on pieces and exports.
+
+use bucketlog_types::limits::MAX_PUSH_BYTES;
+
+/// The largest piece size. Two such pieces and the largest record still fit one push.
+pub const MAX_PIECE_BYTES: usize = MAX_PUSH_BYTES / 4;
+
+/// The most columns in a table. It is Excel's limit, and holds for CSV too.
+pub const MAX_COLUMNS: usize = 16_384;
+
+/// The most bytes of column names in a table.
+pub const MAX_HEADER_BYTES: usize = 4 << 20;
+
+/// The most values, at all levels, that flattening visits in one record.
+pub const MAX_FLAT_VALUES: usize = 1_000_000;
+
+/// The most bytes of names that flattening makes for one record.
+pub const MAX_FLAT_NAME_BYTES: usize = 64 << 20;
+
+/// The most fields that one export unwinds.
+pub const MAX_UNWOUND_FIELDS: usize = 32;
+
+/// The most rows in XLSX, with the header.
+pub const MAX_XLSX_ROWS: u32 = 1_048_576;
+
+/// The longest XLSX cell, in UTF-16 code units.
+pub const MAX_XLSX_CELL_CHARS: usize = 32_767;

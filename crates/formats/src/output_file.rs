@@ -1,0 +1,83 @@
+//! A file that appears only when it is complete.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use bucketlog_types::{Error, Result};
+use tempfile::TempPath;
+
+/// Writes beside its path, and takes that name at [`commit`](Self::commit). If it is dropped
+/// before, nothing is left, and a file that had the name is as it was.
+///
+/// A device or a named pipe cannot be replaced, so it is written directly.
+#[derive(Debug)]
+pub struct OutputFile {
+    file: File,
+    draft: Option<TempPath>,
+    path: PathBuf,
+}
+
+impl OutputFile {
+    /// Begins the file.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::begin(path).map_err(|cause| cannot_write(path, &cause))
+    }
+
+    fn begin(path: &Path) -> io::Result<Self> {
+        let existing = fs::metadata(path).ok();
+        let path = match &existing {
+            Some(found) if !found.is_file() => {
+                return Ok(Self {
+                    file: File::create(path)?,
+                    draft: None,
+                    path: path.to_owned(),
+                });
+            }
+            // A symbolic link stays one: the file behind it is replaced.
+            Some(_) => fs::canonicalize(path)?,
+            None => std::path::absolute(path)?,
+        };
+        let (file, draft) = tempfile::Builder::new()
+            .prefix(".bucketlog-")
+            .suffix(".part")
+            .make_in(path.parent().unwrap_or(&path), |at| File::create_new(at))?
+            .into_parts();
+        if let Some(found) = existing {
+            file.set_permissions(found.permissions())?;
+        }
+        Ok(Self {
+            file,
+            draft: Some(draft),
+            path,
+        })
+    }
+
+    /// Syncs the file and gives it its name.
+    pub fn commit(self) -> Result<()> {
+        let Some(draft) = self.draft else {
+            return Ok(());
+        };
+        self.file
+            .sync_all()
+            .and_then(|()| Ok(draft.persist(&self.path)?))
+            .map_err(|cause| cannot_write(&self.path, &cause))
+    }
+}
+
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+fn cannot_write(path: &Path, cause: &io::Error) -> Error {
+    Error::io(format_args!("cannot write {}", path.display()), cause)
+}

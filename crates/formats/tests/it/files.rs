@@ -1,0 +1,127 @@
+use std::{fs, io::Write};
+
+use bucketlog_formats::{InputFile, OutputFile, ReadOptions};
+use bucketlog_types::ErrorKind;
+
+use crate::support::{assert_says, drain};
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    zstd::encode_all(bytes, 1).unwrap()
+}
+
+#[test]
+fn every_member_of_a_compressed_file_is_read_and_a_cut_one_is_refused() {
+    let (dir, options) = (tempfile::tempdir().unwrap(), ReadOptions::new());
+    for (name, pack) in [("a.GZ", gzip as fn(&[u8]) -> Vec<u8>), ("a.zst", zstd)] {
+        let path = dir.path().join(name);
+        let bytes = [pack(b"{\"a\":1}\n{\"a\""), pack(b":2}\n")].concat();
+        fs::write(&path, &bytes).unwrap();
+        let mut file = InputFile::open(&path).unwrap();
+        let (progress, size) = (file.progress(), file.size());
+        assert_eq!(file.check(&options).unwrap().unwrap().records, 2);
+        assert_eq!(
+            drain(file.read(&options).unwrap()).lines,
+            "{\"a\":1}\n{\"a\":2}\n"
+        );
+        assert_eq!(
+            [size, Some(progress.bytes())],
+            [Some(bytes.len() as u64); 2]
+        );
+
+        fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+        let error = InputFile::open(&path).unwrap().check(&options).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert_says(&error, &format!("{name}: cannot decompress"));
+    }
+}
+
+#[test]
+fn a_file_gives_whole_pieces_of_what_was_checked() {
+    let mut log = tempfile::NamedTempFile::new().unwrap();
+    log.write_all("{\"a\":123}\n".repeat(100_000).as_bytes())
+        .unwrap();
+    let options = ReadOptions::new().piece_bytes(600_000);
+    let mut file = InputFile::open(&log).unwrap();
+    file.check(&options).unwrap();
+    log.write_all(b"{\"half").unwrap();
+    let counts = file
+        .read(&options)
+        .unwrap()
+        .map(|piece| piece.unwrap().count());
+    assert_eq!(counts.collect::<Vec<_>>(), [60_000, 40_000]);
+
+    let error = InputFile::open(&log).unwrap().check(&options).unwrap_err();
+    assert_says(
+        &error,
+        &format!("{}: line 100001, column 1", log.path().display()),
+    );
+}
+
+#[test]
+fn a_missing_file_or_a_directory_is_the_callers_mistake() {
+    let dir = tempfile::tempdir().unwrap();
+    for path in [dir.path().join("missing"), dir.path().to_owned()] {
+        assert_eq!(
+            InputFile::open(path).unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_check_leaves_a_pipe_unread() {
+    let (pipe, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(b"{}\n").unwrap();
+    drop(writer);
+    let mut file = InputFile::from_file(std::os::fd::OwnedFd::from(pipe).into(), "-").unwrap();
+    assert_eq!(
+        (file.size(), file.check(&ReadOptions::new())),
+        (None, Ok(None))
+    );
+    assert_eq!(drain(file.read(&ReadOptions::new()).unwrap()).lines, "{}\n");
+}
+
+#[test]
+fn an_output_file_changes_only_when_it_is_committed() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("out.csv");
+    let files = || fs::read_dir(&dir).unwrap().count();
+    OutputFile::create(&path)
+        .unwrap()
+        .write_all(b"half")
+        .unwrap();
+    assert_eq!(files(), 0);
+
+    fs::write(&path, "old").unwrap();
+    let mut out = OutputFile::create(&path).unwrap();
+    out.write_all(b"new").unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+    out.commit().unwrap();
+    assert_eq!((&*fs::read_to_string(&path).unwrap(), files()), ("new", 1));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_output_file_keeps_a_link_and_its_targets_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let dir = tempfile::tempdir().unwrap();
+    let (target, link) = (dir.path().join("target"), dir.path().join("link"));
+    fs::write(&target, "old").unwrap();
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&target, &link).unwrap();
+    OutputFile::create(&link).unwrap().commit().unwrap();
+    let found = fs::metadata(&target).unwrap();
+    assert_eq!(
+        (found.len(), found.permissions().mode() & 0o777),
+        (0, 0o640)
+    );
+    assert!(link.is_symlink());
+}

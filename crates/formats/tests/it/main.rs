@@ -1,0 +1,10 @@
+//! The crate's behaviour, through its public interface.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod files;
+mod pipes;
+mod reading;
+mod shaping;
+mod support;
+mod tables;
+mod xlsx;

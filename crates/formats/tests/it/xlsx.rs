@@ -1,0 +1,85 @@
+use std::io::Cursor;
+
+use bucketlog_formats::{ExportOptions, Format};
+use bucketlog_types::ErrorKind;
+use calamine::{Data, Reader, Xlsx};
+
+use crate::support::{assert_says, export_bytes, refusal};
+
+fn xlsx() -> ExportOptions {
+    ExportOptions::new(Format::Xlsx)
+}
+
+fn sheet(lines: &str, options: ExportOptions) -> Vec<Vec<Data>> {
+    let mut book = Xlsx::new(Cursor::new(export_bytes(lines, options).unwrap())).unwrap();
+    assert!(book.worksheet_formula("Sheet1").unwrap().is_empty());
+    book.worksheet_range("Sheet1")
+        .unwrap()
+        .rows()
+        .map(<[Data]>::to_vec)
+        .collect()
+}
+
+fn text(text: &str) -> Data {
+    Data::String(text.to_owned())
+}
+
+#[test]
+fn cells_keep_their_types_and_text_is_no_formula() {
+    let lines = "{\"=a\":\"=1+1\",\"b\":1.10}\n{\"c\":[1],\"b\":true,\"=a\":\"007 <&\"}\n";
+    let rows = [
+        [text("=a"), text("b"), text("c")],
+        [text("=1+1"), Data::Float(1.1), Data::Empty],
+        [text("007 <&"), Data::Bool(true), text("[1]")],
+    ];
+    assert_eq!(sheet(lines, xlsx().bom(true)), rows);
+    assert_eq!(sheet(lines, xlsx().skip_header(true)), rows[1..]);
+    assert!(sheet("", xlsx()).is_empty());
+}
+
+#[test]
+fn a_number_that_a_cell_would_change_becomes_text() {
+    let cell = |typed| {
+        sheet(&format!("{{\"n\":{typed}}}"), xlsx())
+            .remove(1)
+            .remove(0)
+    };
+    for typed in [
+        "1234567890123456",
+        "18446744073709551617",
+        "1e400",
+        "1e-400",
+        "0.1234567890123456789",
+    ] {
+        assert_eq!(cell(typed), text(typed));
+    }
+    for typed in ["-999999999999999", "0.30000000000000004", "0.0", "1E21"] {
+        assert_eq!(cell(typed), Data::Float(typed.parse().unwrap()));
+    }
+}
+
+#[test]
+fn a_cell_past_the_limit_is_refused_in_the_first_pass() {
+    let longest = "é".repeat(32_767);
+    assert_eq!(
+        sheet(&format!("{{\"a\":\"{longest}\"}}"), xlsx())[1],
+        [text(&longest)]
+    );
+    for record in [
+        format!("{{\"a\":\"{}\"}}", "😀".repeat(16_384)),
+        format!("{{\"{longest}x\":1}}"),
+    ] {
+        let error = refusal(&record, xlsx());
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert_says(&error, "needs 32768 characters");
+    }
+}
+
+#[test]
+fn a_row_past_the_limit_is_refused_in_the_first_pass() {
+    let error = refusal(&"{}\n".repeat(1_048_576), xlsx());
+    assert_says(
+        &error,
+        "record 1048576 of the export: XLSX holds at most 1048576 rows",
+    );
+}
