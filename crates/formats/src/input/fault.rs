@@ -60,6 +60,7 @@ impl Cause {
                 "a comma where a record should begin; remove it, or put the records in [ and ]",
             ),
             [b'#', ..] | [b'/', b'/' | b'*', ..] => Self::Other("JSON has no comments; remove it"),
+            [b'`', b'`', b'`', ..] => Self::Other("a Markdown code fence; remove the ``` lines"),
             [b'}' | b']', ..] => Self::Other("this bracket closes nothing; remove it"),
             _ if line.contains(&0) => Self::ZERO_BYTE,
             _ if str::from_utf8(line).is_err_and(|bad| bad.error_len().is_some()) => {

@@ -70,6 +70,7 @@ fn an_error_has_its_place_and_cause_and_follows_the_good_records() {
         (b"{\"a\":1\n{}\n", 0, 2, 1, "begins on line 1"),
         (b"id,name\n1,x\n", 0, 1, 1, "CSV"),
         (b"\"id\";\"name\"\r\n", 0, 1, 1, "CSV"),
+        (b"```json\n{}\n```", 0, 1, 1, "code fence"),
         (b"// note\n{}", 0, 1, 1, "comments"),
         (b"{\0}\0", 0, 1, 2, "UTF-16 without"),
         (b"\x1f\x8b\x08", 0, 1, 1, "gzip"),
