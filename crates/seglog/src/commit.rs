@@ -155,7 +155,23 @@ impl Signal {
 
     /// Sets the outcome, unless there is one already.
     pub fn complete(&self, outcome: Result<()>) {
+        self.settle(outcome);
+        self.wake();
+    }
+
+    /// The first half of `complete`, which runs nobody else's code and so is safe under a lock.
+    pub fn settle(&self, outcome: Result<()>) {
         self.outcome.get_or_init(|| outcome);
+    }
+
+    /// Has one sleeping thread, or the next that would sleep, offer itself to the driver again.
+    pub fn summon(&self) {
+        self.sleepers.lock().summoned = true;
+        self.changed.notify_one();
+    }
+
+    /// The second half of `complete`.
+    pub fn wake(&self) {
         let wakers = std::mem::take(&mut self.sleepers.lock().wakers);
         self.changed.notify_all();
         wakers.into_iter().for_each(Waker::wake);

@@ -6,7 +6,7 @@ use std::time::Duration;
 ///
 /// By default deletes are kept for ever, the segment being written is left alone, and a segment
 /// is rewritten only if half of it would go.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compaction {
     delete_age: Option<Duration>,
     include_active: bool,
@@ -64,6 +64,10 @@ impl Compaction {
     /// Whether the segment that is being written is covered.
     pub fn includes_active(&self) -> bool {
         self.include_active
+    }
+
+    pub(crate) fn drops_deletes(&self) -> bool {
+        self.delete_age.is_some()
     }
 
     /// Whether a delete made at `timestamp` is old enough to go at `now`, both in milliseconds.

@@ -17,8 +17,14 @@ mod cursor;
 mod entry;
 mod error;
 mod follower;
+mod format;
+mod fs;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
 mod log;
 mod memory;
+mod segmented;
 mod state;
 
 pub use commit::{Commit, Completer};
@@ -27,8 +33,12 @@ pub use cursor::Cursor;
 pub use entry::{Entry, NewEntry, Op, OwnedEntry, Seq};
 pub use error::{Error, ErrorKind, Result};
 pub use follower::{Follower, Horizon};
+pub use fs::{Access, File, FileSystem, OsFileSystem};
+#[cfg(feature = "simulation")]
+pub use fs::{Fault, FaultyFileSystem};
 pub use log::{TransactionLog, Visitor};
 pub use memory::MemoryLog;
+pub use segmented::{Options, SegmentedLog, SyncMode, TornTail};
 pub use state::{Applied, State, StateMachine, StateOptions};
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<std::thread::JoinHandle<()>> {

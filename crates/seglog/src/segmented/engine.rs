@@ -1,0 +1,219 @@
+//! Group commit: one thread at a time leads, and writes and syncs for all.
+//!
+//! A thread that waits for a commit leads if nobody does, so a lone writer never changes threads.
+//! The background thread leads for tasks, and for commits that nobody waits for.
+//!
+//! Locks are taken in this order: `compactor`, `writer`, then the catalog's or `queue`.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{Options, catalog::Catalog, compactor::Compactor, queue::Queue, writer::Writer};
+use crate::{
+    Commit, CompactionReport, Error, NewEntry, Result, Seq,
+    commit::{Driver, Signal},
+};
+
+/// How often the background thread looks for forgotten commits while batches keep coming.
+/// Looking, rather than being woken for each, keeps it off the path of a thread that waits.
+const LOOK_EVERY: Duration = Duration::from_millis(2);
+
+pub struct Engine {
+    pub options: Options,
+    pub catalog: Catalog,
+    pub compactor: Mutex<Compactor>,
+    pub last_scheduled: Mutex<Option<Result<CompactionReport>>>,
+    writer: Mutex<Writer>,
+    queue: Mutex<Queue>,
+    /// Wakes the background thread.
+    work: Condvar,
+    /// Mirrors `Queue::closed`, for loops that must not take its lock.
+    closing: AtomicBool,
+}
+
+impl Engine {
+    pub fn new(catalog: Catalog, writer: Writer, options: Options) -> Arc<Self> {
+        let (committed, assigned) =
+            catalog.look(|view| (view.manifest.last_committed, view.manifest.last_assigned));
+        Arc::new_cyclic(|engine: &Weak<Self>| Self {
+            queue: Mutex::new(Queue::new(committed, assigned, &options, engine.clone())),
+            options,
+            catalog,
+            compactor: Mutex::default(),
+            last_scheduled: Mutex::default(),
+            writer: Mutex::new(writer),
+            work: Condvar::new(),
+            closing: AtomicBool::new(false),
+        })
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        if self.closing.load(Relaxed) {
+            return Err(Error::closed());
+        }
+        if self.options.read_only {
+            return Err(Error::invalid("the log is open for reading only"));
+        }
+        Ok(())
+    }
+
+    pub fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Commit> {
+        self.check_writable()?;
+        let now = self.options.clock.now();
+        let mut queue = self.queue.lock();
+        let commit = queue.submit(batch, now)?;
+        queue.busy = true;
+        if queue.asleep || queue.groups.len() > 1 {
+            self.work.notify_one();
+        }
+        Ok(commit)
+    }
+
+    pub fn next_seq(&self) -> Seq {
+        self.queue.lock().last_assigned.next()
+    }
+
+    /// Uses the writer. If that leaves it failed, so are all pending writes.
+    pub fn with_writer<R>(&self, action: impl FnOnce(&mut Writer) -> R) -> R {
+        let mut writer = self.writer.lock();
+        let result = action(&mut writer);
+        if let Some(failure) = &writer.failure {
+            let failed = self.queue.lock().fail(failure);
+            drop(writer);
+            failed.iter().for_each(|signal| signal.wake());
+        }
+        result
+    }
+
+    /// Writes the oldest group, unless there is none or another thread leads.
+    fn lead(&self, queue: &mut MutexGuard<'_, Queue>) -> bool {
+        if queue.has_leader || queue.groups.is_empty() {
+            return false;
+        }
+        queue.has_leader = true;
+        let written = MutexGuard::unlocked(queue, || {
+            self.with_writer(|writer| {
+                // Taken under the writer's lock, so that no failure or resume can come between.
+                let mut group = self.queue.lock().groups.pop_front()?;
+                let outcome = writer.append(&mut group.frames, &self.catalog);
+                if let Err(error) = &outcome {
+                    self.queue.lock().failure = Some(error.clone());
+                }
+                group.signal.settle(outcome);
+                Some(group)
+            })
+        });
+        queue.has_leader = false;
+        // Whoever sleeps on a later group must now lead it.
+        queue.groups.iter().for_each(|group| group.signal.summon());
+        if queue.groups.iter().any(|group| group.awaited) {
+            self.work.notify_one();
+        }
+        if let Some(group) = written {
+            queue.release(group.frames);
+            MutexGuard::unlocked(queue, || group.signal.wake());
+        }
+        true
+    }
+
+    /// The background thread's life.
+    pub fn run(&self) {
+        let mut queue = self.queue.lock();
+        while !queue.closed {
+            let oldest = queue.groups.front();
+            let is_due = oldest.is_some_and(|group| group.awaited || group.noticed);
+            if (is_due || queue.groups.len() > 1) && self.lead(&mut queue) {
+                continue;
+            }
+            if !std::mem::take(&mut queue.busy) && queue.groups.is_empty() {
+                queue.asleep = true;
+                self.work.wait(&mut queue);
+                queue.asleep = false;
+            } else {
+                // A group that has just come is left, for one look, to whoever may wait for it.
+                if let Some(group) = queue.groups.front_mut() {
+                    group.noticed = true;
+                }
+                self.work.wait_for(&mut queue, LOOK_EVERY);
+            }
+        }
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.submit(&[])?.wait()?;
+        self.with_writer(|writer| writer.sync(&self.catalog))
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        if self.queue.lock().failure.is_none() && !self.closing.load(Relaxed) {
+            return Ok(());
+        }
+        self.with_writer(|writer| {
+            self.check_writable()?;
+            if writer.failure.is_some() {
+                writer.resume(self.next_seq().previous(), &self.catalog)?;
+                let committed = self.catalog.look(|view| view.manifest.last_committed);
+                let mut queue = self.queue.lock();
+                (queue.failure, queue.last_accepted) = (None, committed);
+            }
+            Ok(())
+        })
+    }
+
+    /// Refuses new work, and tells the background thread and any compaction to end.
+    pub fn begin_closing(&self) {
+        self.closing.store(true, Relaxed);
+        self.queue.lock().closed = true;
+        self.work.notify_all();
+    }
+
+    /// Writes what is pending, and leaves the mark of a clean close.
+    pub fn finish_closing(&self) -> Result<()> {
+        let newest = self
+            .queue
+            .lock()
+            .groups
+            .back()
+            .map(|group| Arc::clone(&group.signal));
+        let drained = newest.map_or(Ok(()), |signal| signal.wait());
+        let _no_compaction = self.compactor.lock();
+        let mut writer = self.writer.lock();
+        let mut closed = Ok(());
+        if !self.options.read_only {
+            closed = writer.close(self.next_seq().previous(), &self.catalog);
+        }
+        writer.active = None;
+        self.catalog.close();
+        drained.and(closed)
+    }
+}
+
+impl Driver for Engine {
+    fn waited_for(&self, signal: &Signal) {
+        let mut queue = self.queue.lock();
+        while !signal.is_complete() && self.lead(&mut queue) {}
+    }
+
+    fn polled(&self, signal: &Signal) {
+        if !self.options.background_threads {
+            // The outcome stays in the signal, where the task finds it.
+            let _ = signal.wait();
+            return;
+        }
+        let queue = &mut *self.queue.lock();
+        let mut newest_first = queue.groups.iter_mut().rev();
+        if let Some(group) = newest_first.find(|group| std::ptr::eq(&*group.signal, signal)) {
+            group.awaited = true;
+            if !queue.has_leader {
+                self.work.notify_one();
+            }
+        }
+    }
+}
