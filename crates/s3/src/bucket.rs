@@ -1,0 +1,100 @@
+//! The trait that every kind of bucket implements. Its documentation is the contract.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bucketlog_types::Result;
+use bytes::Bytes;
+
+/// The most keys that one call of [`Bucket::delete`] takes, which is S3's own limit.
+pub const MAX_DELETE_KEYS: usize = 1000;
+
+/// Objects that are written once, read in ranges, listed and deleted.
+///
+/// A key is one or more names joined by `/`. No name is empty, begins with a dot, or holds a
+/// backslash or a control character. Anything else is refused as invalid input, and whatever
+/// another program stored under such a name is left out of listings. A key must not also be a
+/// folder of other keys (`a` beside `a/b`).
+///
+/// Every call sees the effect of all calls that returned before it began. A put or a delete that
+/// fails or is dropped may still take effect, and is safe to repeat.
+#[async_trait]
+pub trait Bucket: Send + Sync {
+    /// Where the bucket is: `s3://name/prefix` or an absolute path, with no slash at the end.
+    ///
+    /// An object's address is `{address}/{key}`.
+    fn address(&self) -> String;
+
+    /// Stores `body` if `key` is free, and never overwrites.
+    ///
+    /// The object appears whole or not at all, and of racing puts exactly one stores its body.
+    /// With either answer, the object under `key` is durable on return.
+    async fn put_new(&self, key: &str, body: Bytes) -> Result<Put>;
+
+    /// Reads an object, or a range of its bytes. `None` means that there is no such key.
+    ///
+    /// A range that reaches past the end gives the bytes that exist, which may be none. A transfer
+    /// that is cut short is never returned as data.
+    async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>>;
+
+    /// Lists one page of the keys that begin with `prefix`, at any depth and in no promised order.
+    ///
+    /// `page` is `None` at first, and then the [`Page::next`] of the page before. Deleting keys
+    /// that were already listed does not disturb the pages that follow.
+    async fn list(&self, prefix: &str, page: Option<String>) -> Result<Page>;
+
+    /// Durably removes up to [`MAX_DELETE_KEYS`] objects. Keys that are absent are fine.
+    ///
+    /// It fails if any object may remain. Others may be gone by then.
+    async fn delete(&self, keys: &[String]) -> Result<()>;
+
+    /// Lists all keys that begin with `prefix`, sorted by their bytes.
+    async fn list_all(&self, prefix: &str) -> Result<Vec<Listed>> {
+        let mut objects = Vec::new();
+        let mut next = None;
+        loop {
+            let page = self.list(prefix, next).await?;
+            objects.extend(page.objects);
+            next = page.next;
+            if next.is_none() {
+                objects.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+                return Ok(objects);
+            }
+        }
+    }
+}
+
+/// What [`Bucket::put_new`] found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Put {
+    /// The key was free, and now holds the body.
+    Created,
+    /// The key was taken, and is unchanged. It may have been taken by this very call, if a reply
+    /// was lost and the request repeated: only its contents tell.
+    AlreadyExists,
+}
+
+/// One page of a listing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Page {
+    /// The objects on this page. There may be none even though more pages follow.
+    pub objects: Vec<Listed>,
+    /// What to pass to [`Bucket::list`] for the next page, unless this is the last.
+    pub next: Option<String>,
+}
+
+/// An object in a listing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listed {
+    /// Its whole key.
+    pub key: String,
+    /// Its length in bytes.
+    pub size: u64,
+}
+
+/// The part of `range` that exists in an object of `size` bytes.
+pub(crate) fn clamp(range: Option<Range<u64>>, size: u64) -> Range<u64> {
+    let range = range.unwrap_or(0..size);
+    let end = range.end.min(size);
+    range.start.min(end)..end
+}

@@ -1,0 +1,6 @@
+//! The tests of every kind of bucket.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod directory;
+mod memory;
