@@ -2,6 +2,8 @@
 
 use std::{fmt, io, path::Path, sync::Arc};
 
+const AFTER_DAMAGE: &str = "; restore a copy of the directory, or repair the log";
+
 /// The result of a call on a log.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -67,6 +69,17 @@ impl Error {
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn damaged(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Damaged, format!("{cause}{AFTER_DAMAGE}"))
+    }
+
+    /// The message without the advice that damage comes with.
+    pub(crate) fn cause(&self) -> &str {
+        self.message
+            .strip_suffix(AFTER_DAMAGE)
+            .unwrap_or(&self.message)
     }
 
     pub(crate) fn closed() -> Self {

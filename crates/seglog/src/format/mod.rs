@@ -30,12 +30,9 @@ impl Flaw {
     pub fn at(self, path: &Path, position: u64) -> Error {
         let path = path.display();
         match self {
-            Self::Damaged(what) => Error::new(
-                ErrorKind::Damaged,
-                format!(
-                    "{path} is damaged at byte {position}: {what}; restore a copy, or repair the log"
-                ),
-            ),
+            Self::Damaged(what) => {
+                Error::damaged(format!("{path} is damaged at byte {position}: {what}"))
+            }
             Self::UnknownVersion(version) => Error::new(
                 ErrorKind::UnknownFormat,
                 format!(

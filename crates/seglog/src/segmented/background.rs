@@ -2,12 +2,15 @@
 
 use std::{
     sync::{Arc, mpsc},
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
     time::Duration,
 };
 
 use super::{SyncMode, compactor, engine::Engine};
-use crate::{Result, spawn};
+use crate::{
+    Result,
+    threads::{join, spawn},
+};
 
 #[derive(Default)]
 pub struct Background {
@@ -62,10 +65,6 @@ impl Background {
     /// Waits for the threads of an engine that has begun closing.
     pub fn stop(self) {
         drop(self.timers);
-        // Waking a task can drop the log, on the log's own thread.
-        let is_other = |handle: &JoinHandle<()>| handle.thread().id() != thread::current().id();
-        for handle in self.threads.into_iter().filter(is_other) {
-            let _ = handle.join();
-        }
+        self.threads.into_iter().for_each(join);
     }
 }

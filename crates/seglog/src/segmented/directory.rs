@@ -91,9 +91,7 @@ impl Directory {
         match self.file_system.open(&path, access) {
             Ok(file) => Ok(Handle { file, path }),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && access != Access::Create => {
-                let path = path.display();
-                let message = format!("{path} is missing; restore a copy, or repair the log");
-                Err(Error::new(ErrorKind::Damaged, message))
+                Err(Error::damaged(format!("{} is missing", path.display())))
             }
             Err(cause) => Err(Error::io("open", &path, &cause)),
         }

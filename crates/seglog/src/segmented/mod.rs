@@ -17,6 +17,7 @@ mod outline;
 mod queue;
 mod reader;
 mod recovery;
+mod repair;
 mod scan;
 mod segment;
 mod writer;
@@ -34,6 +35,7 @@ use directory::Directory;
 use engine::Engine;
 pub use options::{Options, SyncMode};
 pub use recovery::TornTail;
+pub use repair::{Damage, Inspection};
 
 /// A [`TransactionLog`] in a directory, which it holds until it is closed or dropped.
 ///

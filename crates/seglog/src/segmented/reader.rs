@@ -94,9 +94,14 @@ impl SegmentReader {
         Ok(Some(header))
     }
 
+    /// The latest frame, with its header.
+    pub fn frame(&self) -> &[u8] {
+        &self.buffer[self.frame.clone()]
+    }
+
     /// Adds the latest frame to `outline`.
     pub fn add_frame_to(&self, outline: &mut Outline) -> Result<()> {
-        let added = outline.add(&self.buffer[self.frame.clone()]);
+        let added = outline.add(self.frame());
         added.map_err(|flaw| self.error_in_frame(flaw))
     }
 

@@ -112,7 +112,7 @@ fn create(directory: &Directory) -> Result<Manifest> {
     Ok(manifest)
 }
 
-pub fn check_sealed(file: &Handle, extent: &Extent) -> Result<()> {
+fn check_sealed(file: &Handle, extent: &Extent) -> Result<()> {
     check_header(file, extent.id)?;
     let size = file.size()?;
     match size.cmp(&extent.len) {
@@ -124,7 +124,7 @@ pub fn check_sealed(file: &Handle, extent: &Extent) -> Result<()> {
     }
 }
 
-const CUT: Flaw = Flaw::Damaged("it ends before the end of what was synced");
+pub const CUT: Flaw = Flaw::Damaged("it ends before the end of what was synced");
 
 /// Makes sure that a segment of which the manifest knows nothing holds no committed entry.
 pub fn check_not_newer(directory: &Directory, id: u64) -> Result<()> {
@@ -132,11 +132,10 @@ pub fn check_not_newer(directory: &Directory, id: u64) -> Result<()> {
     match check_header(&file, id) {
         Ok(Origin::Writer) if file.size()? > HEADER_LEN => {
             let (manifest, path) = (directory.path.join(MANIFEST), file.path.display());
-            let message = format!(
-                "{} is older than {path}; restore a copy of the whole directory, or repair the log",
+            Err(Error::damaged(format!(
+                "{} is older than {path}",
                 manifest.display()
-            );
-            Err(Error::new(ErrorKind::Damaged, message))
+            )))
         }
         Err(error) if error.kind() != ErrorKind::Damaged => Err(error),
         _ => Ok(()),
@@ -196,7 +195,7 @@ pub fn read_active(
 }
 
 /// What lies in `tail`, apart from the zeros that were written ahead.
-fn torn_tail(file: &Handle, tail: Range<u64>) -> Result<Option<TornTail>> {
+pub fn torn_tail(file: &Handle, tail: Range<u64>) -> Result<Option<TornTail>> {
     let mut bytes = tail.start..tail.start;
     file.for_each_chunk(tail, |position, chunk| {
         if let Some(last) = chunk.iter().rposition(|&byte| byte != 0) {

@@ -5,5 +5,15 @@
     reason = "a test's helpers fail by panicking"
 )]
 
+mod commits;
+mod compaction;
+mod contract;
+mod crashes;
+mod damage;
+mod decoders;
+mod failures;
 mod model;
+mod reading;
+mod repair;
+mod state;
 mod support;

@@ -51,6 +51,11 @@ pub fn compact(engine: &Engine, options: &Compaction) -> Result<CompactionReport
                 _ => {}
             }
         }
+        Err(error) if error.kind() == ErrorKind::Damaged => {
+            // One segment that cannot be copied must not pin all the dead ones after it.
+            round(false)?;
+            return Err(error);
+        }
         other => drop(other?),
     }
     report.bytes_after = engine.catalog.look(|view| view.size());

@@ -1,11 +1,12 @@
 //! State in memory that a log brings back after a crash.
 
+mod applied;
+mod options;
+
 use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::Pin,
     sync::{Arc, Weak},
-    task::{Context, Poll},
     thread::JoinHandle,
 };
 
@@ -13,10 +14,14 @@ use parking_lot::{Condvar, Mutex, RwLock};
 
 use crate::{
     Commit, Entry, Error, ErrorKind, NewEntry, OwnedEntry, Result, Seq, TransactionLog,
-    clock::Clock,
     commit::{Driver, Signal},
     entry::resolve,
+    threads,
 };
+pub use applied::Applied;
+pub use options::StateOptions;
+
+const MAX_WAITING_UPDATES: usize = 1 << 20;
 
 /// State that is built by applying a log's entries in order.
 pub trait State: Send + Sync + 'static {
@@ -25,39 +30,6 @@ pub trait State: Send + Sync + 'static {
     /// The entry is already in the log, so check an update before submitting it. An error here
     /// stops the state machine, and will stop the next replay too.
     fn apply(&mut self, entry: Entry<'_>) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
-}
-
-/// Options for [`StateMachine::open_with`].
-#[derive(Clone, Debug)]
-pub struct StateOptions {
-    background_threads: bool,
-    clock: Clock,
-}
-
-impl Default for StateOptions {
-    fn default() -> Self {
-        Self {
-            background_threads: true,
-            clock: Clock::default(),
-        }
-    }
-}
-
-impl StateOptions {
-    /// With `false` no thread is started: whoever waits for an update, or polls it, applies it
-    /// and those before it. That blocks, so it is for simulations.
-    #[must_use]
-    pub fn background_threads(mut self, allowed: bool) -> Self {
-        self.background_threads = allowed;
-        self
-    }
-
-    /// Takes the timestamps of updates from `now`, in milliseconds since the Unix epoch.
-    #[must_use]
-    pub fn clock(mut self, now: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
-        self.clock = Clock::new(now);
-        self
-    }
 }
 
 /// Keeps a [`State`] in step with a log: an update is committed first, and applied afterwards.
@@ -70,7 +42,8 @@ pub struct StateMachine<S: State> {
 
 struct Shared<S> {
     log: Arc<dyn TransactionLog>,
-    state: RwLock<S>,
+    /// The state, and the number of the last entry that was applied to it.
+    state: RwLock<(S, Seq)>,
     queue: Mutex<Queue>,
     queued: Condvar,
     /// Held from taking an update to applying it, which keeps updates in order.
@@ -102,13 +75,13 @@ impl<S: State> StateMachine<S> {
     /// Like [`open`](Self::open), with options.
     pub fn open_with(
         log: Arc<dyn TransactionLog>,
-        mut initial: S,
+        initial: S,
         options: StateOptions,
     ) -> Result<Self> {
-        log.try_for_each(|entry| apply(&mut initial, entry))?;
+        let state = replay(&log, initial, options.snapshot)?;
         let shared = Arc::new(Shared {
             log,
-            state: RwLock::new(initial),
+            state: RwLock::new(state),
             queue: Mutex::default(),
             queued: Condvar::new(),
             turn: Mutex::new(()),
@@ -117,7 +90,7 @@ impl<S: State> StateMachine<S> {
         let mut applier = None;
         if shared.options.background_threads {
             let shared = Arc::clone(&shared);
-            applier = Some(crate::spawn("seglog-apply", move || shared.run())?);
+            applier = Some(threads::spawn("seglog-apply", move || shared.run())?);
         }
         Ok(Self { shared, applier })
     }
@@ -138,6 +111,10 @@ impl<S: State> StateMachine<S> {
         if let Some(rejection) = &queue.rejection {
             return Err(rejection.clone());
         }
+        if queue.updates.len() >= MAX_WAITING_UPDATES {
+            let message = "too many updates are still to be applied; wait for earlier ones";
+            return Err(Error::new(ErrorKind::Busy, message));
+        }
         let commit = self.shared.log.submit(&batch)?;
         let first_seq = commit.first_seq();
         let handle = Applied(Commit::on(first_seq, &applied));
@@ -152,7 +129,14 @@ impl<S: State> StateMachine<S> {
 
     /// Looks at the state. Updates wait meanwhile, so `look` must not wait for one.
     pub fn read<R>(&self, look: impl FnOnce(&S) -> R) -> R {
-        look(&self.shared.state.read())
+        self.snapshot(|state, _| look(state))
+    }
+
+    /// Like [`read`](Self::read), with the number that a copy of this state would
+    /// [replay after](StateOptions::replay_after).
+    pub fn snapshot<R>(&self, look: impl FnOnce(&S, Seq) -> R) -> R {
+        let (state, seq) = &*self.shared.state.read();
+        look(state, *seq)
     }
 
     /// The log, for compacting, resuming and closing it.
@@ -166,7 +150,7 @@ impl<S: State> Drop for StateMachine<S> {
         self.shared.queue.lock().stopping = true;
         self.shared.queued.notify_one();
         match self.applier.take() {
-            Some(applier) => drop(applier.join()),
+            Some(applier) => threads::join(applier),
             None => self.shared.run(),
         }
     }
@@ -229,41 +213,31 @@ impl<S: State> Driver for Shared<S> {
     }
 }
 
-fn apply(state: &mut impl State, entry: Entry<'_>) -> Result<()> {
+fn replay<S: State>(
+    log: &Arc<dyn TransactionLog>,
+    initial: S,
+    snapshot: Option<Seq>,
+) -> Result<(S, Seq)> {
+    let forgotten = log.horizon().unwrap_or_default().through;
+    let covered = snapshot.unwrap_or_default();
+    if snapshot.is_some() && !(forgotten..log.next_seq()).contains(&covered) {
+        let message = format!(
+            "the log does not go on from entry {covered}, where the snapshot ends; use its latest snapshot"
+        );
+        return Err(Error::new(ErrorKind::FellBehind, message));
+    }
+    let mut state = (initial, covered.max(forgotten));
+    let mut cursor = log.entries(covered.next()..=Seq::MAX)?;
+    while let Some(entry) = cursor.next_entry()? {
+        apply(&mut state, entry)?;
+    }
+    Ok(state)
+}
+
+fn apply((state, applied): &mut (impl State, Seq), entry: Entry<'_>) -> Result<()> {
+    *applied = entry.seq.max(*applied);
     state.apply(entry).map_err(|cause| {
         let message = format!("cannot apply entry {} of the log: {cause}", entry.seq);
         Error::new(ErrorKind::Rejected, message)
     })
-}
-
-/// An update on its way to the log and then to the state.
-///
-/// Wait for it or `.await` it, as with a [`Commit`]. Dropping it does not cancel the update.
-#[derive(Clone, Debug)]
-#[must_use = "an update is neither durable nor visible until this has succeeded"]
-pub struct Applied(Commit);
-
-impl Applied {
-    /// The number of the update's first entry.
-    pub fn first_seq(&self) -> Seq {
-        self.0.first_seq()
-    }
-
-    /// Blocks until the update is committed and applied, or has failed.
-    pub fn wait(&self) -> Result<Seq> {
-        self.0.wait()
-    }
-
-    /// The outcome, if it is known by now.
-    pub fn outcome(&self) -> Option<Result<Seq>> {
-        self.0.outcome()
-    }
-}
-
-impl Future for Applied {
-    type Output = Result<Seq>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context)
-    }
 }

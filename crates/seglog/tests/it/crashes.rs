@@ -1,0 +1,171 @@
+//! Torn writes, and power cuts at every step.
+
+use bucketlog_seglog::{Compaction, FaultyFileSystem, NewEntry, Result, Seq, TransactionLog};
+
+use crate::support::*;
+
+/// Three synced entries and then a batch of two frames, with the position at which that begins.
+fn disk_with_last_batch() -> (FaultyFileSystem, usize) {
+    let disk = FaultyFileSystem::new(1);
+    let log = open(&disk, LARGE).unwrap();
+    fill(&log, 3, 20);
+    let start = log.size() as usize;
+    log.write_batch(&[
+        NewEntry::put(b"a", &[1; 8200]),
+        NewEntry::put(b"b", &[2; 30]),
+    ])
+    .unwrap();
+    disk.kill_process();
+    (disk, start)
+}
+
+fn assert_loses_only_the_last_batch(disk: &FaultyFileSystem, tear: impl FnOnce(&mut Vec<u8>)) {
+    let disk = copy_of(disk, 1);
+    edit_file(&disk, &files(&disk, ".seg")[0], tear);
+    let log = open(&disk, LARGE).unwrap();
+    assert_eq!(numbers(&log), [1, 2, 3]);
+    fill(&log, 1, 5);
+    disk.cut_power();
+    assert_eq!(numbers(&open(&disk, LARGE).unwrap()), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_last_write_that_is_cut_at_any_byte_costs_nothing_synced() {
+    let (disk, start) = disk_with_last_batch();
+    let end = read_file(&disk, &files(&disk, ".seg")[0]).len();
+    // All bytes of the headers and the small entry; the middle of the large value is all alike.
+    for cut in (start..end).filter(|&cut| cut < start + 100 || cut > end - 150 || cut % 97 == 0) {
+        assert_loses_only_the_last_batch(&disk, |bytes| bytes.truncate(cut));
+        assert_loses_only_the_last_batch(&disk, |bytes| {
+            bytes.truncate(cut);
+            bytes.resize(end + 1000, 0);
+        });
+    }
+}
+
+#[test]
+fn a_last_write_that_lacks_any_sector_costs_nothing_synced() {
+    let (disk, start) = disk_with_last_batch();
+    for sector in 0..16 {
+        let lost = start.max(sector * 512)..(sector + 1) * 512;
+        assert_loses_only_the_last_batch(&disk, |bytes| bytes[lost].fill(0));
+    }
+}
+
+#[test]
+fn what_opening_cuts_off_is_reported_and_kept_aside() {
+    let (disk, start) = disk_with_last_batch();
+    let segment = &files(&disk, ".seg")[0];
+    edit_file(&disk, segment, |bytes| bytes.truncate(start + 500));
+    let torn_bytes = read_file(&disk, segment).split_off(start);
+    let log = open(&disk, LARGE).unwrap();
+    let torn = log.torn_tail().unwrap();
+    assert_eq!((&torn.file, torn.bytes.start), (segment, start as u64));
+    assert_eq!(read_file(&disk, torn.kept_in.as_ref().unwrap()), torn_bytes);
+    drop(log);
+    assert_eq!(open(&disk, LARGE).unwrap().torn_tail(), None);
+}
+
+#[test]
+fn zeros_written_ahead_are_not_a_torn_tail() {
+    let log = open(&filled_disk(LARGE, 50, false), LARGE).unwrap();
+    assert_eq!((log.torn_tail(), numbers(&log).len()), (None, 50));
+}
+
+fn first_writes_of_segments_survive(seed: u64, ignore_syncs: bool) -> bool {
+    let disk = FaultyFileSystem::new(seed);
+    disk.ignore_syncs(ignore_syncs);
+    (1..4).all(|count| {
+        let log = open(&disk, 1).unwrap();
+        fill(&log, 1, 10);
+        disk.cut_power();
+        let found = open(&disk, 1).and_then(|log| read_all(&log));
+        found.is_ok_and(|entries| entries.len() == count)
+    })
+}
+
+#[test]
+fn a_new_segment_survives_a_power_cut_just_after_its_first_write() {
+    assert!((0..100).all(|seed| first_writes_of_segments_survive(seed, false)));
+}
+
+#[test]
+fn the_simulated_power_cut_catches_a_log_that_does_not_sync() {
+    assert!(!(0..10).all(|seed| first_writes_of_segments_survive(seed, true)));
+}
+
+/// Cuts the power before each file call of `work` in turn, and hands what is left to `check`.
+fn cut_at_every_step(
+    base: &FaultyFileSystem,
+    work: impl Fn(&dyn TransactionLog) -> Result<()>,
+    check: impl Fn(&FaultyFileSystem),
+) {
+    for step in 0.. {
+        let mut finished = true;
+        for seed in 0..8 {
+            let disk = copy_of(base, step * 8 + seed);
+            let log = open(&disk, 4000).unwrap();
+            let cut = disk.calls() + step;
+            disk.kill_at_call(cut);
+            finished &= work(&log).is_ok() && disk.calls() < cut;
+            disk.stop_failing();
+            disk.cut_power();
+            check(&disk);
+        }
+        if finished {
+            return assert!(step > 10, "the work did next to nothing");
+        }
+    }
+}
+
+#[test]
+fn a_deleted_key_never_returns_wherever_compaction_is_cut_short() {
+    let base = FaultyFileSystem::new(1);
+    let log = open(&base, 4000).unwrap();
+    let options = dropping_deletes(Compaction::full());
+    log.write(NewEntry::put(b"k", b"v")).unwrap();
+    fill(&log, 4, 1000);
+    log.compact(&options).unwrap();
+    fill(&log, 4, 1000);
+    log.write(NewEntry::delete(b"k")).unwrap();
+    drop(log);
+    cut_at_every_step(
+        &base,
+        |log| log.compact(&options).map(drop),
+        |disk| {
+            let log = open(disk, 4000).unwrap();
+            assert!(!map_of(&read_all(&log).unwrap()).contains_key(&b"k"[..]));
+            log.compact(&options).unwrap();
+            assert_eq!(
+                (numbers(&log), log.next_seq()),
+                (Vec::from_iter(2..=9), Seq::new(11))
+            );
+        },
+    );
+}
+
+#[test]
+fn a_merge_that_is_cut_short_repeats_no_entry_and_leaves_no_file() {
+    cut_at_every_step(
+        &filled_disk(1, 5, true),
+        |log| log.compact(&Compaction::full()).map(drop),
+        |disk| {
+            let log = open(disk, 4000).unwrap();
+            assert_eq!(numbers(&log), [1, 2, 3, 4, 5]);
+            assert_eq!(files(disk, ".seg").len(), log.segment_count());
+        },
+    );
+}
+
+#[test]
+fn the_next_number_does_not_fall_when_the_newest_entry_is_dropped() {
+    let disk = FaultyFileSystem::new(1);
+    let log = open(&disk, LARGE).unwrap();
+    log.write_entry(Seq::new(40), NewEntry::delete(b"k"))
+        .unwrap();
+    log.compact(&dropping_deletes(Compaction::full())).unwrap();
+    disk.cut_power();
+    let log = open(&disk, LARGE).unwrap();
+    assert_eq!((numbers(&log), log.next_seq()), (vec![], Seq::new(41)));
+    assert_eq!(log.horizon().unwrap().through, Seq::new(40));
+}
