@@ -23,6 +23,9 @@ mod error;
 mod fields;
 mod key;
 pub mod limits;
+#[cfg(feature = "logged")]
+#[doc(hidden)]
+pub mod logged;
 mod name;
 mod offset;
 mod records;

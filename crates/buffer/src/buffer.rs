@@ -1,0 +1,118 @@
+//! The trait, whose docs are the contract.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bucketlog_types::{
+    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
+};
+
+use crate::{
+    Backlog, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
+    StoreState, Writer,
+};
+
+/// Holds records from their push until they are persisted.
+///
+/// Every call is atomic. It returns only once its change, and everything that it saw, would survive
+/// a power cut; locks alone need not. It sees every call that returned before it began. Dropping a
+/// call's future leaves it done or not done. Every change but a push is safe to repeat.
+#[async_trait]
+pub trait Buffer: Send + Sync {
+    /// Gives the records the store's next offsets and stores them, all or none.
+    ///
+    /// [`Push::admit`] decides whether the push goes in, and in which generation. A push with no
+    /// records only creates the store. A push that [fills the open batch](Limits::batch_is_full)
+    /// seals it in the same step. [`Limits::check_room`] decides whether there is room.
+    ///
+    /// An error means that nothing was stored, unless its kind is `OutcomeUnknown`.
+    async fn push(&self, store: &StoreName, push: &Push, limits: Limits) -> Result<Pushed>;
+
+    /// Takes `lock` for at most `duration`, or gives `None` if someone holds it.
+    ///
+    /// Locks save work. Correctness never rests on them, so they may be lost.
+    async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>>;
+
+    /// Gives a lock back. A lease that has run out changes nothing.
+    async fn unlock(&self, lease: Lease) -> Result<()>;
+
+    /// Seals the store's open batch, or gives `None` if it holds no records.
+    async fn prepare_to_persist(&self, store: &StoreName) -> Result<Option<ObjectKey>>;
+
+    /// All of a sealed batch, or `None` if it has been emptied or its generation has ended.
+    async fn get_contents(&self, batch: &ObjectKey) -> Result<Option<Contents>>;
+
+    /// The stores whose oldest open record is at least `age` old, or is dated in the future.
+    async fn get_old(&self, age: Duration) -> Result<Vec<StoreName>>;
+
+    /// The first `limit` sealed batches of `store`, or of each store, oldest first.
+    async fn get_prepared(&self, store: Option<&StoreName>, limit: usize) -> Result<Vec<Prepared>>;
+
+    /// Lets go of a store's oldest sealed batch, whose records are now safe elsewhere.
+    ///
+    /// [`StoreState::may_empty`] decides whether there is anything to do.
+    async fn empty(&self, batch: &ObjectKey) -> Result<()>;
+
+    /// Consecutive blocks, from the one that holds `range.start` on, of open and sealed batches alike.
+    ///
+    /// It stops at the end of the range or at about `max_bytes` of records, and may stop sooner. It
+    /// gives no block only if the buffer does not hold that first record in that generation.
+    async fn read(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        range: OffsetRange,
+        max_bytes: u64,
+    ) -> Result<Vec<BufferedBlock>>;
+
+    /// Waits until the store has records past `count`, or `generation` has ended. It may return sooner.
+    async fn wait_for_push(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        count: Offset,
+    ) -> Result<()>;
+
+    /// The store's state, also after a delete, or `None` if the name has never been used.
+    async fn get_state(&self, store: &StoreName) -> Result<Option<StoreState>>;
+
+    /// Up to `limit` states, deleted stores included, in the byte order of the names after `after`.
+    async fn list_states(&self, after: Option<&StoreName>, limit: usize)
+    -> Result<Vec<StoreState>>;
+
+    /// The field names of the store's buffered records. Those of its emptied ones may be among them.
+    async fn get_fields(&self, store: &StoreName) -> Result<FieldSet>;
+
+    /// Applies [`StoreState::end_generation`], and lets go of the store's batches and producers.
+    async fn end_generation(&self, store: &StoreName, settle: Duration) -> Result<()>;
+
+    /// Applies [`StoreState::trim`]. A name that has never been used is `NotFound`.
+    async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()>;
+
+    /// The stores whose [cleanup](StoreState::cleanup) is due.
+    async fn get_unclean(&self) -> Result<Vec<StoreName>>;
+
+    /// Applies [`StoreState::note_cleaned`].
+    async fn note_cleaned(&self, seen: &StoreState, began: Timestamp) -> Result<()>;
+
+    /// This buffer's identity, and its claim on a bucket.
+    async fn get_writer(&self) -> Result<Writer>;
+
+    /// Applies [`Writer::set_claim`]. If it is the first claim, `stores` are added in the same step.
+    async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()>;
+
+    /// How much is waiting for the bucket.
+    async fn backlog(&self) -> Result<Backlog>;
+
+    /// The time on the clock that dates pushes, leases and cleanups.
+    async fn now(&self) -> Result<Timestamp>;
+
+    /// Gives back the room of emptied batches and forgets idle producers. Quick when there are none.
+    async fn reclaim(&self) -> Result<()>;
+
+    /// Frees any disk space that was held back, because persisting has met a full disk.
+    async fn release_reserve(&self) {}
+
+    /// Finishes what is under way and lets go of files and connections. Later calls fail.
+    async fn close(&self) -> Result<()>;
+}

@@ -1,0 +1,54 @@
+//! Holds acknowledged records, in batches, until they are in the bucket.
+//!
+//! Each store has one *open* batch, which pushes go into, and any number of *sealed* ones, whose
+//! ranges never change. A sealed batch is *emptied* once its records are safe elsewhere. The buffer
+//! is the authority on generations, offsets and seals.
+//!
+//! [`Buffer`] is the trait. [`LocalBuffer`] keeps the records in a transaction log.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use bucketlog_buffer::{Buffer, Limits, LocalBuffer, Push};
+//! use bucketlog_types::{Records, SystemClock};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let buffer = LocalBuffer::open(dir.path(), Arc::new(SystemClock)).await?;
+//! let events = "events".parse()?;
+//! buffer.push(&events, &Push::from(Records::parse(r#"{"id":1}"#)?), Limits::default()).await?;
+//!
+//! buffer.prepare_to_persist(&events).await?;
+//! for batch in buffer.get_prepared(Some(&events), 10).await? {
+//!     let contents = buffer.get_contents(&batch.key).await?.ok_or("emptied by another")?;
+//!     assert_eq!(contents.blocks[0].block.bytes, "{\"id\":1}\n");
+//!     // Once the records are safe elsewhere:
+//!     buffer.empty(&batch.key).await?;
+//! }
+//! buffer.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod batch;
+mod buffer;
+#[cfg(feature = "contract")]
+pub mod contract;
+#[cfg(feature = "local")]
+mod local;
+mod lock;
+mod producer;
+mod push;
+mod store_state;
+mod writer;
+
+pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
+pub use buffer::Buffer;
+#[cfg(feature = "local")]
+pub use local::{LocalBuffer, LocalOptions, Reserve};
+pub use lock::{Lease, Lock};
+pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp};
+pub use push::{Admission, Limits, Push, Pushed};
+pub use store_state::{Cleanup, Inherited, StoreState};
+pub use writer::{Claim, Writer};

@@ -1,0 +1,390 @@
+//! The [`Buffer`] trait's calls, each handed to the part that does it.
+
+use std::{
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bucketlog_seglog::Compaction;
+use bucketlog_types::{
+    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp, blocking,
+};
+use tokio::sync::watch;
+
+use super::{
+    LocalBuffer,
+    journal::Journal,
+    ledger::{Ledger, Store},
+    reading::Plan,
+    replay::incomplete,
+    reserve::disk_full,
+    scratch::Scratch,
+};
+use crate::{
+    Backlog, Buffer, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
+    StoreState, Writer,
+};
+
+/// The log is compacted at this much garbage while it is busy, and at the smaller amount once the
+/// garbage outweighs the records.
+const BUSY_GARBAGE: u64 = 8 << 20;
+const IDLE_GARBAGE: u64 = 32 << 10;
+
+const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(600);
+
+#[async_trait]
+impl Buffer for LocalBuffer {
+    async fn push(&self, store: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
+        let room = &self.journal.room;
+        if !room.is_held() {
+            self.blocking(|journal| journal.room.hold()).await?;
+        }
+        self.journal
+            .change(|change| {
+                if !room.is_held() {
+                    return Err(disk_full());
+                }
+                let was_open = change
+                    .ledger
+                    .stores
+                    .get(store)
+                    .is_some_and(|store| store.open.is_some());
+                let pushed = change.push(store, push, limits, self.clock.now())?;
+                if !was_open {
+                    self.newly_opened.lock().insert(store.clone());
+                }
+                self.followers.lock().remove(store);
+                Ok(pushed)
+            })
+            .await
+    }
+
+    async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>> {
+        let clock = Arc::clone(&self.clock);
+        self.in_scratch(move |scratch| scratch.lock(lock, duration, clock.now()))
+            .await
+    }
+
+    async fn unlock(&self, lease: Lease) -> Result<()> {
+        self.in_scratch(move |scratch| scratch.unlock(&lease)).await
+    }
+
+    async fn prepare_to_persist(&self, store: &StoreName) -> Result<Option<ObjectKey>> {
+        self.journal.change(|change| change.seal(store)).await
+    }
+
+    async fn get_contents(&self, batch: &ObjectKey) -> Result<Option<Contents>> {
+        let plan = |store: &Store| {
+            store
+                .sealed_holding(batch.range.start)
+                .filter(|sealed| sealed.totals.range == batch.range)?;
+            Plan::new(store, batch.range)
+        };
+        self.read_planned(&batch.store, batch.generation, plan, u64::MAX)
+            .await
+    }
+
+    async fn get_old(&self, age: Duration) -> Result<Vec<StoreName>> {
+        // The index below is only a hint, but a ledger that is being replayed would misinform it.
+        self.journal.view(|_| ()).await?;
+        let (journal, newly_opened) = (Arc::clone(&self.journal), Arc::clone(&self.newly_opened));
+        let clock = Arc::clone(&self.clock);
+        self.in_scratch(move |scratch| {
+            let opened_at = |name: &StoreName| {
+                journal
+                    .peek(|ledger| Some(ledger.stores.get(name)?.open.as_ref()?.totals.opened_at))
+            };
+            let mut names = std::mem::take(&mut *newly_opened.lock());
+            let mut old = None;
+            loop {
+                if scratch.needs_refill(journal.resumes()) {
+                    names = journal.peek(|ledger| ledger.stores.keys().cloned().collect());
+                } else if let Some(old) = old {
+                    return old;
+                }
+                for name in &names {
+                    opened_at(name)
+                        .into_iter()
+                        .for_each(|at| scratch.note_opened(name, at));
+                }
+                let now = clock.now();
+                old =
+                    Some(scratch.opened_outside(now.minus(age), now, |name, at| {
+                        opened_at(name) == Some(at)
+                    }));
+            }
+        })
+        .await
+    }
+
+    async fn get_prepared(&self, store: Option<&StoreName>, limit: usize) -> Result<Vec<Prepared>> {
+        self.journal
+            .view(|ledger| {
+                let stores = store.map_or_else(
+                    || ledger.stores.range::<StoreName, _>(..),
+                    |one| ledger.stores.range(one..=one),
+                );
+                stores
+                    .flat_map(|(_, store)| store.prepared().take(limit))
+                    .collect()
+            })
+            .await
+    }
+
+    async fn empty(&self, batch: &ObjectKey) -> Result<()> {
+        self.journal.change(|change| change.empty(batch)).await
+    }
+
+    async fn read(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        range: OffsetRange,
+        max_bytes: u64,
+    ) -> Result<Vec<BufferedBlock>> {
+        let contents = self
+            .read_planned(
+                store,
+                generation,
+                |store| Plan::new(store, range),
+                max_bytes,
+            )
+            .await?;
+        Ok(contents.unwrap_or_default().blocks)
+    }
+
+    async fn wait_for_push(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        count: Offset,
+    ) -> Result<()> {
+        // Subscribing while the ledger is held leaves no gap for a push to slip through.
+        let subscribe = |ledger: &Ledger| {
+            ledger
+                .live(store, generation)
+                .filter(|store| store.state.count <= count)?;
+            Some(
+                self.followers
+                    .lock()
+                    .entry(store.clone())
+                    .or_insert_with(|| watch::Sender::new(()))
+                    .subscribe(),
+            )
+        };
+        if let Some(mut woken) = self.journal.view(subscribe).await? {
+            woken.changed().await.ok();
+        }
+        Ok(())
+    }
+
+    async fn get_state(&self, store: &StoreName) -> Result<Option<StoreState>> {
+        self.journal
+            .view(|ledger| ledger.stores.get(store).map(|store| store.state.clone()))
+            .await
+    }
+
+    async fn list_states(
+        &self,
+        after: Option<&StoreName>,
+        limit: usize,
+    ) -> Result<Vec<StoreState>> {
+        let names = (after.map_or(Unbounded, Excluded), Unbounded);
+        self.journal
+            .view(|ledger| {
+                ledger
+                    .stores
+                    .range::<StoreName, _>(names)
+                    .take(limit)
+                    .map(|(_, store)| store.state.clone())
+                    .collect()
+            })
+            .await
+    }
+
+    async fn get_fields(&self, store: &StoreName) -> Result<FieldSet> {
+        self.journal
+            .view(|ledger| {
+                ledger
+                    .stores
+                    .get(store)
+                    .map(|store| store.fields.clone())
+                    .unwrap_or_default()
+            })
+            .await
+    }
+
+    async fn end_generation(&self, store: &StoreName, settle: Duration) -> Result<()> {
+        self.journal
+            .change(|change| {
+                self.followers.lock().remove(store);
+                if !change.ledger.stores.contains_key(store) {
+                    return Ok(());
+                }
+                change.update(store, |state| {
+                    state.end_generation(self.clock.now(), settle);
+                    Ok(())
+                })
+            })
+            .await
+    }
+
+    async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()> {
+        self.journal
+            .change(|change| {
+                change.update(store, |state| {
+                    state.trim(generation, before, self.clock.now())
+                })
+            })
+            .await
+    }
+
+    async fn get_unclean(&self) -> Result<Vec<StoreName>> {
+        let now = self.clock.now();
+        let is_due = |store: &&Store| {
+            store
+                .state
+                .cleanup
+                .is_some_and(|cleanup| cleanup.is_due(now))
+        };
+        self.journal
+            .view(|ledger| {
+                ledger
+                    .stores
+                    .values()
+                    .filter(is_due)
+                    .map(|store| store.state.name.clone())
+                    .collect()
+            })
+            .await
+    }
+
+    async fn note_cleaned(&self, seen: &StoreState, began: Timestamp) -> Result<()> {
+        let rule = |state: &mut StoreState| {
+            state.note_cleaned(seen, began);
+            Ok(())
+        };
+        self.journal
+            .change(|change| change.update(&seen.name, rule))
+            .await
+    }
+
+    async fn get_writer(&self) -> Result<Writer> {
+        self.journal.view(|ledger| ledger.writer.clone()).await
+    }
+
+    async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()> {
+        self.journal
+            .change(|change| change.set_claim(claim, stores))
+            .await
+    }
+
+    async fn backlog(&self) -> Result<Backlog> {
+        self.journal.view(Ledger::backlog).await
+    }
+
+    async fn now(&self) -> Result<Timestamp> {
+        Ok(self.clock.now())
+    }
+
+    async fn reclaim(&self) -> Result<()> {
+        let now = self.clock.now();
+        let checked_at = *self.producers_checked_at.lock();
+        if now.since(checked_at).max(checked_at.since(now)) >= PRODUCER_CHECK_INTERVAL {
+            *self.producers_checked_at.lock() = now;
+            self.journal
+                .change(|change| change.forget_idle_producers(now))
+                .await?;
+        }
+
+        let (garbage, buffered) = self
+            .journal
+            .view(|ledger| (ledger.garbage_bytes, ledger.plain_bytes))
+            .await?;
+        let enough = if self.journal.room.is_full() {
+            1
+        } else {
+            buffered.clamp(IDLE_GARBAGE, BUSY_GARBAGE)
+        };
+        if garbage < enough {
+            return Ok(());
+        }
+        self.blocking(move |journal| {
+            let compaction = Compaction::default()
+                .drop_deletes_older_than(Duration::ZERO)
+                .include_active(true);
+            journal.compact(&compaction)?;
+            journal
+                .peek(|ledger| ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(garbage));
+            Ok(())
+        })
+        .await
+    }
+
+    async fn release_reserve(&self) {
+        self.journal.room.note_full();
+        let release = |journal: &Journal| {
+            journal.room.release();
+            Ok(())
+        };
+        self.blocking(release).await.ok();
+    }
+
+    async fn close(&self) -> Result<()> {
+        if let Some(last_write) = self.journal.stop() {
+            // Whoever made that write is told how it went.
+            last_write.await.ok();
+        }
+        self.followers.lock().clear();
+        self.in_scratch(|scratch| *scratch = Scratch::new(None))
+            .await?;
+        self.blocking(|journal| {
+            if journal.peek(|ledger| ledger.plain_bytes == 0) {
+                journal.room.release();
+            }
+            Ok(journal.log.close()?)
+        })
+        .await
+    }
+}
+
+impl LocalBuffer {
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Journal) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let journal = Arc::clone(&self.journal);
+        blocking::run(move || work(&journal)).await
+    }
+
+    async fn in_scratch<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
+    ) -> Result<T> {
+        let scratch = Arc::clone(&self.scratch);
+        blocking::run(move || Ok(work(&mut scratch.lock()))).await
+    }
+
+    /// Gives `None` if there is no plan, or if its batch leaves the buffer before it is read.
+    async fn read_planned(
+        &self,
+        name: &StoreName,
+        generation: Generation,
+        plan: impl Fn(&Store) -> Option<Plan>,
+        max_bytes: u64,
+    ) -> Result<Option<Contents>> {
+        let plan = |ledger: &Ledger| plan(ledger.live(name, generation)?);
+        let Some(planned) = self.journal.view(plan).await? else {
+            return Ok(None);
+        };
+        let contents = self
+            .blocking(move |journal| planned.read(&*journal.log, max_bytes))
+            .await?;
+        if contents.is_none() && self.journal.view(plan).await?.is_some() {
+            return Err(incomplete(format_args!("a push to store {name}")));
+        }
+        Ok(contents)
+    }
+}

@@ -1,0 +1,231 @@
+//! Keeps the ledger and the log in step.
+//!
+//! A change alters the ledger as soon as its entries are submitted, so that the next push can take
+//! the next offsets and share the sync. The ledger may thus be ahead of the disk. No caller can tell,
+//! because every answer waits for the last write that it could have seen. When a write fails, the
+//! ledger is thrown away and replayed, so nothing ever builds on that write.
+
+use std::sync::Arc;
+
+use bucketlog_seglog::{Commit, Compaction, ErrorKind as LogErrorKind, TransactionLog};
+use bucketlog_types::{Error, ErrorKind, Result, blocking};
+use parking_lot::Mutex;
+
+use super::{
+    change::Change,
+    ledger::Ledger,
+    replay::{incomplete, replay},
+    reserve::Room,
+};
+
+/// How often a call starts over after a failed write before it gives up.
+const ATTEMPTS: usize = 3;
+
+pub(super) struct Journal {
+    pub log: Arc<dyn TransactionLog>,
+    pub room: Room,
+    state: Mutex<State>,
+    /// Held, on a blocking thread, by the one caller that heals.
+    healing: Mutex<()>,
+}
+
+struct State {
+    ledger: Ledger,
+    last_write: Option<Commit>,
+    health: Health,
+    /// How often the log has been resumed. Each time, the writes that had failed went for good.
+    resumes: u64,
+}
+
+enum Health {
+    Good,
+    /// A write failed, and the ledger may hold it.
+    Suspect,
+    /// The ledger is right again, but the log still takes no writes.
+    ReadOnly(Error),
+    Closed,
+}
+
+/// An answer that stands once `depends_on` is synced.
+struct Attempt<T> {
+    answer: Result<T>,
+    depends_on: Option<bucketlog_seglog::Result<Commit>>,
+    wrote: bool,
+    resumes: u64,
+}
+
+impl Journal {
+    pub fn new(log: Arc<dyn TransactionLog>, ledger: Ledger, room: Room) -> Self {
+        let state = State {
+            ledger,
+            last_write: None,
+            health: Health::Good,
+            resumes: 0,
+        };
+        Self {
+            log,
+            room,
+            state: Mutex::new(state),
+            healing: Mutex::new(()),
+        }
+    }
+
+    /// Looks at what is synced.
+    pub async fn view<T>(self: &Arc<Self>, mut look: impl FnMut(&Ledger) -> T) -> Result<T> {
+        self.run(false, |change| Ok(look(change.ledger))).await
+    }
+
+    /// Makes a change and waits for its sync. `make` runs again if its entries certainly failed.
+    pub async fn change<T>(
+        self: &Arc<Self>,
+        make: impl FnMut(&mut Change<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.run(true, make).await
+    }
+
+    /// Uses the ledger without waiting for the disk, for hints that no answer rests on.
+    pub fn peek<T>(&self, look: impl FnOnce(&mut Ledger) -> T) -> T {
+        look(&mut self.state.lock().ledger)
+    }
+
+    /// How often the ledger has been rebuilt for writing.
+    pub fn resumes(&self) -> u64 {
+        self.state.lock().resumes
+    }
+
+    /// Compacts the log. Blocks.
+    pub fn compact(&self, compaction: &Compaction) -> Result<()> {
+        let resumes = self.resumes();
+        let Err(cause) = self.log.compact(compaction) else {
+            return Ok(());
+        };
+        if cause.kind() == LogErrorKind::DiskFull {
+            // The next compaction gets the reserve, and a log that has stopped is resumed for it.
+            self.note_failure(resumes, &cause);
+        }
+        Err(cause.into())
+    }
+
+    /// Fails all later calls, and gives the last write that is under way.
+    pub fn stop(&self) -> Option<Commit> {
+        let mut state = self.state.lock();
+        state.health = Health::Closed;
+        state.last_write.take()
+    }
+
+    async fn run<T>(
+        self: &Arc<Self>,
+        writes: bool,
+        mut make: impl FnMut(&mut Change<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut failure = Error::new(ErrorKind::Unavailable, "the buffer's disk keeps failing");
+        for _ in 0..ATTEMPTS {
+            let Some(attempt) = self.attempt(writes, &mut make)? else {
+                self.heal(writes).await?;
+                continue;
+            };
+            let cause = match attempt.depends_on {
+                None => return attempt.answer,
+                Some(Err(cause)) => cause,
+                Some(Ok(commit)) => match commit.await {
+                    Ok(_) => return attempt.answer,
+                    Err(cause) => cause,
+                },
+            };
+            self.note_failure(attempt.resumes, &cause);
+            failure = cause.into();
+            let healed = self.heal(writes).await;
+            if attempt.wrote && self.resumes() == attempt.resumes {
+                return Err(Error::new(
+                    ErrorKind::OutcomeUnknown,
+                    format!("{failure}; the write may have been stored"),
+                ));
+            }
+            healed?;
+        }
+        Err(failure)
+    }
+
+    /// Gives `None` if the log must be healed first.
+    fn attempt<T>(
+        &self,
+        writes: bool,
+        make: impl FnOnce(&mut Change<'_>) -> Result<T>,
+    ) -> Result<Option<Attempt<T>>> {
+        let state = &mut *self.state.lock();
+        match state.health {
+            Health::Closed => return Err(closed()),
+            Health::Suspect => return Ok(None),
+            Health::ReadOnly(_) if writes => return Ok(None),
+            Health::ReadOnly(_) | Health::Good => {}
+        }
+        let mut change = Change::new(&mut state.ledger, &*self.log);
+        let answer = make(&mut change);
+        let wrote = matches!(change.submitted, Some(Ok(_)));
+        let depends_on = match change.submitted {
+            Some(Ok(commit)) => Some(Ok(state.last_write.insert(commit).clone())),
+            Some(Err(cause)) if cause.kind() != LogErrorKind::InvalidInput => Some(Err(cause)),
+            _ => state.last_write.clone().map(Ok),
+        };
+        Ok(Some(Attempt {
+            answer,
+            depends_on,
+            wrote,
+            resumes: state.resumes,
+        }))
+    }
+
+    fn note_failure(&self, resumes: u64, cause: &bucketlog_seglog::Error) {
+        let mut state = self.state.lock();
+        if state.resumes == resumes && matches!(state.health, Health::Good) {
+            tracing::warn!(%cause, "a write to the buffer failed");
+            state.health = Health::Suspect;
+            if cause.kind() == LogErrorKind::DiskFull {
+                self.room.note_full();
+            }
+        }
+    }
+
+    /// Makes the ledger right again and, if the disk allows, the log writable.
+    async fn heal(self: &Arc<Self>, writes: bool) -> Result<()> {
+        let journal = Arc::clone(self);
+        blocking::run(move || {
+            journal.heal_blocking()?;
+            match &journal.state.lock().health {
+                Health::ReadOnly(cause) if writes => Err(cause.clone()),
+                _ => Ok(()),
+            }
+        })
+        .await
+    }
+
+    fn heal_blocking(&self) -> Result<()> {
+        let _only_healer = self.healing.lock();
+        let suspect = match self.state.lock().health {
+            Health::Good => return Ok(()),
+            Health::Closed => return Err(closed()),
+            Health::Suspect => true,
+            Health::ReadOnly(_) => false,
+        };
+        self.room.release_if_full();
+        let resumed = self.log.resume().map_err(Error::from);
+        let ledger = suspect
+            .then(|| replay(&*self.log)?.ok_or_else(|| incomplete("everything")))
+            .transpose();
+
+        let mut state = self.state.lock();
+        state.resumes += u64::from(resumed.is_ok());
+        if let Some(ledger) = ledger? {
+            state.ledger = ledger;
+            state.last_write = None;
+        }
+        if !matches!(state.health, Health::Closed) {
+            state.health = resumed.map_or_else(Health::ReadOnly, |()| Health::Good);
+        }
+        Ok(())
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Unavailable, "the buffer is closed")
+}

@@ -1,0 +1,170 @@
+//! What the log holds, in memory. It keeps no records: a few words for each sealed batch, and two
+//! for each push of an open one.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bucketlog_seglog::Seq;
+use bucketlog_types::{FieldSet, Generation, ObjectKey, Offset, OffsetRange, StoreName, Timestamp};
+
+use super::entries::{PushHeader, PushPlace};
+use crate::{Backlog, Prepared, ProducerMark, StoreState, Writer};
+
+/// About what the log spends on a push besides its records.
+const PUSH_OVERHEAD: u64 = 64;
+
+pub(super) struct Ledger {
+    pub writer: Writer,
+    pub stores: BTreeMap<StoreName, Store>,
+    /// The size of all buffered records as JSON Lines.
+    pub plain_bytes: u64,
+    /// About how much of the log compaction could give back.
+    pub garbage_bytes: u64,
+}
+
+impl Ledger {
+    pub fn live(&self, store: &StoreName, generation: Generation) -> Option<&Store> {
+        self.stores
+            .get(store)
+            .filter(|store| store.state.is_live(generation))
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        let oldest = self
+            .stores
+            .values()
+            .filter_map(|store| store.totals().next());
+        Backlog {
+            bytes: self.plain_bytes,
+            oldest: oldest.map(|totals| totals.opened_at).min(),
+        }
+    }
+
+    /// Accounts for a batch that has left the buffer.
+    pub fn release(&mut self, batch: Totals) {
+        self.plain_bytes -= batch.plain_bytes;
+        self.garbage_bytes += batch.logged_bytes;
+    }
+}
+
+pub(super) struct Store {
+    pub state: StoreState,
+    pub sealed: VecDeque<SealedBatch>,
+    pub open: Option<OpenBatch>,
+    /// The field names of all batches since the store last had none.
+    pub fields: FieldSet,
+    pub producers: BTreeMap<String, ProducerMark>,
+}
+
+impl Store {
+    pub fn new(state: StoreState) -> Self {
+        Self {
+            state,
+            sealed: VecDeque::new(),
+            open: None,
+            fields: FieldSet::new(),
+            producers: BTreeMap::new(),
+        }
+    }
+
+    /// The totals of its batches, oldest first.
+    pub fn totals(&self) -> impl Iterator<Item = Totals> {
+        self.sealed
+            .iter()
+            .map(|batch| batch.totals)
+            .chain(self.open.as_ref().map(|batch| batch.totals))
+    }
+
+    pub fn key(&self, range: OffsetRange) -> ObjectKey {
+        ObjectKey::new(self.state.name.clone(), self.state.generation, range)
+    }
+
+    pub fn prepared(&self) -> impl Iterator<Item = Prepared> {
+        self.sealed
+            .iter()
+            .map(|batch| Prepared::new(self.key(batch.totals.range), batch.totals.plain_bytes))
+    }
+
+    pub fn sealed_holding(&self, offset: Offset) -> Option<&SealedBatch> {
+        let index = self
+            .sealed
+            .partition_point(|batch| batch.totals.range.end <= offset);
+        self.sealed
+            .get(index)
+            .filter(|batch| batch.totals.range.start <= offset)
+    }
+
+    /// Accounts for the push that is entry `seq` of the log.
+    pub fn note_push(&mut self, seq: Seq, push: &PushHeader) {
+        let batch = self.open.get_or_insert_with(|| OpenBatch::new(push));
+        batch.note_push(seq, push);
+        self.fields.merge(&push.new_fields);
+        self.state.count = batch.totals.range.end;
+        self.state.pushed_at = push.pushed_at;
+    }
+
+    /// Accounts for the seal that is entry `seq` of the log.
+    pub fn note_seal(&mut self, seq: Seq) {
+        self.sealed
+            .extend(self.open.take().map(|batch| SealedBatch {
+                totals: batch.totals,
+                seal: seq,
+            }));
+    }
+}
+
+/// What is known of a batch, open or sealed.
+#[derive(Clone, Copy)]
+pub(super) struct Totals {
+    pub range: OffsetRange,
+    pub plain_bytes: u64,
+    pub logged_bytes: u64,
+    pub opened_at: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SealedBatch {
+    pub totals: Totals,
+    /// The entry that lists its pushes.
+    pub seal: Seq,
+}
+
+pub(super) struct OpenBatch {
+    pub totals: Totals,
+    pub pushes: Vec<PushPlace>,
+    pub fields: FieldSet,
+}
+
+impl OpenBatch {
+    /// The batch that `first` is about to begin.
+    pub fn new(first: &PushHeader) -> Self {
+        let range = OffsetRange::starting_at(first.offset, 0);
+        let totals = Totals {
+            range,
+            plain_bytes: 0,
+            logged_bytes: 0,
+            opened_at: first.pushed_at,
+        };
+        Self {
+            totals,
+            pushes: Vec::new(),
+            fields: FieldSet::new(),
+        }
+    }
+
+    pub fn note_push(&mut self, seq: Seq, push: &PushHeader) {
+        self.pushes.push(PushPlace {
+            seq,
+            offset: push.offset,
+        });
+        self.fields.merge(&push.new_fields);
+        // The count goes on from the batch's own end, so that a push which is missing shows as a gap.
+        self.totals.range.end += push.count();
+        self.totals.plain_bytes += push.plain_bytes();
+        self.totals.logged_bytes += PUSH_OVERHEAD
+            + push
+                .blocks
+                .iter()
+                .map(|block| block.stored_bytes as u64)
+                .sum::<u64>();
+    }
+}

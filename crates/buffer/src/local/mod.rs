@@ -1,0 +1,143 @@
+//! The buffer on one machine: records in a transaction log, locks and timestamps in sled.
+
+mod calls;
+mod change;
+mod entries;
+mod journal;
+mod ledger;
+mod reading;
+mod replay;
+mod reserve;
+mod scratch;
+mod table;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bucketlog_seglog::TransactionLog;
+use bucketlog_types::{
+    Clock, Error, ErrorKind, Result, StoreName, Timestamp, WriterId, blocking, logged,
+};
+use entries::Entries;
+use journal::Journal;
+use ledger::Ledger;
+use parking_lot::Mutex;
+pub use reserve::Reserve;
+use reserve::{FileReserve, Room};
+use scratch::Scratch;
+use tokio::sync::watch;
+
+use crate::Writer;
+
+/// A [`Buffer`](crate::Buffer) whose records live in a [`TransactionLog`].
+///
+/// Concurrent pushes share the log's syncs. Its memory does not grow with the records that it holds.
+pub struct LocalBuffer {
+    journal: Arc<Journal>,
+    clock: Arc<dyn Clock>,
+    scratch: Arc<Mutex<Scratch>>,
+    /// Stores that have begun a batch which `get_old` has yet to put in its index. This keeps sled
+    /// off the path of a push.
+    newly_opened: Arc<Mutex<BTreeSet<StoreName>>>,
+    /// Removing a store's sender wakes those who wait for a push to it.
+    followers: Mutex<BTreeMap<StoreName, watch::Sender<()>>>,
+    producers_checked_at: Mutex<Timestamp>,
+}
+
+/// The parts of a [`LocalBuffer`] besides its log. By default it touches no file of its own.
+#[derive(Clone, Default)]
+pub struct LocalOptions {
+    locks_dir: Option<PathBuf>,
+    reserve: Option<Arc<dyn Reserve>>,
+    writer_id: Option<WriterId>,
+}
+
+impl LocalOptions {
+    /// Keeps the locks and timestamps in sled, in this directory, whose content is replaced.
+    #[must_use]
+    pub fn locks_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.locks_dir = Some(dir.into());
+        self
+    }
+
+    /// Holds back room on the log's disk, so that a full disk can still be drained.
+    #[must_use]
+    pub fn reserve(mut self, reserve: Arc<dyn Reserve>) -> Self {
+        self.reserve = Some(reserve);
+        self
+    }
+
+    /// The id for a new buffer, in place of a random one.
+    #[must_use]
+    pub fn writer_id(mut self, id: WriterId) -> Self {
+        self.writer_id = Some(id);
+        self
+    }
+}
+
+impl LocalBuffer {
+    /// Opens or creates a buffer in `dir`: the log in `buffer/`, sled in `locks/`, and a `reserve` file.
+    pub async fn open(dir: impl AsRef<Path>, clock: Arc<dyn Clock>) -> Result<Self> {
+        let dir = dir.as_ref();
+        let log = logged::open(dir.join("buffer")).await?;
+        let reserve = Arc::new(FileReserve(dir.join("reserve")));
+        Self::on_log(
+            log,
+            clock,
+            LocalOptions::default()
+                .locks_dir(dir.join("locks"))
+                .reserve(reserve),
+        )
+        .await
+    }
+
+    /// Opens or creates a buffer on any log, which nothing else may write to.
+    pub async fn on_log(
+        log: Arc<dyn TransactionLog>,
+        clock: Arc<dyn Clock>,
+        options: LocalOptions,
+    ) -> Result<Self> {
+        let journal = blocking::run(move || {
+            let ledger = match replay::replay(&*log)? {
+                Some(ledger) => ledger,
+                None => create(&*log, options.writer_id)?,
+            };
+            Ok(Journal::new(log, ledger, Room::new(options.reserve)))
+        });
+        Ok(Self {
+            journal: Arc::new(journal.await?),
+            clock,
+            scratch: Arc::new(Mutex::new(Scratch::new(options.locks_dir))),
+            newly_opened: Arc::default(),
+            followers: Mutex::default(),
+            producers_checked_at: Mutex::default(),
+        })
+    }
+}
+
+fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<Ledger> {
+    let writer = Writer::new(id.map_or_else(random_id, Ok)?);
+    let mut entries = Entries::default();
+    entries.put_writer(&writer)?;
+    log.submit(&entries.borrowed())?.wait()?;
+    Ok(Ledger {
+        writer,
+        stores: BTreeMap::new(),
+        plain_bytes: 0,
+        garbage_bytes: 0,
+    })
+}
+
+fn random_id() -> Result<WriterId> {
+    let mut bits = [0; 16];
+    getrandom::fill(&mut bits).map_err(|cause| {
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("cannot draw a writer id: {cause}"),
+        )
+    })?;
+    Ok(WriterId::new(u128::from_le_bytes(bits)))
+}

@@ -1,0 +1,178 @@
+//! Rebuilds the ledger from the log.
+//!
+//! Compaction leaves entries in an order that never happened: a store's header may follow its
+//! pushes, and part of an emptied batch may linger before its delete. So this first gathers what each
+//! key ends up as, and only then puts the stores together.
+
+use std::{collections::BTreeMap, ops::ControlFlow};
+
+use bucketlog_seglog::{Entry, Op, Seq, TransactionLog};
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, Generation, Offset, Result, StoreName, Timestamp, logged,
+};
+
+use super::{
+    entries::{Key, LOG_NAME, Value},
+    ledger::{Ledger, OpenBatch, SealedBatch, Store},
+};
+use crate::{ProducerMark, Writer};
+
+/// Gives `None` for a log that no buffer has written to.
+pub(super) fn replay(log: &dyn TransactionLog) -> Result<Option<Ledger>> {
+    let mut gathered = Gathered::default();
+    try_scan(
+        |visit| log.scan(Seq::new(1)..=Seq::new(u64::MAX), visit),
+        |entry| gathered.note(&entry).map(ControlFlow::Continue),
+    )?;
+    gathered.assemble()
+}
+
+/// Runs one of the log's scans with a visitor that can fail.
+pub(super) fn try_scan(
+    scan: impl FnOnce(&mut dyn FnMut(Entry<'_>) -> ControlFlow<()>) -> bucketlog_seglog::Result<()>,
+    mut visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    scan(&mut |entry| {
+        visit(entry).unwrap_or_else(|error| {
+            outcome = Err(error);
+            ControlFlow::Break(())
+        })
+    })?;
+    outcome
+}
+
+#[derive(Default)]
+struct Gathered {
+    writer: Option<Writer>,
+    stores: BTreeMap<StoreName, Store>,
+    batches: BTreeMap<(StoreName, Generation, Offset), Batch>,
+    /// The field names of each generation's batches. A set for each batch would grow with the backlog.
+    fields: BTreeMap<(StoreName, Generation), FieldSet>,
+    producers: BTreeMap<(StoreName, String), ProducerMark>,
+    logged_bytes: u64,
+}
+
+struct Batch {
+    pushes: OpenBatch,
+    last_pushed_at: Timestamp,
+    seal: Option<Seq>,
+}
+
+impl Gathered {
+    fn note(&mut self, entry: &Entry<'_>) -> Result<()> {
+        self.logged_bytes += entry.value.len() as u64;
+        let value = match entry.op {
+            Op::Delete => None,
+            _ => Some(logged::decode::<Value>(LOG_NAME, entry)?.0),
+        };
+        match (Key::of(entry)?, value) {
+            (Key::Writer, Some(Value::Writer(writer))) => self.writer = Some(writer),
+            (Key::Store(name), Some(Value::Store(header))) => {
+                self.stores
+                    .insert(name.clone(), Store::new(header.into_state(name)));
+            }
+            (Key::Batch(name, generation, start), Some(Value::Push(push))) => {
+                if push.new_fields != FieldSet::new() {
+                    self.fields
+                        .entry((name.clone(), generation))
+                        .or_default()
+                        .merge(&push.new_fields);
+                }
+                let batch = self
+                    .batches
+                    .entry((name, generation, start))
+                    .or_insert_with(|| Batch {
+                        pushes: OpenBatch::new(&push),
+                        last_pushed_at: push.pushed_at,
+                        seal: None,
+                    });
+                batch.pushes.note_push(entry.seq, &push);
+                batch.last_pushed_at = push.pushed_at;
+            }
+            (Key::Batch(name, generation, start), Some(Value::Seal(_))) => {
+                if let Some(batch) = self.batches.get_mut(&(name, generation, start)) {
+                    batch.seal = Some(entry.seq);
+                    batch.pushes.pushes = Vec::new();
+                    batch.pushes.fields = FieldSet::new();
+                }
+            }
+            (Key::Batch(name, generation, start), None) => {
+                self.batches.remove(&(name, generation, start));
+            }
+            (Key::Producer(name, id), Some(Value::Producer(mark))) => {
+                self.producers.insert((name, id), mark);
+            }
+            (Key::Producer(name, id), None) => {
+                self.producers.remove(&(name, id));
+            }
+            _ => {
+                return Err(logged::damaged(
+                    LOG_NAME,
+                    entry,
+                    "its value does not fit its key",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn assemble(mut self) -> Result<Option<Ledger>> {
+        let Some(writer) = self.writer else {
+            return if self.logged_bytes == 0 {
+                Ok(None)
+            } else {
+                Err(incomplete("its writer's id"))
+            };
+        };
+        let mut ledger = Ledger {
+            writer,
+            stores: self.stores,
+            plain_bytes: 0,
+            garbage_bytes: self.logged_bytes,
+        };
+        for ((name, generation, start), batch) in self.batches {
+            let store = ledger
+                .stores
+                .get_mut(&name)
+                .filter(|store| store.state.is_live(generation));
+            let store =
+                store.ok_or_else(|| incomplete(format_args!("the header of store {name}")))?;
+            let totals = batch.pushes.totals;
+            if store.open.is_some() || start != store.state.count || totals.range.start != start {
+                return Err(incomplete(format_args!(
+                    "what store {name} holds from offset {}",
+                    store.state.count
+                )));
+            }
+            match batch.seal {
+                Some(seal) => store.sealed.push_back(SealedBatch { totals, seal }),
+                None => store.open = Some(batch.pushes),
+            }
+            if let Some(fields) = self.fields.remove(&(name, generation)) {
+                store.fields = fields;
+            }
+            store.state.count = totals.range.end;
+            store.state.pushed_at = batch.last_pushed_at;
+            ledger.plain_bytes += totals.plain_bytes;
+            ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(totals.logged_bytes);
+        }
+        for ((name, id), mark) in self.producers {
+            let store = ledger.stores.get_mut(&name);
+            store
+                .ok_or_else(|| incomplete(format_args!("the header of store {name}")))?
+                .producers
+                .insert(id, mark);
+        }
+        Ok(Some(ledger))
+    }
+}
+
+pub(super) fn incomplete(what: impl std::fmt::Display) -> Error {
+    Error::new(
+        ErrorKind::Damaged,
+        format!(
+            "the buffer log lacks {what}; restore it from a copy, or recover into a new directory"
+        ),
+    )
+}

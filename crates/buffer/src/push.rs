@@ -1,0 +1,189 @@
+//! A push, and the rules by which every buffer takes or refuses it.
+
+use bucketlog_types::{
+    Block, Detail, Error, ErrorKind, FieldSet, Generation, Offset, Records, Result, StoreName,
+    Timestamp,
+};
+
+use crate::{ProducerMark, ProducerStamp, StoreState};
+
+/// Records for one store, and the conditions on storing them.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Push {
+    /// The records. No block is empty.
+    pub blocks: Vec<Block>,
+    /// Their field names.
+    pub fields: FieldSet,
+    /// Store them only if this is the store's count.
+    pub expect_offset: Option<Offset>,
+    /// Store them only in this generation.
+    pub expect_generation: Option<Generation>,
+    /// Store them only once.
+    pub producer: Option<ProducerStamp>,
+}
+
+/// The records as one plain block, with no conditions.
+impl From<Records> for Push {
+    fn from(records: Records) -> Self {
+        let count = records.count();
+        let (lines, fields) = records.into_parts();
+        let blocks = if count == 0 {
+            Vec::new()
+        } else {
+            vec![Block::plain(count, lines)]
+        };
+        Self {
+            blocks,
+            fields,
+            ..Self::default()
+        }
+    }
+}
+
+/// What to do with a push that is not refused.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Admission {
+    /// Store it at the end of the store as it stands.
+    Append,
+    /// Begin this generation, and store it there.
+    Begin(StoreState),
+    /// Store nothing: it is a repeat, and this is its answer.
+    Repeat(Pushed),
+}
+
+impl Push {
+    /// The number of records.
+    pub fn count(&self) -> u64 {
+        self.blocks.iter().map(|block| block.count).sum()
+    }
+
+    /// Their size as JSON Lines.
+    pub fn plain_bytes(&self) -> u64 {
+        self.blocks.iter().map(|block| block.plain_bytes).sum()
+    }
+
+    /// Holds the push's conditions against the store's `state` and its producer's `latest` push.
+    pub fn admit(
+        &self,
+        store: &StoreName,
+        state: Option<&StoreState>,
+        latest: Option<&ProducerMark>,
+        now: Timestamp,
+    ) -> Result<Admission> {
+        let (generation, count, admission) = match state {
+            Some(live) if !live.deleted => (live.generation, live.count, Admission::Append),
+            _ => {
+                let begun = state.map_or_else(
+                    || StoreState::new(store.clone(), now),
+                    |ended| ended.successor(now),
+                );
+                (begun.generation, begun.count, Admission::Begin(begun))
+            }
+        };
+        if let Some(expected) = self.expect_generation {
+            match state {
+                Some(live) if !live.deleted => live.check_generation(expected)?,
+                _ => {
+                    let message = format!(
+                        "store {store} does not exist, so it is not in generation {expected}"
+                    );
+                    return Err(Error::new(ErrorKind::Conflict, message));
+                }
+            }
+        }
+        // A repeat comes before the offset, which its first time has moved.
+        if let Some(producer) = &self.producer
+            && let Some(offset) = producer.repeats(latest.filter(|mark| !mark.is_expired(now)))?
+        {
+            return Ok(Admission::Repeat(Pushed {
+                repeated: true,
+                ..Pushed::new(generation, offset, self.count())
+            }));
+        }
+        match self.expect_offset {
+            Some(expected) if expected != count => Err(Error::new(
+                ErrorKind::Conflict,
+                format!("store {store} has {count} records, not the expected {expected}; this push stored nothing"),
+            )
+            .with_detail(Detail::Count(count.get()))),
+            _ => Ok(admission),
+        }
+    }
+}
+
+/// Where a push's records now are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Pushed {
+    /// The generation that the offset belongs to.
+    pub generation: Generation,
+    /// The offset of the first record.
+    pub offset: Offset,
+    /// The number of records.
+    pub count: u64,
+    /// Whether this was a producer's repeat, which stored nothing.
+    pub repeated: bool,
+    /// Whether this push filled the open batch, and so sealed it.
+    pub sealed: bool,
+}
+
+impl Pushed {
+    /// The answer to a push that was stored and sealed nothing.
+    pub fn new(generation: Generation, offset: Offset, count: u64) -> Self {
+        Self {
+            generation,
+            offset,
+            count,
+            repeated: false,
+            sealed: false,
+        }
+    }
+}
+
+/// How much a batch and the whole buffer may hold, in bytes of JSON Lines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The open batch is sealed once it holds this much. The default is 16 MiB.
+    pub batch_bytes: u64,
+    /// The buffer holds no more than this. The default is 8 GiB.
+    pub buffer_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            batch_bytes: 16 << 20,
+            buffer_bytes: 8 << 30,
+        }
+    }
+}
+
+impl Limits {
+    /// Tiny pushes cost more memory than their bytes say, so a batch also has a limit on their number.
+    const BATCH_PUSHES: u64 = 1 << 17;
+
+    /// Whether an open batch of that many bytes and pushes must be sealed.
+    pub fn batch_is_full(self, plain_bytes: u64, pushes: u64) -> bool {
+        plain_bytes >= self.batch_bytes || pushes >= Self::BATCH_PUSHES
+    }
+
+    /// Refuses a push of `bytes` that does not fit beside the `buffered` ones.
+    pub fn check_room(self, buffered: u64, bytes: u64) -> Result<()> {
+        let limit = self.buffer_bytes;
+        if bytes > limit {
+            let message = format!(
+                "a push of {bytes} bytes is larger than the whole buffer of {limit}; send less at once"
+            );
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        if bytes > 0 && buffered.saturating_add(bytes) > limit {
+            let message = format!(
+                "the buffer is full, with {buffered} of {limit} bytes waiting for the bucket"
+            );
+            return Err(Error::new(ErrorKind::Full, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! `LocalBuffer` against the contract, and what is particular to its disk and clock.
+
+#![allow(clippy::unwrap_used)]
+
+use std::{fs, path::Path, sync::Arc, time::Duration};
+
+use bucketlog_buffer::{
+    Buffer, Limits, LocalBuffer, LocalOptions, Lock, PRODUCER_EXPIRY, ProducerStamp, Push, contract,
+};
+use bucketlog_seglog::{MemoryLog, NewEntry, TransactionLog};
+use bucketlog_types::{
+    Clock, Detail, ErrorKind, Generation, ManualClock, OffsetRange, Records, StoreName,
+    SystemClock, Timestamp,
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn name(text: &str) -> StoreName {
+    text.parse().unwrap()
+}
+
+fn clock() -> Arc<ManualClock> {
+    Arc::new(ManualClock::new(Timestamp::from_millis(1_700_000_000_000)))
+}
+
+async fn push(buffer: &LocalBuffer, store: &str, lines: &str) {
+    buffer
+        .push(
+            &name(store),
+            &Records::parse(lines).unwrap().into(),
+            Limits::default(),
+        )
+        .await
+        .unwrap();
+}
+
+fn size_of(dir: &Path) -> u64 {
+    fs::read_dir(dir)
+        .unwrap()
+        .map(|file| file.unwrap().metadata().unwrap().len())
+        .sum()
+}
+
+#[tokio::test]
+async fn the_buffer_on_disk_keeps_the_contract() {
+    let (dir, mut made) = (tempfile::tempdir().unwrap(), 0);
+    contract::check(async || {
+        made += 1;
+        Arc::new(
+            LocalBuffer::open(dir.path().join(made.to_string()), Arc::new(SystemClock))
+                .await
+                .unwrap(),
+        ) as _
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_buffer_on_another_log_keeps_the_contract() {
+    let open = || LocalBuffer::on_log(Arc::new(MemoryLog::new()), clock(), LocalOptions::default());
+    contract::check(async || Arc::new(open().await.unwrap()) as _).await;
+}
+
+#[tokio::test]
+async fn disk_space_comes_back_although_a_quiet_store_has_a_record_among_the_rest() {
+    let dir = tempfile::tempdir().unwrap();
+    let buffer = LocalBuffer::open(dir.path(), clock()).await.unwrap();
+    let record = format!("{{\"text\":\"{}\"}}", "x".repeat(100_000));
+    for _ in 0..30 {
+        push(&buffer, "busy", &record).await;
+        push(&buffer, "quiet", "{}").await;
+    }
+    assert!(size_of(&dir.path().join("buffer")) > 3_000_000);
+    buffer
+        .empty(
+            &buffer
+                .prepare_to_persist(&name("busy"))
+                .await
+                .unwrap()
+                .unwrap(),
+        )
+        .await
+        .unwrap();
+    buffer.reclaim().await.unwrap();
+    let states = buffer.list_states(None, 9).await.unwrap();
+    buffer.close().await.unwrap();
+    assert!(size_of(&dir.path().join("buffer")) < 50_000);
+
+    let reopened = LocalBuffer::open(dir.path(), clock()).await.unwrap();
+    assert_eq!(reopened.list_states(None, 9).await.unwrap(), states);
+    assert_eq!(
+        reopened
+            .read(&name("quiet"), Generation::FIRST, OffsetRange::ALL, 999)
+            .await
+            .unwrap()
+            .len(),
+        30
+    );
+}
+
+#[tokio::test]
+async fn whatever_is_in_place_of_sled_costs_nothing() {
+    let (dir, clock) = (tempfile::tempdir().unwrap(), clock());
+    let locks = dir.path().join("locks");
+    let spoilers: [fn(&Path); 3] = [
+        |locks| fs::write(locks.join("db"), "not sled").unwrap(),
+        |locks| fs::remove_dir_all(locks).unwrap(),
+        |locks| {
+            fs::remove_dir_all(locks)
+                .and_then(|()| fs::write(locks, "a file"))
+                .unwrap()
+        },
+    ];
+    let mut buffer = LocalBuffer::open(dir.path(), clock.clone()).await.unwrap();
+    push(&buffer, "a", "{}").await;
+    clock.advance(MINUTE);
+    assert_eq!(buffer.get_old(MINUTE).await.unwrap(), [name("a")]);
+    for spoil in spoilers {
+        buffer.close().await.unwrap();
+        spoil(&locks);
+        buffer = LocalBuffer::open(dir.path(), clock.clone()).await.unwrap();
+        assert_eq!(buffer.get_old(MINUTE).await.unwrap(), [name("a")]);
+        assert!(
+            buffer
+                .lock(Lock::Flush(name("a")), MINUTE)
+                .await
+                .unwrap()
+                .is_some()
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_clock_that_steps_back_holds_up_no_flush() {
+    let clock = clock();
+    let buffer = LocalBuffer::on_log(
+        Arc::new(MemoryLog::new()),
+        clock.clone(),
+        LocalOptions::default(),
+    )
+    .await
+    .unwrap();
+    push(&buffer, "a", "{}").await;
+    let _held = buffer
+        .lock(Lock::Flush(name("a")), MINUTE)
+        .await
+        .unwrap()
+        .unwrap();
+    clock.set(clock.now().minus(100 * MINUTE));
+    assert_eq!(buffer.get_old(MINUTE).await.unwrap(), [name("a")]);
+    assert!(
+        buffer
+            .lock(Lock::Flush(name("a")), MINUTE)
+            .await
+            .unwrap()
+            .is_some()
+    );
+}
+
+#[tokio::test]
+async fn a_producer_outlives_reopening_and_is_forgotten_when_idle() {
+    let (log, clock) = (Arc::new(MemoryLog::new()), clock());
+    let open = async || {
+        LocalBuffer::on_log(log.clone(), clock.clone(), LocalOptions::default())
+            .await
+            .unwrap()
+    };
+    let push_as = async |buffer: LocalBuffer, seq| {
+        let mut push = Push::from(Records::parse("{}").unwrap());
+        push.producer = Some(ProducerStamp::new("p", seq, 7).unwrap());
+        buffer.reclaim().await.unwrap();
+        buffer.push(&name("a"), &push, Limits::default()).await
+    };
+    assert!(!push_as(open().await, 0).await.unwrap().repeated);
+    clock.advance(PRODUCER_EXPIRY - MINUTE);
+    assert!(push_as(open().await, 0).await.unwrap().repeated);
+    clock.advance(MINUTE);
+    assert_eq!(
+        push_as(open().await, 1).await.unwrap_err().detail(),
+        Some(Detail::ProducerSeq(0))
+    );
+}
+
+#[tokio::test]
+async fn an_entry_of_a_later_format_is_refused_by_its_version() {
+    let log = Arc::new(MemoryLog::new());
+    log.write(NewEntry::put(b"writer", &[9, 0])).unwrap();
+    let error = LocalBuffer::on_log(log, clock(), LocalOptions::default())
+        .await
+        .err()
+        .unwrap();
+    assert_eq!(error.kind(), ErrorKind::Setup);
+    assert!(error.to_string().contains("format version 9"), "{error}");
+}

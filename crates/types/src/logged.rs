@@ -1,0 +1,71 @@
+//! How the buffer and reporting open their logs, and write values into them: a version byte, then postcard.
+//!
+//! Postcard stores fields and variants by position, so the order in a stored type is part of the format.
+
+use std::{path::PathBuf, sync::Arc};
+
+use bucketlog_seglog::{Entry, ErrorKind as LogErrorKind, SegmentedLog, TransactionLog};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, ErrorKind, Result, blocking};
+
+const FORMAT_VERSION: u8 = 1;
+
+/// Opens or creates the log in `dir`, and reports what a crash left unfinished in it.
+pub async fn open(dir: PathBuf) -> Result<Arc<dyn TransactionLog>> {
+    let log = blocking::run(move || Ok(SegmentedLog::open(dir)?)).await?;
+    if let Some(torn_tail) = log.torn_tail() {
+        tracing::warn!("{torn_tail}");
+    }
+    Ok(Arc::new(log))
+}
+
+/// Encodes `value`, with room for `spare` bytes after it.
+pub fn encode<T: Serialize>(value: &T, spare: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(64 + spare);
+    bytes.push(FORMAT_VERSION);
+    postcard::to_extend(value, bytes).map_err(|cause| {
+        Error::new(
+            ErrorKind::InvalidInput,
+            format!("cannot encode a log entry: {cause}"),
+        )
+    })
+}
+
+/// Decodes the value of `entry` from the log called `log`, and gives the bytes after it too.
+pub fn decode<'a, T: DeserializeOwned>(log: &str, entry: &Entry<'a>) -> Result<(T, &'a [u8])> {
+    match entry.value.split_first() {
+        Some((&FORMAT_VERSION, rest)) => {
+            postcard::take_from_bytes(rest).map_err(|cause| damaged(log, entry, cause))
+        }
+        Some((&version, _)) => Err(Error::unknown_format(
+            format_args!("entry {} of the {log} log", entry.seq.get()),
+            version.into(),
+        )),
+        None => Err(damaged(log, entry, "it is empty")),
+    }
+}
+
+/// The error for an entry that passed its checksum and yet makes no sense.
+pub fn damaged(log: &str, entry: &Entry<'_>, cause: impl std::fmt::Display) -> Error {
+    Error::new(
+        ErrorKind::Damaged,
+        format!(
+            "entry {} of the {log} log is damaged: {cause}",
+            entry.seq.get()
+        ),
+    )
+}
+
+impl From<bucketlog_seglog::Error> for Error {
+    fn from(cause: bucketlog_seglog::Error) -> Self {
+        let kind = match cause.kind() {
+            LogErrorKind::InvalidInput => ErrorKind::InvalidInput,
+            LogErrorKind::InUse | LogErrorKind::UnknownFormat => ErrorKind::Setup,
+            LogErrorKind::DiskFull => ErrorKind::Full,
+            LogErrorKind::Damaged => ErrorKind::Damaged,
+            _ => ErrorKind::Unavailable,
+        };
+        Self::new(kind, cause.to_string())
+    }
+}
