@@ -1,0 +1,173 @@
+//! Reading from the bucket alone.
+
+use std::sync::Arc;
+
+use bucketlog_buffer::StoreState;
+use bucketlog_s3::Bucket;
+use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName, Timestamp};
+use futures_util::{StreamExt, stream};
+
+use crate::{
+    Fault, Finding, ReadOptions, RecordStream, StoreInfo, Verification,
+    bucket_side::{StoreMeta, Survey, survey},
+    info::addresses,
+    read::{Downloader, check_not_trimmed},
+    verify::check_objects,
+};
+
+/// Reads what is persisted, from any machine, while the bucket's writer runs or not.
+///
+/// It only lists and gets, so read-only credentials are enough. Each call lists the store's objects.
+#[derive(Clone)]
+pub struct BucketReader {
+    bucket: Arc<dyn Bucket>,
+    downloader: Downloader,
+}
+
+impl BucketReader {
+    /// A reader of `s3://NAME/PREFIX`, or of a path.
+    pub async fn open(address: &str) -> Result<Self> {
+        Ok(Self::new(crate::embedded::open_bucket(address).await?))
+    }
+
+    /// A reader of any bucket.
+    pub fn new(bucket: Arc<dyn Bucket>) -> Self {
+        Self {
+            downloader: Downloader::new(Arc::clone(&bucket)),
+            bucket,
+        }
+    }
+
+    /// Describes every store from one listing. That leaves out `fields` and `pushed_at`, which
+    /// [`info`](Self::info) has.
+    pub async fn list(&self) -> Result<Vec<StoreInfo>> {
+        let surveys = survey::of_all(&*self.bucket).await?;
+        let live = surveys.iter().filter(|survey| !survey.meta.deleted);
+        Ok(live
+            .map(|survey| {
+                StoreInfo::new(
+                    survey.state(),
+                    survey.summary(FieldSet::new()),
+                    &FieldSet::new(),
+                )
+            })
+            .collect())
+    }
+
+    /// Describes a store. Its fields cost a request or two for each object.
+    pub async fn info(&self, store: &str) -> Result<StoreInfo> {
+        let mut survey = self.survey(&store.parse()?).await?;
+        let (summary, faults) = survey
+            .read_indexes(&*self.bucket, Timestamp::default())
+            .await?;
+        if let Some(damage) = faults
+            .into_iter()
+            .find(|finding| finding.fault == Fault::Damaged)
+        {
+            return Err(Error::new(ErrorKind::Damaged, damage.message));
+        }
+        Ok(StoreInfo::new(survey.state(), summary, &FieldSet::new()))
+    }
+
+    /// The addresses of a store's live objects, in order, for other tools.
+    pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
+        Ok(addresses(
+            &*self.bucket,
+            &self.survey(&store.parse()?).await?.objects,
+        ))
+    }
+
+    /// Reads a range of a store's persisted records. It cannot [follow](ReadOptions::follow).
+    pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
+        if options.follows() {
+            let message = "the bucket alone cannot be followed; follow through the writer's server";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let mut survey = self.survey(&store.parse()?).await?;
+        let state = survey.state();
+        let range = options.range_in(&state)?;
+        survey
+            .objects
+            .retain(|object| object.key.range.overlaps(range));
+        let chunks = self
+            .downloader
+            .chunks(stream::iter(survey.objects).map(Ok), range, None);
+
+        let reading = (self.clone(), state.clone(), chunks, range.start);
+        let explained =
+            stream::try_unfold(
+                reading,
+                async |(reader, state, mut chunks, at)| match chunks.next().await {
+                    Some(Ok(chunk)) => {
+                        let end = chunk.range().end;
+                        Ok(Some((chunk, (reader, state, chunks, end))))
+                    }
+                    Some(Err(cause)) => reader.check_still_there(&state, at).await.and(Err(cause)),
+                    None => Ok(None),
+                },
+            );
+        Ok(RecordStream::new(&state, range, explained.boxed()))
+    }
+
+    /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
+    ///
+    /// An upload that the writer has yet to commit may show as unlisted.
+    pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
+        let surveys = match store {
+            Some(store) => vec![self.survey(&store.parse()?).await?],
+            None => survey::of_all(&*self.bucket).await?,
+        };
+        let mut verification = Verification::default();
+        for survey in surveys {
+            verification.stores += u64::from(!survey.meta.deleted);
+            verification.objects += survey.objects.len() as u64;
+            verification.records += survey.persisted - survey.meta.first_offset;
+            let mut faults = check_objects(&*self.bucket, survey.objects).await?;
+            if !faults.is_empty()
+                && let Some(latest) = StoreMeta::latest(&*self.bucket, &survey.meta.store).await?
+            {
+                faults.retain(|(key, _)| !latest.is_garbage(key));
+            }
+            verification
+                .findings
+                .extend(faults.into_iter().map(|(_, finding)| finding));
+            verification.findings.extend(
+                survey
+                    .set_aside
+                    .iter()
+                    .chain(&survey.garbage)
+                    .map(Finding::unlisted),
+            );
+            verification
+                .findings
+                .extend(survey.foreign.iter().map(Finding::unlisted));
+        }
+        Ok(verification)
+    }
+
+    async fn survey(&self, store: &StoreName) -> Result<Survey> {
+        survey::of_one(&*self.bucket, store)
+            .await?
+            .filter(|survey| !survey.meta.deleted)
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("{} holds no store named {store}", self.bucket.address()),
+                )
+            })
+    }
+
+    /// Tells whether a delete or a trim explains why the read failed at `at`.
+    async fn check_still_there(&self, state: &StoreState, at: Offset) -> Result<()> {
+        let Ok(Some(latest)) = StoreMeta::latest(&*self.bucket, &state.name).await else {
+            return Ok(());
+        };
+        if latest.last_deleted_generation() >= Some(state.generation) {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("store {} was deleted meanwhile", state.name),
+            ));
+        }
+        check_not_trimmed(&state.name, at, latest.first_offset)
+    }
+}

@@ -1,0 +1,12 @@
+//! What the bucket says of itself: who writes it, which stores it holds, and which objects count.
+
+mod meta;
+mod metered;
+mod ownership;
+mod store_meta;
+pub(crate) mod survey;
+
+pub(crate) use metered::Metered;
+pub(crate) use ownership::Ownership;
+pub(crate) use store_meta::StoreMeta;
+pub(crate) use survey::Survey;

@@ -1,0 +1,132 @@
+//! The default set-up: everything but the bucket in one local directory.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bucketlog_buffer::{Buffer, LocalBuffer};
+use bucketlog_reporting::LocalReporting;
+use bucketlog_s3::{Bucket, DirectoryBucket};
+use bucketlog_types::{Clock, Error, ErrorKind, Result, SystemClock, blocking};
+
+use crate::{OnLoss, Options, Parts, Recovery, SequentialStore};
+
+/// The default bucket is remembered under this name and not by its path, so the directory can be moved.
+const OWN_BUCKET: &str = "its own objects folder";
+
+/// Opens a [`SequentialStore`] on a local directory, which one process holds at a time.
+///
+/// ```no_run
+/// # async fn example() -> bucketlog::Result<()> {
+/// use bucketlog::{Codec, Embedded, Options};
+///
+/// let options = Options::default().codec(Codec::Zstd);
+/// let store = Embedded::new("/var/lib/bucketlog").bucket("s3://events/prod").open(options).await?;
+/// # store.close().await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Embedded {
+    dir: PathBuf,
+    bucket: Option<String>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Embedded {
+    /// The stores in `dir`, which holds `buffer/`, `reporting/`, `locks/` and, by default, `objects/`.
+    pub fn new(dir: impl AsRef<Path>) -> Self {
+        Self {
+            dir: dir.as_ref().to_owned(),
+            bucket: None,
+            clock: Arc::new(SystemClock),
+        }
+    }
+
+    /// Sends objects to `s3://NAME/PREFIX`, or to a path.
+    ///
+    /// The directory claims its bucket at the first write, remembers it, and refuses another.
+    #[must_use]
+    pub fn bucket(mut self, address: impl Into<String>) -> Self {
+        self.bucket = Some(address.into());
+        self
+    }
+
+    /// Takes the time from `clock`.
+    #[must_use]
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Opens the directory, and creates it if need be.
+    pub async fn open(self, options: Options) -> Result<SequentialStore> {
+        options.check()?;
+        SequentialStore::new(self.parts().await?, options).await
+    }
+
+    /// Opens the directory, or gives `None` and creates nothing if it holds no stores' state.
+    pub async fn open_existing(self, options: Options) -> Result<Option<SequentialStore>> {
+        if self.has_state().await? {
+            self.open(options).await.map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Builds the directory anew from the bucket: see [`SequentialStore::recover`].
+    pub async fn recover(
+        self,
+        options: Options,
+        on_loss: OnLoss,
+    ) -> Result<(SequentialStore, Recovery)> {
+        SequentialStore::recover(self.parts().await?, options, on_loss).await
+    }
+
+    async fn has_state(&self) -> Result<bool> {
+        let dir = self.dir.clone();
+        blocking::run(move || {
+            let holds = |part| dir.join(part).try_exists().map_err(|cause| Error::io(format_args!("cannot use {}", dir.display()), &cause));
+            match (holds("buffer")?, holds("reporting")?) {
+                (false, true) => Err(Error::new(
+                    ErrorKind::Setup,
+                    format!(
+                        "{} has lost its buffer folder; put it back, or run `bucketlog recover` with a new directory",
+                        dir.display()
+                    ),
+                )),
+                (has_buffer, _) => Ok(has_buffer),
+            }
+        })
+        .await
+    }
+
+    async fn parts(self) -> Result<Parts> {
+        // What can be refused without creating anything comes first.
+        self.has_state().await?;
+        let chosen = match &self.bucket {
+            Some(address) => Some(crate::embedded::open_bucket(address).await?),
+            None => None,
+        };
+        let buffer = LocalBuffer::open(&self.dir, self.clock.clone()).await?;
+        let reporting = LocalReporting::open(self.dir.join("reporting")).await?;
+
+        let own: Arc<dyn Bucket> = Arc::new(DirectoryBucket::new(self.dir.join("objects")));
+        let bucket = match (chosen, buffer.get_writer().await?.claim) {
+            (Some(chosen), _) => chosen,
+            (None, Some(claim)) if claim.bucket != OWN_BUCKET => {
+                crate::embedded::open_bucket(&claim.bucket).await?
+            }
+            (None, _) => own.clone(),
+        };
+        let mut parts = Parts::new(Arc::new(buffer), Arc::new(reporting), bucket, self.clock);
+        if parts.bucket_name == own.address() {
+            parts.bucket_name = OWN_BUCKET.to_owned();
+        }
+        Ok(parts)
+    }
+}
+
+pub(crate) async fn open_bucket(path: &str) -> Result<Arc<dyn Bucket>> {
+    Ok(Arc::new(DirectoryBucket::new(path)))
+}

@@ -1,0 +1,100 @@
+//! What a store's handles, streams and background tasks share. Each operation adds its methods in a
+//! file of its own.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bucketlog_buffer::{Buffer, StoreState};
+use bucketlog_reporting::Reporting;
+use bucketlog_s3::Bucket;
+use bucketlog_types::{Clock, Error, ErrorKind, Generation, Result, StoreName, blocking};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{
+    Options,
+    background::{Jobs, Tasks},
+    bucket_side::{Metered, Ownership},
+    persist::UploadMemory,
+    read::Downloader,
+};
+
+/// How many states or objects are asked for at a time.
+pub(crate) const PAGE: usize = 1000;
+
+/// Computing on fewer bytes than this takes less time than handing them to another thread.
+pub(crate) const INLINE_BYTES: u64 = 32 << 10;
+
+pub(crate) struct Engine {
+    pub buffer: Arc<dyn Buffer>,
+    pub reporting: Arc<dyn Reporting>,
+    pub bucket: Arc<Metered>,
+    pub clock: Arc<dyn Clock>,
+    pub options: Options,
+    pub ownership: Ownership,
+    pub downloader: Downloader,
+    pub tasks: Tasks,
+    pub jobs: Jobs,
+    pub upload_memory: UploadMemory,
+    /// For each store, the generation that this process has found the bucket ready for.
+    pub cleared_for_upload: Mutex<BTreeMap<StoreName, Generation>>,
+    /// Wakes those who wait for a batch to leave the buffer.
+    pub emptied: Notify,
+}
+
+impl Engine {
+    pub fn bucket(&self) -> &dyn Bucket {
+        &*self.bucket
+    }
+
+    /// The state of a store that exists.
+    pub async fn live_state(&self, store: &StoreName) -> Result<StoreState> {
+        self.buffer
+            .get_state(store)
+            .await?
+            .filter(|state| !state.deleted)
+            .ok_or_else(|| StoreState::not_found(store))
+    }
+
+    /// The state of a store, unless it has been deleted since it was in `generation`.
+    pub async fn state_in(&self, store: &StoreName, generation: Generation) -> Result<StoreState> {
+        let state = self
+            .buffer
+            .get_state(store)
+            .await?
+            .filter(|state| state.is_live(generation));
+        state.ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("store {store} was deleted meanwhile"),
+            )
+        })
+    }
+
+    /// The states of all stores, deleted ones included, by name.
+    pub async fn all_states(&self) -> Result<Vec<StoreState>> {
+        let mut states: Vec<StoreState> = Vec::new();
+        loop {
+            let page = self
+                .buffer
+                .list_states(states.last().map(|state| &state.name), PAGE)
+                .await?;
+            let was_last = page.len() < PAGE;
+            states.extend(page);
+            if was_last {
+                return Ok(states);
+            }
+        }
+    }
+}
+
+/// Computes on `bytes` of records without holding up the runtime.
+pub(crate) async fn compute<T: Send + 'static>(
+    bytes: u64,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if bytes < INLINE_BYTES {
+        work()
+    } else {
+        blocking::run(work).await
+    }
+}

@@ -1,0 +1,114 @@
+//! Makes an object of a sealed batch.
+
+use bucketlog_buffer::Contents;
+use bucketlog_types::{Block, Codec, Error, ErrorKind, ObjectKey, Offset, Result};
+use bytes::Bytes;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{
+    codec::{BLOCK_BYTES, Compressor, Decompressor, MIN_BLOCK_BYTES, to_skippable},
+    details::Details,
+    index::table_row,
+    trailer::{Section, Trailer},
+};
+
+pub(crate) struct Object {
+    pub bytes: Bytes,
+    pub trailer: Trailer,
+}
+
+/// Blocks that a push already compressed in this codec are taken over as they are. They are still
+/// decompressed once, which gives the digest and proves them before the buffer lets go of its copy.
+pub(crate) fn build(
+    key: &ObjectKey,
+    contents: &Contents,
+    codec: Codec,
+    committed: Offset,
+) -> Result<Object> {
+    let bad_batch =
+        |cause: Error| cause.context(format_args!("the buffer's batch {key} is damaged"));
+    let mut writer = BlockWriter {
+        compressor: Compressor::new(codec)?,
+        bytes: Vec::new(),
+        table: Vec::new(),
+    };
+    let (mut decompressor, mut digest) = (Decompressor::default(), Xxh3::new());
+    let mut waiting = Vec::new();
+    let mut end = key.range.start;
+
+    for buffered in contents.blocks.iter() {
+        let (block, start) = (&buffered.block, waiting.len());
+        if buffered.offset != end {
+            break;
+        }
+        end += block.count;
+        decompressor
+            .append(block, &mut waiting)
+            .map_err(bad_batch)?;
+        digest.update(&waiting[start..]);
+        if block.codec == Some(codec) && waiting.len() - start >= MIN_BLOCK_BYTES {
+            writer.compress(&waiting[..start])?;
+            writer.add(block);
+            waiting.clear();
+        } else if waiting.len() > BLOCK_BYTES {
+            writer.compress(&waiting[..start])?;
+            waiting.drain(..start);
+        }
+    }
+    if end != key.range.end {
+        return Err(bad_batch(Error::new(
+            ErrorKind::Damaged,
+            format!("its records stop at offset {end}"),
+        )));
+    }
+    writer.compress(&waiting)?;
+
+    let details = postcard::to_stdvec(&Details::of(contents));
+    let details = to_skippable(
+        codec,
+        &details.map_err(|cause| bad_batch(Error::new(ErrorKind::Damaged, cause.to_string())))?,
+    );
+    let table = to_skippable(codec, &writer.table);
+    let trailer = Trailer {
+        committed,
+        newest_push: contents
+            .blocks
+            .iter()
+            .map(|buffered| buffered.pushed_at)
+            .max()
+            .unwrap_or_default(),
+        digest: digest.digest128(),
+        codec,
+        details: Section::of(&details),
+        table: Section::of(&table),
+    };
+    writer
+        .bytes
+        .extend([details, table, trailer.encode(key)].concat());
+    Ok(Object {
+        bytes: writer.bytes.into(),
+        trailer,
+    })
+}
+
+struct BlockWriter {
+    compressor: Compressor,
+    bytes: Vec<u8>,
+    table: Vec<u8>,
+}
+
+impl BlockWriter {
+    fn compress(&mut self, lines: &[u8]) -> Result<()> {
+        self.compressor
+            .blocks(lines)?
+            .iter()
+            .for_each(|block| self.add(block));
+        Ok(())
+    }
+
+    fn add(&mut self, block: &Block) {
+        self.bytes.extend_from_slice(&block.bytes);
+        self.table
+            .extend(table_row(block).map(u32::to_le_bytes).as_flattened());
+    }
+}

@@ -1,0 +1,40 @@
+//! The object format: JSON Lines in blocks that decompress on their own, then an index in the
+//! codec's skippable frames. `docs/formats-on-disk.md` has the bytes.
+//!
+//! ```text
+//! block | block | … | details | block table | trailer
+//! ```
+
+mod build;
+mod codec;
+mod details;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
+mod index;
+#[cfg(test)]
+mod tests;
+mod trailer;
+
+use std::fmt::Display;
+
+use bucketlog_types::{Error, ErrorKind, ObjectKey};
+pub(crate) use build::{Object, build};
+pub(crate) use codec::{Compressor, Decompressor, MIN_BLOCK_BYTES};
+pub(crate) use index::{Index, check_whole};
+
+pub(crate) fn damaged(key: &ObjectKey, how: impl Display) -> Error {
+    Error::new(
+        ErrorKind::Damaged,
+        format!("object {key} is damaged: {how}"),
+    )
+}
+
+pub(crate) fn missing(key: &ObjectKey) -> Error {
+    Error::new(
+        ErrorKind::Damaged,
+        format!(
+            "object {key} is missing from the bucket, and with it {}",
+            key.range
+        ),
+    )
+}

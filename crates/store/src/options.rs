@@ -1,0 +1,105 @@
+//! The settings of a store.
+
+use std::time::Duration;
+
+use bucketlog_buffer::Limits;
+use bucketlog_types::{Codec, Error, ErrorKind, Result};
+
+/// A batch is compressed and uploaded from memory, so it has a limit.
+const MAX_FLUSH_BYTES: u64 = 1 << 30;
+
+/// The settings of a [`SequentialStore`](crate::SequentialStore). They may differ each time it is opened.
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub(crate) codec: Codec,
+    pub(crate) limits: Limits,
+    pub(crate) flush_age: Duration,
+    pub(crate) full_wait: Duration,
+    pub(crate) lease: Duration,
+    pub(crate) retain: Option<Duration>,
+    pub(crate) timer: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            codec: Codec::default(),
+            limits: Limits::default(),
+            flush_age: Duration::from_secs(60),
+            full_wait: Duration::from_secs(5),
+            lease: Duration::from_secs(150),
+            retain: None,
+            timer: true,
+        }
+    }
+}
+
+impl Options {
+    /// Compresses new objects with this codec. The default is Snappy. One store may hold both kinds.
+    #[must_use]
+    pub fn codec(mut self, codec: Codec) -> Self {
+        self.codec = codec;
+        self
+    }
+
+    /// Flushes a store once it has this many bytes of open records: at most 1 GiB, by default 16 MiB.
+    #[must_use]
+    pub fn flush_bytes(mut self, bytes: u64) -> Self {
+        self.limits.batch_bytes = bytes;
+        self
+    }
+
+    /// Flushes a store once its oldest open record is this old. The default is 60 seconds.
+    #[must_use]
+    pub fn flush_age(mut self, age: Duration) -> Self {
+        self.flush_age = age;
+        self
+    }
+
+    /// Holds at most this many bytes of records that are not yet in the bucket. The default is 8 GiB.
+    #[must_use]
+    pub fn max_buffer(mut self, bytes: u64) -> Self {
+        self.limits.buffer_bytes = bytes;
+        self
+    }
+
+    /// How long a push waits for room in a full buffer before it is refused. The default is 5 seconds.
+    #[must_use]
+    pub fn full_wait(mut self, wait: Duration) -> Self {
+        self.full_wait = wait;
+        self
+    }
+
+    /// How long others leave a batch to whoever is persisting it. The default is 150 seconds.
+    #[must_use]
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
+    }
+
+    /// Has the timer trim each object once all its records are this old. By default they stay for ever.
+    #[must_use]
+    pub fn retain(mut self, age: Duration) -> Self {
+        self.retain = Some(age);
+        self
+    }
+
+    /// Whether to run the timer, which flushes by age and finishes what a crash or an outage left.
+    /// Without it, that happens only in [`tick`](crate::SequentialStore::tick).
+    #[must_use]
+    pub fn timer(mut self, run: bool) -> Self {
+        self.timer = run;
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let fault = if !(1..=MAX_FLUSH_BYTES).contains(&self.limits.batch_bytes) {
+            "the size to flush at must be from 1 byte to 1 GiB"
+        } else if self.limits.buffer_bytes == 0 {
+            "the buffer's limit must be more than 0"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::InvalidInput, fault))
+    }
+}

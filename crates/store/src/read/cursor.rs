@@ -1,0 +1,175 @@
+//! Walks a range, and asks at each step where its next record is now.
+//!
+//! A record is committed to reporting before it leaves the buffer, so it is always in one of the two.
+
+use std::sync::Arc;
+
+use bucketlog_buffer::{BufferedBlock, StoreState};
+use bucketlog_reporting::PersistedObject;
+use bucketlog_types::{Error, ErrorKind, Generation, OffsetRange, Result, StoreName};
+use futures_util::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use super::{CHUNK_BYTES, Chunk, ReadOptions, RecordStream, check_not_trimmed, download::Usage};
+use crate::{
+    engine::{Engine, compute},
+    object::Decompressor,
+};
+
+const OBJECTS_IN_A_PAGE: usize = 64;
+
+impl Engine {
+    pub async fn get_stream(
+        self: &Arc<Self>,
+        store: StoreName,
+        options: ReadOptions,
+    ) -> Result<RecordStream> {
+        let state = self.live_state(&store).await?;
+        let range = options.range_in(&state)?;
+        let cursor = Cursor {
+            engine: Arc::clone(self),
+            store,
+            generation: state.generation,
+            rest: range,
+            downloads: None,
+        };
+        let chunks = stream::try_unfold(cursor, async |mut cursor| {
+            Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
+        });
+        Ok(RecordStream::new(&state, range, chunks.boxed()))
+    }
+}
+
+struct Cursor {
+    engine: Arc<Engine>,
+    store: StoreName,
+    generation: Generation,
+    rest: OffsetRange,
+    downloads: Option<BoxStream<'static, Result<Chunk>>>,
+}
+
+impl Cursor {
+    async fn next(&mut self) -> Result<Option<Chunk>> {
+        while !self.rest.is_empty() {
+            if let Some(chunk) = self.step().await? {
+                self.rest.start = chunk.range().end;
+                return Ok(Some(chunk));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives `None` when it has to look again.
+    async fn step(&mut self) -> Result<Option<Chunk>> {
+        let downloaded = match &mut self.downloads {
+            Some(downloads) => downloads.next().await,
+            None => None,
+        };
+        // Asked after the download, since a delete or a trim is the better account of a missing object.
+        let state = self.engine.state_in(&self.store, self.generation).await?;
+        check_not_trimmed(&self.store, self.rest.start, state.first_offset)?;
+        if let Some(chunk) = downloaded {
+            return chunk.map(Some);
+        }
+        self.downloads = (self.rest.start < state.emptied).then(|| self.start_downloads(&state));
+        if self.downloads.is_some() {
+            return Ok(None);
+        }
+
+        let buffer = &self.engine.buffer;
+        if self.rest.start >= state.count {
+            let pushed = buffer.wait_for_push(&self.store, self.generation, self.rest.start);
+            return self
+                .engine
+                .tasks
+                .until_stopping(pushed)
+                .await
+                .map(|()| None);
+        }
+        let (blocks, wanted) = (
+            buffer
+                .read(&self.store, self.generation, self.rest, CHUNK_BYTES)
+                .await?,
+            self.rest,
+        );
+        let plain_bytes = blocks
+            .iter()
+            .map(|buffered| buffered.block.plain_bytes)
+            .sum();
+        let chunk = compute(plain_bytes, move || decode(&blocks, plain_bytes, wanted)).await;
+        chunk.map_err(|cause| {
+            cause.context(format_args!(
+                "the buffer of store {} is damaged near offset {}",
+                self.store, wanted.start
+            ))
+        })
+    }
+
+    fn start_downloads(&self, state: &StoreState) -> BoxStream<'static, Result<Chunk>> {
+        let range = OffsetRange::new(self.rest.start, self.rest.end.min(state.emptied));
+        let usage = Usage {
+            reporting: Arc::clone(&self.engine.reporting),
+            generation: self.generation,
+        };
+        self.engine.downloader.chunks(
+            objects_in(usage.clone(), self.store.clone(), range),
+            range,
+            Some(usage),
+        )
+    }
+}
+
+/// The objects that hold `range`, which must be all there.
+fn objects_in(
+    usage: Usage,
+    store: StoreName,
+    range: OffsetRange,
+) -> impl Stream<Item = Result<PersistedObject>> {
+    let pages = stream::try_unfold((usage, store, range), async |(usage, store, mut rest)| {
+        if rest.is_empty() {
+            return Ok(None);
+        }
+        let page = usage
+            .reporting
+            .get_objects(&store, usage.generation, rest, OBJECTS_IN_A_PAGE)
+            .await?;
+        match (page.first(), page.last()) {
+            (Some(first), Some(last)) if first.key.range.start <= rest.start => {
+                rest.start = last.key.range.end
+            }
+            _ => {
+                let message = format!(
+                    "reporting lists no object for offset {} of store {store}",
+                    rest.start
+                );
+                return Err(Error::new(ErrorKind::Damaged, message));
+            }
+        }
+        Ok(Some((stream::iter(page).map(Ok), (usage, store, rest))))
+    });
+    pages.try_flatten()
+}
+
+fn decode(
+    blocks: &[BufferedBlock],
+    plain_bytes: u64,
+    wanted: OffsetRange,
+) -> Result<Option<Chunk>> {
+    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else {
+        return Ok(None);
+    };
+    let (mut lines, mut decompressor) = (
+        Vec::with_capacity(plain_bytes as usize),
+        Decompressor::default(),
+    );
+    blocks
+        .iter()
+        .try_for_each(|buffered| decompressor.append(&buffered.block, &mut lines))?;
+    Ok(Some(Chunk::cut(
+        lines.into(),
+        OffsetRange::new(first.offset, last.range().end),
+        wanted,
+    )))
+}

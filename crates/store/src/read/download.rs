@@ -1,0 +1,236 @@
+//! Turns objects into chunks in three stages, each ahead of the next: indexes, blocks, records.
+
+use std::{ops::Range, sync::Arc};
+
+use bucketlog_reporting::{PersistedObject, Reporting};
+use bucketlog_s3::Bucket;
+use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result};
+use bytes::Bytes;
+use futures_util::{
+    Stream, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use quick_cache::{Weighter, sync::Cache};
+
+use super::{CHUNK_BYTES, Chunk, ahead::ahead};
+use crate::{
+    engine::compute,
+    object::{Decompressor, Index},
+};
+
+const INDEXES_AHEAD: usize = 16;
+const REQUESTS_AHEAD: usize = 16;
+const CHUNKS_AHEAD: usize = 3;
+
+/// About how many bytes of blocks one request asks for.
+const REQUEST_BYTES: u64 = 2 << 20;
+
+/// The size of each of the two caches.
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// Where a read reports the bytes that it fetches.
+#[derive(Clone)]
+pub(crate) struct Usage {
+    pub reporting: Arc<dyn Reporting>,
+    pub generation: Generation,
+}
+
+/// Reads objects. It keeps recent indexes, and the blocks at either end of each request, which are
+/// the ones that the next page or the one before will ask for again.
+#[derive(Clone)]
+pub(crate) struct Downloader {
+    bucket: Arc<dyn Bucket>,
+    indexes: Arc<Cache<ObjectKey, Arc<Index>, BySize>>,
+    blocks: Arc<Cache<(ObjectKey, usize), Bytes, BySize>>,
+}
+
+/// Consecutive blocks of one object.
+struct Blocks {
+    index: Arc<Index>,
+    numbers: Range<usize>,
+    /// The bytes of each, once they are fetched.
+    bytes: Vec<Bytes>,
+}
+
+impl Downloader {
+    pub fn new(bucket: Arc<dyn Bucket>) -> Self {
+        // So few expected items keep each cache in one shard, which can then hold a large block.
+        let indexes = Arc::new(Cache::with_weighter(32, CACHE_BYTES, BySize));
+        Self {
+            bucket,
+            indexes,
+            blocks: Arc::new(Cache::with_weighter(32, CACHE_BYTES, BySize)),
+        }
+    }
+
+    /// The records of `range` in `objects`, which follow one another and each overlap it.
+    pub fn chunks(
+        &self,
+        objects: impl Stream<Item = Result<PersistedObject>> + Send + 'static,
+        range: OffsetRange,
+        usage: Option<Usage>,
+    ) -> BoxStream<'static, Result<Chunk>> {
+        let reading = Arc::new(Reading {
+            downloader: self.clone(),
+            usage,
+        });
+        let for_indexes = Arc::clone(&reading);
+        let indexes = ahead(objects, INDEXES_AHEAD, move |object| {
+            Arc::clone(&for_indexes).index(object)
+        });
+        let requests = indexes.map_ok(move |index| {
+            let wanted = Blocks {
+                numbers: index.blocks_in(range),
+                index,
+                bytes: Vec::new(),
+            };
+            stream::iter(wanted.split(REQUEST_BYTES, |index, number| {
+                index.blocks[number].bytes.end - index.blocks[number].bytes.start
+            }))
+        });
+        let fetched = ahead(requests.try_flatten(), REQUESTS_AHEAD, move |blocks| {
+            Arc::clone(&reading).fetch(blocks)
+        });
+        let pieces = fetched.map_ok(|blocks| {
+            stream::iter(blocks.split(CHUNK_BYTES, |index, number| {
+                index.blocks[number].plain_bytes
+            }))
+        });
+        ahead(pieces.try_flatten(), CHUNKS_AHEAD, move |blocks| {
+            compute(blocks.plain_bytes(), move || blocks.decode(range))
+        })
+    }
+}
+
+struct Reading {
+    downloader: Downloader,
+    usage: Option<Usage>,
+}
+
+impl Reading {
+    async fn index(self: Arc<Self>, object: PersistedObject) -> Result<Arc<Index>> {
+        if let Some(index) = self.downloader.indexes.get(&object.key) {
+            return Ok(index);
+        }
+        let index = Arc::new(
+            Index::fetch(&*self.downloader.bucket, &object.key, object.stored_bytes).await?,
+        );
+        self.report(&object.key, index.tail.len()).await;
+        // Damage is not kept, so that an object which is put right reads again.
+        let is_intact = |number: usize| {
+            index
+                .in_tail(index.blocks[number].bytes.clone())
+                .is_none_or(|bytes| index.is_intact(number, &bytes))
+        };
+        if (0..index.blocks.len()).all(is_intact) {
+            self.downloader
+                .indexes
+                .insert(object.key, Arc::clone(&index));
+        }
+        Ok(index)
+    }
+
+    /// Makes at most one request, for the blocks between those that are at hand.
+    async fn fetch(self: Arc<Self>, mut blocks: Blocks) -> Result<Blocks> {
+        let (index, cache) = (&blocks.index, &self.downloader.blocks);
+        let at_hand = |number: usize| {
+            index
+                .in_tail(index.blocks[number].bytes.clone())
+                .or_else(|| cache.get(&(index.key.clone(), number)))
+        };
+        let mut rest = blocks.numbers.clone();
+        blocks.bytes = rest.clone().map_while(at_hand).collect();
+        rest.start += blocks.bytes.len();
+        let last: Vec<_> = rest.clone().rev().map_while(at_hand).collect();
+        rest.end -= last.len();
+
+        if let places @ [first, ..] = &index.blocks[rest.clone()] {
+            let (start, end) = (first.bytes.start, index.blocks[rest.end - 1].bytes.end);
+            let mut fetched = index.get(&*self.downloader.bucket, start..end).await?;
+            self.report(&index.key, fetched.len()).await;
+            for (number, place) in rest.clone().zip(places) {
+                let bytes = fetched.split_to((place.bytes.end - place.bytes.start) as usize);
+                if (number == rest.start || number + 1 == rest.end)
+                    && index.is_intact(number, &bytes)
+                {
+                    cache.insert((index.key.clone(), number), Bytes::copy_from_slice(&bytes));
+                }
+                blocks.bytes.push(bytes);
+            }
+        }
+        blocks.bytes.extend(last.into_iter().rev());
+        Ok(blocks)
+    }
+
+    async fn report(&self, key: &ObjectKey, bytes: usize) {
+        if let Some(usage) = &self.usage
+            && let Err(cause) = usage
+                .reporting
+                .after_download(&key.store, usage.generation, bytes as u64)
+                .await
+        {
+            tracing::warn!(%cause, "cannot count a download");
+        }
+    }
+}
+
+impl Blocks {
+    /// Cuts them into runs, each of which ends at the block that takes its `size` to `limit`.
+    fn split(self, limit: u64, size: impl Fn(&Index, usize) -> u64) -> Vec<Result<Self>> {
+        let (mut runs, mut bytes) = (Vec::new(), self.bytes.into_iter());
+        let (mut start, mut total) = (self.numbers.start, 0);
+        for number in self.numbers.clone() {
+            total += size(&self.index, number);
+            if total >= limit || number + 1 == self.numbers.end {
+                let numbers = start..number + 1;
+                runs.push(Ok(Self {
+                    index: Arc::clone(&self.index),
+                    bytes: bytes.by_ref().take(numbers.len()).collect(),
+                    numbers,
+                }));
+                (start, total) = (number + 1, 0);
+            }
+        }
+        runs
+    }
+
+    fn plain_bytes(&self) -> u64 {
+        self.index.blocks[self.numbers.clone()]
+            .iter()
+            .map(|place| place.plain_bytes)
+            .sum()
+    }
+
+    fn decode(self, wanted: OffsetRange) -> Result<Chunk> {
+        let mut lines = Vec::with_capacity(self.plain_bytes() as usize);
+        let mut decompressor = Decompressor::default();
+        for (number, bytes) in self.numbers.clone().zip(self.bytes) {
+            self.index
+                .decode(number, bytes, &mut decompressor, &mut lines)?;
+        }
+        let places = &self.index.blocks;
+        let held = OffsetRange::new(
+            places[self.numbers.start].records.start,
+            places[self.numbers.end - 1].records.end,
+        );
+        Ok(Chunk::cut(lines.into(), held, wanted))
+    }
+}
+
+#[derive(Clone)]
+struct BySize;
+
+/// About what an item costs besides its content.
+const ITEM_BYTES: usize = 256;
+
+impl Weighter<ObjectKey, Arc<Index>> for BySize {
+    fn weight(&self, _: &ObjectKey, index: &Arc<Index>) -> u64 {
+        (ITEM_BYTES + index.tail.len() + size_of_val(&index.blocks[..])) as u64
+    }
+}
+
+impl Weighter<(ObjectKey, usize), Bytes> for BySize {
+    fn weight(&self, _: &(ObjectKey, usize), block: &Bytes) -> u64 {
+        (ITEM_BYTES + block.len()) as u64
+    }
+}

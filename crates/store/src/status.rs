@@ -1,0 +1,53 @@
+//! What an operator watches.
+
+use std::time::Duration;
+
+use bucketlog_types::{Error, Result};
+
+use crate::engine::Engine;
+
+/// How far the bucket is behind, and why.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Status {
+    /// The size of the records that are not yet in the bucket.
+    pub buffered_bytes: u64,
+    /// How long the oldest of them has waited.
+    pub oldest_buffered: Option<Duration>,
+    /// Why uploads or other background work are failing, if they are. They are retried with backoff.
+    pub failure: Option<Error>,
+    /// This process's requests to the bucket since it opened the store, by operation.
+    pub requests: Vec<RequestTotals>,
+}
+
+/// The calls of one [`Bucket`](crate::bucket::Bucket) operation. Retries inside a call are not counted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RequestTotals {
+    /// `put`, `get`, `list` or `delete`.
+    pub operation: &'static str,
+    /// How many have ended.
+    pub requests: u64,
+    /// How many of those failed.
+    pub errors: u64,
+    /// The bytes of objects that the others moved.
+    pub bytes: u64,
+}
+
+impl Engine {
+    pub async fn status(&self) -> Result<Status> {
+        let backlog = self.buffer.backlog().await?;
+        Ok(Status {
+            buffered_bytes: backlog.bytes,
+            oldest_buffered: backlog
+                .oldest
+                .map(|pushed_at| self.clock.now().since(pushed_at)),
+            failure: self
+                .ownership
+                .check_not_lost()
+                .err()
+                .or_else(|| self.jobs.failure()),
+            requests: self.bucket.totals(),
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! The public face of the store. Each call checks its arguments and hands over to the engine.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use bucketlog_buffer::Pushed;
+use bucketlog_s3::Bucket;
+use bucketlog_types::{Offset, Records, Result};
+use serde::Serialize;
+use tokio_util::sync::DropGuard;
+
+use crate::{
+    Embedded, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream, Recovery, Status,
+    StoreInfo, Verification, engine::Engine,
+};
+
+/// Named, append-only stores of JSON records, in a buffer and a bucket.
+///
+/// Clones share everything. It needs a tokio runtime with the time driver. Dropping the last clone
+/// without [`close`](Self::close) is as safe as a crash, and abandons uploads that are under way.
+#[derive(Clone)]
+pub struct SequentialStore {
+    engine: Arc<Engine>,
+    _abort_tasks: Arc<DropGuard>,
+}
+
+impl SequentialStore {
+    /// Opens or creates the stores in `dir`, with the default [`Options`].
+    ///
+    /// Objects go to the bucket that `dir` has written to before, or else to `dir/objects`.
+    /// [`Embedded`] chooses another.
+    pub async fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Embedded::new(dir).open(Options::default()).await
+    }
+
+    /// Opens the stores that `parts` hold. Parts that do not belong together are refused, and
+    /// reporting that is missing or behind is rebuilt from the bucket.
+    pub async fn new(parts: Parts, options: Options) -> Result<Self> {
+        let engine = Engine::assemble(parts, options).await?;
+        engine.square().await?;
+        Ok(Self::start(engine))
+    }
+
+    /// Fills a new buffer and reporting from the bucket alone, and makes them the bucket's writer.
+    ///
+    /// The writer before can change nothing from then on. Records that were only in its buffer are
+    /// not recovered, and each store goes on in a new generation.
+    pub async fn recover(
+        parts: Parts,
+        options: Options,
+        on_loss: OnLoss,
+    ) -> Result<(Self, Recovery)> {
+        let engine = Engine::assemble(parts, options).await?;
+        let recovery = engine.recover(on_loss).await?;
+        Ok((Self::start(engine), recovery))
+    }
+
+    fn start(engine: Arc<Engine>) -> Self {
+        if engine.options.timer {
+            engine.start_timer();
+        }
+        Self {
+            _abort_tasks: Arc::new(engine.tasks.abort_on_drop()),
+            engine,
+        }
+    }
+
+    /// Appends records to a store, all or none, and returns once they are synced.
+    ///
+    /// The first push creates the store, even one with no records. Concurrent pushes share a sync.
+    /// An error means that nothing was stored, unless its kind is
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). So is the outcome of a dropped future.
+    pub async fn push(&self, store: &str, records: Records) -> Result<Pushed> {
+        self.push_with(store, records, PushOptions::default()).await
+    }
+
+    /// Like [`push`](Self::push), for values that serialise to JSON objects.
+    pub async fn push_values<T: Serialize>(
+        &self,
+        store: &str,
+        values: impl IntoIterator<Item = T>,
+    ) -> Result<Pushed> {
+        self.push(store, Records::from_values(values)?).await
+    }
+
+    /// Like [`push`](Self::push), on conditions, or so that it is safe to repeat.
+    pub async fn push_with(
+        &self,
+        store: &str,
+        records: Records,
+        options: PushOptions,
+    ) -> Result<Pushed> {
+        self.engine.push(&store.parse()?, records, options).await
+    }
+
+    /// Returns once all that was pushed to the store before is in the bucket, or fails with the reason.
+    pub async fn flush(&self, store: &str) -> Result<()> {
+        self.engine.flush(&store.parse()?).await
+    }
+
+    /// Flushes every store, and finishes the deletes and trims that the bucket does not yet reflect.
+    /// One that fails does not stop the others.
+    pub async fn flush_all(&self) -> Result<()> {
+        self.engine.flush_all().await
+    }
+
+    /// Like [`flush`](Self::flush), for the store's sealed batches only. The open one stays open.
+    pub async fn persist(&self, store: &str) -> Result<()> {
+        self.engine.persist_sealed(&store.parse()?).await
+    }
+
+    /// Reads a range of a store, from its objects and on into its buffer.
+    ///
+    /// The stream sees every push that was acknowledged before this call. It is lazy: it downloads
+    /// only blocks that overlap the range, and a bounded number ahead of its consumer.
+    pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
+        self.engine.get_stream(store.parse()?, options).await
+    }
+
+    /// Describes a store.
+    pub async fn info(&self, store: &str) -> Result<StoreInfo> {
+        self.engine
+            .info(self.engine.live_state(&store.parse()?).await?)
+            .await
+    }
+
+    /// Describes up to `limit` stores, in the byte order of the names after `after`.
+    pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<StoreInfo>> {
+        self.engine
+            .list(after.map(str::parse).transpose()?, limit)
+            .await
+    }
+
+    /// The addresses of a store's live objects, in order, for other tools.
+    pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
+        let state = self.engine.live_state(&store.parse()?).await?;
+        Ok(crate::info::addresses(
+            self.engine.bucket(),
+            &self.engine.all_objects(&state).await?,
+        ))
+    }
+
+    /// Deletes a store and its objects, and tells whether it existed. Its name is free at once.
+    ///
+    /// If the bucket fails, the store is gone all the same, and the timer removes its objects later.
+    pub async fn delete(&self, store: &str) -> Result<bool> {
+        self.engine.delete(&store.parse()?, true).await
+    }
+
+    /// Like [`delete`](Self::delete), but returns once the bucket has the store's tombstone.
+    pub async fn delete_in_background(&self, store: &str) -> Result<bool> {
+        self.engine.delete(&store.parse()?, false).await
+    }
+
+    /// Drops a store's records below `before`, which is at most its count, and gives its first offset.
+    ///
+    /// The other records keep their offsets. Objects that lie wholly below `before` are removed.
+    pub async fn trim(&self, store: &str, before: impl Into<Offset>) -> Result<Offset> {
+        let before = before.into();
+        self.engine
+            .trim(&self.engine.live_state(&store.parse()?).await?, before)
+            .await
+    }
+
+    /// Like [`trim`](Self::trim), up to the first record that was pushed less than `age` ago.
+    pub async fn trim_older_than(&self, store: &str, age: Duration) -> Result<Offset> {
+        self.engine.trim_older_than(&store.parse()?, age).await
+    }
+
+    /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
+    pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
+        self.engine
+            .verify(store.map(str::parse).transpose()?.as_ref())
+            .await
+    }
+
+    /// How far the bucket is behind, and why.
+    pub async fn status(&self) -> Result<Status> {
+        self.engine.status().await
+    }
+
+    /// The bucket's address: `s3://NAME/PREFIX`, or a path.
+    pub fn bucket_address(&self) -> String {
+        self.engine.bucket.address()
+    }
+
+    /// Does one round of the timer's work now, and waits for it. Failures show in [`status`](Self::status).
+    pub async fn tick(&self) -> Result<()> {
+        self.engine.tick_and_wait().await
+    }
+
+    /// Stops the timer, finishes the uploads that have begun, and lets go of the buffer and reporting.
+    ///
+    /// Open batches stay in the buffer, where they are safe. Later calls on any clone fail.
+    pub async fn close(&self) -> Result<()> {
+        self.engine.close().await
+    }
+
+    /// Refuses further pushes, flushes every store for at most `deadline`, and closes.
+    ///
+    /// An error tells what stays in the buffer, where it is safe until the next opening.
+    pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
+        self.engine.shutdown(deadline).await
+    }
+}

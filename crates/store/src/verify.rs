@@ -1,0 +1,247 @@
+//! Reading everything back, to find damage before the records are needed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use bucketlog_buffer::StoreState;
+use bucketlog_reporting::PersistedObject;
+use bucketlog_s3::Bucket;
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    bucket_side::StoreMeta,
+    engine::{Engine, compute},
+    object,
+};
+
+const OBJECTS_AT_ONCE: usize = 4;
+
+/// What a verification read, and what it found wrong.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The stores that it read.
+    pub stores: u64,
+    /// Their objects.
+    pub objects: u64,
+    /// Their records.
+    pub records: u64,
+    /// Everything that is wrong.
+    pub findings: Vec<Finding>,
+}
+
+/// One thing that is wrong in the bucket.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What kind of thing.
+    pub fault: Fault,
+    /// The object's key.
+    pub key: String,
+    /// One line that names the object and says more.
+    pub message: String,
+}
+
+/// What can be wrong with an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fault {
+    /// It is not as it was written.
+    Damaged,
+    /// It should be in the bucket, and is not.
+    Missing,
+    /// It is in the bucket, and no part of any store.
+    Unlisted,
+}
+
+impl Finding {
+    pub(crate) fn damaged(key: &ObjectKey, cause: &Error) -> Self {
+        Self {
+            fault: Fault::Damaged,
+            key: key.to_string(),
+            message: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn missing(key: &ObjectKey) -> Self {
+        Self {
+            fault: Fault::Missing,
+            key: key.to_string(),
+            message: object::missing(key).to_string(),
+        }
+    }
+
+    pub(crate) fn unlisted(key: impl fmt::Display) -> Self {
+        let key = key.to_string();
+        let message = format!(
+            "object {} is unlisted: no part of the store; move it away once you have looked at it",
+            key.escape_debug()
+        );
+        Self {
+            fault: Fault::Unlisted,
+            key,
+            message,
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Downloads each object and checks every byte of it.
+pub(crate) async fn check_objects(
+    bucket: &dyn Bucket,
+    objects: Vec<PersistedObject>,
+) -> Result<Vec<(ObjectKey, Finding)>> {
+    let check = |object: PersistedObject| async move {
+        let key = object.key;
+        let Some(bytes) = bucket.get(&key.to_string(), None).await? else {
+            return Ok(vec![(key.clone(), Finding::missing(&key))]);
+        };
+        let (size, owned_key) = (bytes.len() as u64, key.clone());
+        let cause = match compute(size, move || object::check_whole(&owned_key, bytes)).await {
+            Ok(_) if size == object.stored_bytes => return Ok(Vec::new()),
+            Ok(_) => object::damaged(
+                &key,
+                "it is whole, but not the object in the catalog; recover to take it in",
+            ),
+            Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(cause),
+            Err(cause) => cause,
+        };
+        Ok(vec![(key.clone(), Finding::damaged(&key, &cause))])
+    };
+    stream::iter(objects)
+        .map(check)
+        .buffered(OBJECTS_AT_ONCE)
+        .try_concat()
+        .await
+}
+
+impl Engine {
+    pub async fn verify(&self, only: Option<&StoreName>) -> Result<Verification> {
+        // Listed first: whatever is in the listing is sealed, committed or garbage in any later state.
+        let mut listed: BTreeMap<StoreName, Vec<String>> = BTreeMap::new();
+        for object in self
+            .bucket()
+            .list_all(&only.map(ObjectKey::store_prefix).unwrap_or_default())
+            .await?
+        {
+            if let Some(store) = object
+                .key
+                .split_once('/')
+                .and_then(|(folder, _)| folder.parse().ok())
+            {
+                listed.entry(store).or_default().push(object.key);
+            }
+        }
+        let states = match only {
+            Some(store) => vec![self.live_state(store).await?],
+            None => self.all_states().await?,
+        };
+        if !states.is_empty() {
+            self.check_claim_is_there().await?;
+        }
+        let mut verification = Verification::default();
+        for state in states {
+            self.verify_store(
+                &state,
+                listed.remove(&state.name).unwrap_or_default(),
+                &mut verification,
+            )
+            .await?;
+        }
+        let of_no_store = listed
+            .into_values()
+            .flatten()
+            .filter(|key| key.parse::<ObjectKey>().is_ok());
+        verification
+            .findings
+            .extend(of_no_store.map(Finding::unlisted));
+        Ok(verification)
+    }
+
+    async fn verify_store(
+        &self,
+        state: &StoreState,
+        listed: Vec<String>,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let sealed = self
+            .buffer
+            .get_prepared(Some(&state.name), usize::MAX)
+            .await?;
+        let objects = self.all_objects(state).await?;
+        let keys = sealed
+            .iter()
+            .map(|batch| &batch.key)
+            .chain(objects.iter().map(|object| &object.key));
+        let known: BTreeSet<_> = keys.map(ToString::to_string).collect();
+        if !state.deleted {
+            verification.stores += 1;
+            verification.objects += objects.len() as u64;
+            verification.records += state.count - state.first_offset;
+        }
+        let faults = check_objects(self.bucket(), objects).await?;
+        self.read_through_buffer(state).await?;
+        if state.emptied > Offset::ZERO
+            && StoreMeta::latest(self.bucket(), &state.name)
+                .await?
+                .is_none()
+        {
+            let key = StoreMeta::prefix(&state.name);
+            let message =
+                format!("{key} is missing, so the bucket alone cannot give this store back");
+            verification.findings.push(Finding {
+                fault: Fault::Missing,
+                key,
+                message,
+            });
+        }
+
+        // A delete or a trim may have come since, and explains what it has removed or is about to.
+        let latest = self
+            .buffer
+            .get_state(&state.name)
+            .await?
+            .unwrap_or_else(|| state.clone());
+        let meta = StoreMeta::of(&latest, FieldSet::new());
+        verification.findings.extend(
+            faults
+                .into_iter()
+                .filter(|(key, _)| !meta.is_garbage(key))
+                .map(|(_, finding)| finding),
+        );
+        for key in listed.into_iter().filter(|key| !known.contains(key)) {
+            let is_going =
+                latest.cleanup.is_some() && key.parse().is_ok_and(|key| meta.is_garbage(&key));
+            if !is_going && self.bucket().get(&key, Some(0..1)).await?.is_some() {
+                verification.findings.push(Finding::unlisted(key));
+            }
+        }
+        Ok(())
+    }
+
+    /// The buffer checks whatever it reads.
+    async fn read_through_buffer(&self, state: &StoreState) -> Result<()> {
+        let mut rest = OffsetRange::new(state.emptied, state.count);
+        while let Some(last) = self
+            .buffer
+            .read(&state.name, state.generation, rest, 16 << 20)
+            .await?
+            .last()
+        {
+            rest.start = last.range().end;
+        }
+        Ok(())
+    }
+}

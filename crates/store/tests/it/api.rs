@@ -1,0 +1,54 @@
+//! What a Rust program relies on.
+
+use std::time::Duration;
+
+use bucketlog::{BucketReader, Embedded, OnLoss, Options, ReadOptions, Records, SequentialStore};
+
+#[tokio::test]
+async fn every_call_can_run_in_a_spawned_task() {
+    let dir = tempfile::tempdir().unwrap();
+    let (first, second) = (dir.path().join("first"), dir.path().join("second"));
+    let bucket = first.join("objects").to_str().unwrap().to_owned();
+    let task = tokio::spawn(async move {
+        let store = SequentialStore::open(&first).await?;
+        store.push("a", Records::parse("{}")?).await?;
+        store.push_values("b", [serde_json::json!({})]).await?;
+        store.flush("a").await?;
+        store.persist("a").await?;
+        store.tick().await?;
+        store.trim("a", 0).await?;
+        store.trim_older_than("a", Duration::MAX).await?;
+        store.delete("b").await?;
+        store.delete_in_background("b").await?;
+        store.status().await?;
+        store.object_addresses("a").await?;
+        store
+            .get_stream("a", ReadOptions::default())
+            .await?
+            .read_to_end()
+            .await?;
+        assert_eq!(store.list(None, 9).await?, [store.info("a").await?]);
+        assert_eq!(store.verify(None).await?.findings, []);
+        store.shutdown(Duration::from_secs(600)).await?;
+
+        let reader = BucketReader::open(&bucket).await?;
+        assert_eq!(
+            reader.list().await?.len() as u64,
+            reader.info("a").await?.count
+        );
+        assert_eq!(reader.verify(None).await?.findings, []);
+        Embedded::new(second)
+            .bucket(bucket)
+            .recover(Options::default(), OnLoss::Refuse)
+            .await?
+            .0
+            .close()
+            .await?;
+        reader
+            .get_stream("a", ReadOptions::default())
+            .await?
+            .read_to_end()
+            .await
+    });
+    assert_eq!(task.await.unwrap().unwrap(), b"{}\n");
+}
