@@ -1,7 +1,8 @@
 //! Where bucketlog keeps its objects.
 //!
-//! [`Bucket`] is the little that bucketlog asks of object storage. [`DirectoryBucket`] keeps
-//! objects as files, and [`MemoryBucket`] keeps them for the length of a test.
+//! [`Bucket`] is the little that bucketlog asks of object storage. `S3Bucket` (with the default
+//! feature `aws`) keeps objects in S3, [`DirectoryBucket`] as files, and [`MemoryBucket`] for the
+//! length of a test. [`open`] picks by address.
 //!
 //! ```
 //! use bucketlog_s3::{Bucket, MemoryBucket, Put};
@@ -16,13 +17,21 @@
 //! # }
 //! ```
 
+mod address;
+#[cfg(feature = "aws")]
+mod aws;
 mod bucket;
 #[cfg(feature = "contract")]
 pub mod contract;
 mod directory;
 mod key;
 mod memory;
+#[cfg(feature = "test-server")]
+pub mod test_server;
 
+pub use address::open;
+#[cfg(feature = "aws")]
+pub use aws::{S3Bucket, S3BucketBuilder};
 pub use bucket::{Bucket, Listed, MAX_DELETE_KEYS, Page, Put};
 pub use directory::DirectoryBucket;
 pub use memory::MemoryBucket;

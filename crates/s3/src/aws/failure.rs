@@ -1,0 +1,200 @@
+//! Sorts the SDK's errors by whether trying again can help, and words them for a person.
+
+use std::error::Error as StdError;
+use std::iter::successors;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use bucketlog_types::{Error, ErrorKind};
+
+/// The most characters of someone else's message that are passed on.
+const MAX_QUOTED_CHARS: usize = 200;
+
+/// Why one attempt failed.
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// The server answered that it cannot do it now.
+    Passing(String),
+    /// The connection could not be made, or broke.
+    Broken(String),
+    TimedOut(String),
+    /// Trying again would end the same way. The message includes the way out.
+    Lasting(ErrorKind, String),
+}
+
+impl Failure {
+    pub fn setup(message: impl Into<String>) -> Self {
+        Self::Lasting(ErrorKind::Setup, message.into())
+    }
+
+    pub fn broken(error: &(dyn StdError + 'static)) -> Self {
+        let cause = root_cause(error);
+        Self::Broken(format!("the connection to the server failed: {cause}"))
+    }
+
+    /// Judges a failed request, which needs `permission`.
+    pub fn of<E>(error: &SdkError<E>, permission: &str) -> Self
+    where
+        E: ProvideErrorMetadata + StdError + 'static,
+    {
+        if let Some(credentials) = causes(error).find_map(|cause| cause.downcast_ref()) {
+            return Self::of_credentials(credentials);
+        }
+        match error {
+            SdkError::ServiceError(reply) => Refusal {
+                status: reply.raw().status().as_u16(),
+                code: error.code(),
+                message: error.message(),
+                region: reply.raw().headers().get("x-amz-bucket-region"),
+            }
+            .judge(permission),
+            SdkError::DispatchFailure(failure) if failure.is_timeout() => {
+                Self::TimedOut("the server did not accept a connection in time".to_owned())
+            }
+            SdkError::DispatchFailure(failure) if failure.is_io() || failure.is_other() => {
+                Self::broken(error)
+            }
+            SdkError::ResponseError(_) | SdkError::TimeoutError(_) => Self::broken(error),
+            _ => Self::setup(format!(
+                "the request cannot be made: {}; check the address and the AWS settings",
+                root_cause(error)
+            )),
+        }
+    }
+
+    /// A source's own words stay out: they can quote a credentials file or a program's output.
+    fn of_credentials(error: &CredentialsError) -> Self {
+        let unreachable = causes(error).any(|cause| {
+            (cause.downcast_ref::<aws_sdk_s3::error::ConnectorError>())
+                .is_some_and(|error| error.is_io() || error.is_timeout())
+        });
+        match error {
+            CredentialsError::CredentialsNotLoaded(_) => Self::setup(
+                "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+                 or AWS_PROFILE",
+            ),
+            _ if unreachable || matches!(error, CredentialsError::ProviderTimedOut(_)) => {
+                Self::TimedOut("the source of the AWS credentials did not answer".to_owned())
+            }
+            _ => Self::setup(
+                "the AWS credentials cannot be loaded; check AWS_PROFILE and its settings, or \
+                 sign in again",
+            ),
+        }
+    }
+
+    pub fn context(mut self, context: &str) -> Self {
+        let (Self::Passing(text)
+        | Self::Broken(text)
+        | Self::TimedOut(text)
+        | Self::Lasting(_, text)) = &mut self;
+        *text = format!("{context}: {text}");
+        self
+    }
+
+    pub fn into_error(self, attempts: u32) -> Error {
+        let (cause, way_out) = match self {
+            Self::Lasting(kind, message) => return Error::new(kind, message),
+            Self::Passing(cause) => (cause, "try again later"),
+            Self::Broken(cause) | Self::TimedOut(cause) => (
+                cause,
+                "check the network and AWS_ENDPOINT_URL, then try again",
+            ),
+        };
+        let message = format!("{cause}, at attempt {attempts}; {way_out}");
+        Error::new(ErrorKind::Unavailable, message)
+    }
+}
+
+/// A server's "no", to a request or to one key of a delete.
+pub(super) struct Refusal<'a> {
+    pub status: u16,
+    pub code: Option<&'a str>,
+    pub message: Option<&'a str>,
+    /// Where the server says that the bucket is.
+    pub region: Option<&'a str>,
+}
+
+impl Refusal<'_> {
+    pub fn judge(&self, permission: &str) -> Failure {
+        let code = self.code.unwrap_or_default();
+        match (code, self.status) {
+            ("NoSuchBucket", _) => {
+                Failure::setup("the bucket does not exist; create it, or correct its name")
+            }
+            ("InvalidAccessKeyId", _) => Failure::setup(
+                "the credentials are wrong: the server does not know the access key; check \
+                 AWS_ACCESS_KEY_ID or AWS_PROFILE",
+            ),
+            ("SignatureDoesNotMatch", _) => Failure::setup(
+                "the credentials are wrong: the secret does not fit the access key; check \
+                 AWS_SECRET_ACCESS_KEY or AWS_PROFILE",
+            ),
+            ("ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "TokenRefreshRequired", _) => {
+                Failure::setup(
+                    "the credentials have expired or their token is wrong; renew \
+                     AWS_SESSION_TOKEN, or sign in again",
+                )
+            }
+            ("RequestTimeTooSkewed", _) => {
+                Failure::setup("this machine's clock is too far from the server's; set the clock")
+            }
+            ("AuthorizationHeaderMalformed" | "InvalidRegion" | "PermanentRedirect", _)
+            | ("IllegalLocationConstraintException", _)
+            | (_, 301) => Failure::setup(match self.region {
+                Some(region) => format!("the region is wrong; set AWS_REGION={}", one_line(region)),
+                None => format!(
+                    "the region seems wrong ({}); set AWS_REGION to the bucket's region",
+                    self.words()
+                ),
+            }),
+            ("AccessDenied", _) | (_, 401 | 403) => Failure::setup(format!(
+                "access is denied ({}); allow these credentials {permission}",
+                self.words()
+            )),
+            ("EntityTooLarge" | "KeyTooLongError", _) | (_, 413) => Failure::Lasting(
+                ErrorKind::TooLarge,
+                format!("{}; raise the server's limit, or send less", self.words()),
+            ),
+            (_, 501) => Failure::setup(format!(
+                "{}; use a server that supports conditional writes and ListObjectsV2",
+                self.words()
+            )),
+            ("RequestTimeout" | "BadDigest" | "IncompleteBody", _)
+            | (_, 200 | 307 | 408 | 409 | 429 | 499..) => Failure::Passing(self.words()),
+            _ => Failure::setup(format!(
+                "{}; check the bucket's address and AWS_ENDPOINT_URL",
+                self.words()
+            )),
+        }
+    }
+
+    fn words(&self) -> String {
+        let what = self.code.map_or(format!("HTTP {}", self.status), one_line);
+        match self.message {
+            Some(message) => format!("the server answered {what}: {}", one_line(message)),
+            None => format!("the server answered {what}"),
+        }
+    }
+}
+
+pub(super) fn status<E>(error: &SdkError<E>) -> Option<u16> {
+    error.raw_response().map(|reply| reply.status().as_u16())
+}
+
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    one_line(&causes(error).last().unwrap_or(error).to_string())
+}
+
+fn one_line(text: &str) -> String {
+    (text.trim_end_matches('.').chars())
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .take(MAX_QUOTED_CHARS)
+        .collect()
+}

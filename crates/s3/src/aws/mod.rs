@@ -1,0 +1,148 @@
+//! A bucket in S3, or in any server that speaks its protocol.
+//!
+//! The SDK signs, sends and parses. Retries and timeouts are done here instead, because the SDK
+//! repeats neither a 409, nor a cut body, nor the failed keys of a delete.
+
+mod builder;
+mod client;
+mod failure;
+mod location;
+mod progress;
+mod requests;
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bucketlog_types::{Result, blocking};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+pub use self::builder::S3BucketBuilder;
+use self::failure::Failure;
+use self::location::Location;
+use self::progress::Progress;
+use self::requests::Request;
+use crate::{Bucket, Page, Put, key};
+
+/// Waiting out a timeout is slow, so fewer of them are tried than of other failures.
+const MAX_TIMEOUTS: u32 = 2;
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
+
+/// The objects under one prefix of an S3 bucket.
+///
+/// Trouble that a person must mend (credentials, region, permissions, a missing bucket) fails at
+/// once as `Setup`. Passing trouble is retried, and then fails as `Unavailable`.
+///
+/// ```
+/// let bucket = bucketlog_s3::S3Bucket::builder("s3://logs/production")
+///     .endpoint("http://127.0.0.1:9000")
+///     .credentials("key-id", "secret")
+///     .build()?;
+/// # Ok::<(), bucketlog_types::Error>(())
+/// ```
+pub struct S3Bucket {
+    location: Location,
+    settings: S3BucketBuilder,
+    client: OnceCell<aws_sdk_s3::Client>,
+}
+
+impl S3Bucket {
+    /// Starts to describe the bucket at `s3://NAME` or `s3://NAME/PREFIX`.
+    pub fn builder(address: impl Into<String>) -> S3BucketBuilder {
+        S3BucketBuilder::new(address.into())
+    }
+
+    /// Repeats `attempt` until it succeeds, fails for good, or has been tried often enough.
+    async fn retry<'a, T, F>(
+        &'a self,
+        verb: &str,
+        key: &str,
+        attempt: impl Fn(Request<'a>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let action = || format!("cannot {verb} {}/{}", self.location, key.escape_debug());
+        let client = (self.client)
+            .get_or_try_init(|| client::load(&self.settings))
+            .await
+            .map_err(|error| error.context(action()))?;
+        let (mut attempts, mut timeouts) = (0, 0);
+        let mut backoff = self.settings.first_backoff;
+        loop {
+            let progress = Progress::default();
+            let request = Request {
+                client,
+                location: &self.location,
+                progress: progress.clone(),
+            };
+            let watched = progress.watch(self.settings.stall_timeout, Box::pin(attempt(request)));
+            let failure = match watched.await {
+                Ok(value) => return Ok(value),
+                Err(failure) => failure,
+            };
+            attempts += 1;
+            timeouts += u32::from(matches!(failure, Failure::TimedOut(_)));
+            if matches!(failure, Failure::Lasting(..))
+                || attempts >= self.settings.max_attempts
+                || timeouts >= MAX_TIMEOUTS
+            {
+                return Err(failure.into_error(attempts).context(action()));
+            }
+            tracing::debug!(?failure, attempts, "{}; trying again", action());
+            backoff = backoff.min(MAX_BACKOFF);
+            // Jitter keeps writers that failed together from returning together.
+            tokio::time::sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            backoff *= 2;
+        }
+    }
+}
+
+impl fmt::Debug for S3Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "S3Bucket({})", self.location)
+    }
+}
+
+#[async_trait]
+impl Bucket for S3Bucket {
+    fn address(&self) -> String {
+        self.location.to_string()
+    }
+
+    async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
+        key::check(key)?;
+        let hashed = body.clone();
+        let md5 = blocking::run(move || Ok(requests::content_md5(&hashed))).await?;
+        self.retry("write", key, |request| request.put_new(key, &body, &md5))
+            .await
+    }
+
+    async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        key::check(key)?;
+        self.retry("read", key, |request| request.get(key, range.clone()))
+            .await
+    }
+
+    async fn list(&self, prefix: &str, page: Option<String>) -> Result<Page> {
+        // No key begins like this, and servers differ in what they make of such a prefix.
+        if !key::is_valid(&format!("{prefix}x")) {
+            return Ok(Page::default());
+        }
+        self.retry("list", prefix, |request| request.list(prefix, page.clone()))
+            .await
+    }
+
+    async fn delete(&self, keys: &[String]) -> Result<()> {
+        key::check_delete(keys)?;
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let remaining = Mutex::new(keys.iter().map(|key| self.location.full(key)).collect());
+        self.retry("delete from", "", |request| request.delete(&remaining))
+            .await
+    }
+}

@@ -1,0 +1,208 @@
+//! One attempt at each of the four requests.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::error::ProvideErrorMetadata;
+use aws_sdk_s3::operation::get_object::GetObjectOutput;
+use aws_sdk_s3::types::{ChecksumAlgorithm, Delete, ObjectIdentifier};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bucketlog_types::ErrorKind;
+use bytes::Bytes;
+use md5::{Digest, Md5};
+use parking_lot::Mutex;
+
+use super::failure::{Failure, Refusal, status};
+use super::{Location, Progress};
+use crate::bucket::clamp;
+use crate::{Listed, Page, Put};
+
+/// Servers read the ends of a range as signed numbers, and some add one to them.
+const MAX_POSITION: u64 = 1 << 62;
+/// The most that is set aside on a server's word alone.
+const MAX_RESERVED_BYTES: u64 = 128 << 20;
+
+pub(super) struct Request<'a> {
+    pub client: &'a Client,
+    pub location: &'a Location,
+    pub progress: Progress,
+}
+
+impl Request<'_> {
+    pub async fn put_new(self, key: &str, body: &Bytes, md5: &str) -> Result<Put, Failure> {
+        let request = (self.client.put_object())
+            .bucket(&self.location.name)
+            .key(self.location.full(key))
+            .if_none_match("*")
+            .content_length(body.len() as i64)
+            .body(self.progress.upload(body.clone()));
+        let request = if self.location.is_express() {
+            request.checksum_algorithm(ChecksumAlgorithm::Crc32)
+        } else {
+            request.content_md5(md5)
+        };
+        match request.send().await {
+            Ok(_) => Ok(Put::Created),
+            Err(error) if status(&error) == Some(412) => Ok(Put::AlreadyExists),
+            Err(error) => match Failure::of(&error, "s3:PutObject") {
+                // A server that refuses a large body hangs up before its answer can be read.
+                broken @ Failure::Broken(_) => self.explain(key, broken).await,
+                failure => Err(failure),
+            },
+        }
+    }
+
+    /// Asks about `key` with a request too small to be cut off, to learn why a put was.
+    async fn explain(self, key: &str, broken: Failure) -> Result<Put, Failure> {
+        match self.get(key, Some(0..0)).await {
+            Ok(Some(_)) => Ok(Put::AlreadyExists),
+            Err(lasting @ Failure::Lasting(..)) => Err(lasting),
+            _ => Err(broken),
+        }
+    }
+
+    pub async fn get(self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>, Failure> {
+        let range = range.map(|range| clamp(Some(range), MAX_POSITION));
+        // HTTP has no empty range, so one byte is fetched to learn whether the key exists.
+        let header = (range.as_ref()).map(|range| {
+            format!(
+                "bytes={}-{}",
+                range.start,
+                range.end.max(range.start + 1) - 1
+            )
+        });
+        let request = (self.client.get_object())
+            .bucket(&self.location.name)
+            .key(self.location.full(key))
+            .set_range(header);
+        let reply = match request.send().await {
+            Ok(reply) => reply,
+            // Not any 404: a missing bucket is one too.
+            Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
+            Err(error) if status(&error) == Some(416) => return Ok(Some(Bytes::new())),
+            Err(error) => return Err(Failure::of(&error, "s3:GetObject and s3:ListBucket")),
+        };
+        let wanted = part_wanted(&reply, range)
+            .ok_or_else(|| Failure::Passing("the reply is not the range asked for".to_owned()))?;
+        let body = self.download(reply).await?;
+        Ok(Some(body.slice(wanted.start as usize..wanted.end as usize)))
+    }
+
+    /// Reads a body to the very length that its reply states.
+    async fn download(&self, mut reply: GetObjectOutput) -> Result<Bytes, Failure> {
+        let size = reply.content_length.unwrap_or(0) as u64;
+        let mut body = Vec::with_capacity(size.min(MAX_RESERVED_BYTES) as usize);
+        self.progress.note();
+        while let Some(piece) = reply.body.next().await {
+            body.extend_from_slice(&piece.map_err(|cause| Failure::broken(&cause))?);
+            self.progress.note();
+        }
+        if body.len() as u64 != size {
+            return Err(Failure::Broken("the reply was cut short".to_owned()));
+        }
+        Ok(body.into())
+    }
+
+    pub async fn list(self, prefix: &str, page: Option<String>) -> Result<Page, Failure> {
+        let reply = (self.client.list_objects_v2())
+            .bucket(&self.location.name)
+            .prefix(self.location.full(prefix))
+            .set_continuation_token(page.clone())
+            .send()
+            .await
+            .map_err(|error| Failure::of(&error, "s3:ListBucket"))?;
+        let token = (reply.next_continuation_token.clone()).filter(|token| !token.is_empty());
+        let next = match reply.is_truncated {
+            Some(false) => None,
+            Some(true) if token.is_some() && token != page => token,
+            // Taking this for the last page would hide objects.
+            _ => {
+                return Err(Failure::setup(
+                    "the server's listing does not say how it goes on; check that \
+                     AWS_ENDPOINT_URL names an S3 server with ListObjectsV2",
+                ));
+            }
+        };
+        let objects = reply.contents().iter().filter_map(|object| {
+            Some(Listed {
+                key: self.location.relative(object.key()?)?.to_owned(),
+                size: object.size.unwrap_or(0).max(0) as u64,
+            })
+        });
+        Ok(Page {
+            objects: objects.collect(),
+            next,
+        })
+    }
+
+    /// Deletes the `remaining` keys, and leaves there those that failed.
+    pub async fn delete(self, remaining: &Mutex<BTreeSet<String>>) -> Result<(), Failure> {
+        const PERMISSION: &str = "s3:DeleteObject";
+        let objects = (remaining.lock().iter())
+            .map(|key| ObjectIdentifier::builder().key(key).build())
+            .collect::<Result<_, _>>();
+        let delete = objects
+            .and_then(|objects| {
+                Delete::builder()
+                    .set_objects(Some(objects))
+                    .quiet(true)
+                    .build()
+            })
+            .map_err(|cause| Failure::Lasting(ErrorKind::InvalidInput, cause.to_string()))?;
+        let with_md5 = !self.location.is_express();
+        let reply = (self.client.delete_objects())
+            .bucket(&self.location.name)
+            .delete(delete)
+            .customize()
+            // This request needs a checksum, and older servers know no other.
+            .mutate_request(move |request| {
+                if let Some(md5) = request.body().bytes().filter(|_| with_md5).map(content_md5) {
+                    request.headers_mut().insert("content-md5", md5);
+                }
+            })
+            .send()
+            .await
+            .map_err(|error| Failure::of(&error, PERMISSION))?;
+
+        let mut failed = reply.errors.unwrap_or_default();
+        failed.retain(|error| error.code() != Some("NoSuchKey"));
+        let Some(first) = failed.first() else {
+            return Ok(());
+        };
+        if let Some(keys) = failed.iter().map(|error| error.key.clone()).collect() {
+            *remaining.lock() = keys;
+        }
+        let refusal = Refusal {
+            status: 200,
+            code: first.code(),
+            message: first.message(),
+            region: None,
+        };
+        let key = first.key().unwrap_or_default();
+        Err(refusal
+            .judge(PERMISSION)
+            .context(&format!("{key:?} remains")))
+    }
+}
+
+/// Where `range` lies in the body of `reply`. `None` if the reply does not hold it.
+fn part_wanted(reply: &GetObjectOutput, range: Option<Range<u64>>) -> Option<Range<u64>> {
+    let length = u64::try_from(reply.content_length?).ok()?;
+    // A server is free to ignore a range and send the whole object.
+    let Some(sent) = reply.content_range() else {
+        return Some(clamp(range, length));
+    };
+    let (first, rest) = sent.strip_prefix("bytes ")?.split_once('-')?;
+    let (first, size): (u64, u64) = (first.parse().ok()?, rest.split_once('/')?.1.parse().ok()?);
+    let wanted = clamp(range, size);
+    if wanted.is_empty() {
+        return Some(0..0);
+    }
+    Some(wanted.start.checked_sub(first)?..wanted.end - first).filter(|part| part.end <= length)
+}
+
+/// The one checksum that every S3 server verifies.
+pub(super) fn content_md5(body: &[u8]) -> String {
+    BASE64_STANDARD.encode(Md5::digest(body))
+}
