@@ -1,0 +1,38 @@
+//! The project's chores, run as `cargo xtask TASK`. A task is one file and one row of [`TASKS`].
+
+mod ci;
+mod minio;
+mod tools;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+/// A task is handed the arguments after its name.
+type Task = fn(&[String]) -> Result<()>;
+
+/// Each task's name, what it does, and its code.
+#[rustfmt::skip]
+const TASKS: &[(&str, &str, Task)] = &[
+    ("ci", "run every check that CI runs", ci::run),
+    ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
+];
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args().skip(1);
+    let wanted = arguments.next().unwrap_or_default();
+    let Some((_, _, task)) = TASKS.iter().find(|(name, ..)| *name == wanted) else {
+        eprintln!("usage: cargo xtask TASK\n");
+        for (name, summary, _) in TASKS {
+            eprintln!("  {name:<10} {summary}");
+        }
+        return ExitCode::from(2);
+    };
+    match task(&arguments.collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask {wanted}: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
