@@ -169,3 +169,19 @@ fn the_next_number_does_not_fall_when_the_newest_entry_is_dropped() {
     assert_eq!((numbers(&log), log.next_seq()), (vec![], Seq::new(41)));
     assert_eq!(log.horizon().unwrap().through, Seq::new(40));
 }
+
+#[test]
+fn what_a_killed_process_left_unsynced_is_not_built_on() {
+    let base = filled_disk(1, 3, true);
+    for (step, seed) in (0..60).flat_map(|step| (0..6).map(move |seed| (step, seed))) {
+        let disk = copy_of(&base, step * 6 + seed);
+        let log = open(&disk, 4000).unwrap();
+        disk.kill_at_call(disk.calls() + step);
+        drop(log.compact(&Compaction::full()));
+        disk.stop_failing();
+        disk.kill_process();
+        let _reopened = open(&disk, 4000).unwrap();
+        disk.cut_power();
+        assert_eq!(numbers(&open(&disk, 4000).unwrap()), [1, 2, 3]);
+    }
+}

@@ -1,7 +1,8 @@
 //! Failed calls, a full disk, and resuming.
 
 use bucketlog_seglog::{
-    Compaction, ErrorKind, Fault, FaultyFileSystem, NewEntry, Seq, TransactionLog,
+    Compaction, ErrorKind, Fault, FaultyFileSystem, NewEntry, SegmentedLog, Seq, SyncMode,
+    TransactionLog,
 };
 
 use crate::support::*;
@@ -133,4 +134,20 @@ fn compaction_frees_dead_segments_on_a_disk_with_no_room_at_all() {
     log.resume().unwrap();
     fill(&log, 1, 9000);
     assert_eq!(map_of(&read_all(&log).unwrap()).len(), 2);
+}
+
+#[test]
+fn an_entry_that_could_not_be_synced_supersedes_nothing() {
+    for seed in 0..20 {
+        let disk = FaultyFileSystem::new(seed);
+        let options = simulated(&disk, 1).sync(SyncMode::Manual);
+        let log = SegmentedLog::open_with(DIR, options).unwrap();
+        log.write(NewEntry::put(b"k", b"synced")).unwrap();
+        log.write(NewEntry::put(b"k", b"unsynced")).unwrap();
+        disk.fail_call(disk.calls(), Fault::Before);
+        log.sync().unwrap_err();
+        log.compact(&Compaction::full()).unwrap();
+        disk.cut_power();
+        assert_eq!(numbers(&open(&disk, 1).unwrap())[0], 1);
+    }
 }
