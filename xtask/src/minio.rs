@@ -95,7 +95,7 @@ impl Minio {
     fn is_ready(&self) -> io::Result<bool> {
         let mut stream = TcpStream::connect(&self.address)?;
         stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\n\r\n")?;
+        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")?;
         let mut reply = String::new();
         stream.read_to_string(&mut reply)?;
         Ok(reply.split(' ').nth(1) == Some("200"))
