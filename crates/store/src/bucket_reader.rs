@@ -27,7 +27,7 @@ pub struct BucketReader {
 impl BucketReader {
     /// A reader of `s3://NAME/PREFIX`, or of a path.
     pub async fn open(address: &str) -> Result<Self> {
-        Ok(Self::new(crate::embedded::open_bucket(address).await?))
+        Ok(Self::new(bucketlog_s3::open(address).await?))
     }
 
     /// A reader of any bucket.

@@ -105,7 +105,7 @@ impl Embedded {
         // What can be refused without creating anything comes first.
         self.has_state().await?;
         let chosen = match &self.bucket {
-            Some(address) => Some(crate::embedded::open_bucket(address).await?),
+            Some(address) => Some(bucketlog_s3::open(address).await?),
             None => None,
         };
         let buffer = LocalBuffer::open(&self.dir, self.clock.clone()).await?;
@@ -115,7 +115,7 @@ impl Embedded {
         let bucket = match (chosen, buffer.get_writer().await?.claim) {
             (Some(chosen), _) => chosen,
             (None, Some(claim)) if claim.bucket != OWN_BUCKET => {
-                crate::embedded::open_bucket(&claim.bucket).await?
+                bucketlog_s3::open(&claim.bucket).await?
             }
             (None, _) => own.clone(),
         };
@@ -125,8 +125,4 @@ impl Embedded {
         }
         Ok(parts)
     }
-}
-
-pub(crate) async fn open_bucket(path: &str) -> Result<Arc<dyn Bucket>> {
-    Ok(Arc::new(DirectoryBucket::new(path)))
 }

@@ -1,5 +1,15 @@
 //! The store, driven as a user would drive it.
 
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::panic)]
 
 mod api;
+mod delete;
+mod directory;
+mod gates;
+mod model;
+mod persist;
+mod read;
+mod recover;
+mod rig;
+mod trim;
+mod verify;
