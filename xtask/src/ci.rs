@@ -1,7 +1,8 @@
 //! `cargo xtask ci`: every check, the quickest first.
 //!
-//! Each step takes the whole workspace with its default features, so that the AWS SDK is checked
-//! once and built once. A step with other packages or features would cost minutes more.
+//! The AWS SDK takes minutes, and is compiled again for each set of features beneath it. So every
+//! step takes the whole workspace with its default features: `check` and `doc` share one check of
+//! the SDK, clippy makes another with the tests' features, and all tests share one build.
 
 use anyhow::{Result, ensure};
 
@@ -14,7 +15,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(&mut cargo(
         "clippy --workspace --all-targets --locked -- -D warnings",
     ))?;
-    tools::run(&mut cargo("check --workspace --all-targets"))?;
+    tools::run(&mut cargo("check --workspace"))?;
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
     minio::run(&[])?;
