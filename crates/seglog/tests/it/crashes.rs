@@ -95,6 +95,8 @@ fn the_simulated_power_cut_catches_a_log_that_does_not_sync() {
 }
 
 /// Cuts the power before each file call of `work` in turn, and hands what is left to `check`.
+///
+/// Half of the time the process is only killed there, and the cut comes after the next opening.
 fn cut_at_every_step(
     base: &FaultyFileSystem,
     work: impl Fn(&dyn TransactionLog) -> Result<()>,
@@ -102,13 +104,15 @@ fn cut_at_every_step(
 ) {
     for step in 0.. {
         let mut finished = true;
-        for seed in 0..8 {
-            let disk = copy_of(base, step * 8 + seed);
+        for seed in 0..16 {
+            let disk = copy_of(base, step * 16 + seed);
             let log = open(&disk, 4000).unwrap();
             let cut = disk.calls() + step;
             disk.kill_at_call(cut);
             finished &= work(&log).is_ok() && disk.calls() < cut;
             disk.stop_failing();
+            disk.kill_process();
+            let _reopened = (seed % 2 == 0).then(|| open(&disk, 4000).unwrap());
             disk.cut_power();
             check(&disk);
         }
@@ -168,20 +172,4 @@ fn the_next_number_does_not_fall_when_the_newest_entry_is_dropped() {
     let log = open(&disk, LARGE).unwrap();
     assert_eq!((numbers(&log), log.next_seq()), (vec![], Seq::new(41)));
     assert_eq!(log.horizon().unwrap().through, Seq::new(40));
-}
-
-#[test]
-fn what_a_killed_process_left_unsynced_is_not_built_on() {
-    let base = filled_disk(1, 3, true);
-    for (step, seed) in (0..60).flat_map(|step| (0..6).map(move |seed| (step, seed))) {
-        let disk = copy_of(&base, step * 6 + seed);
-        let log = open(&disk, 4000).unwrap();
-        disk.kill_at_call(disk.calls() + step);
-        drop(log.compact(&Compaction::full()));
-        disk.stop_failing();
-        disk.kill_process();
-        let _reopened = open(&disk, 4000).unwrap();
-        disk.cut_power();
-        assert_eq!(numbers(&open(&disk, 4000).unwrap()), [1, 2, 3]);
-    }
 }
