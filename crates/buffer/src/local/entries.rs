@@ -1,4 +1,4 @@
-//! What the buffer writes to its log. `docs/formats-on-disk.md` describes the same.
+//! What the buffer writes to its log. `docs/storage-format.md` describes the same.
 //!
 //! | Key | Entries |
 //! |---|---|

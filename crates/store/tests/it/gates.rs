@@ -42,10 +42,13 @@ pub const DELETE_STEPS: [Step; 4] = [
     Step::CloseGeneration,
 ];
 
+/// Where to pause, whom to tell, and what to wait for.
+type SetPause = (Step, oneshot::Sender<()>, oneshot::Receiver<()>);
+
 #[derive(Default)]
 pub struct Gates {
     failing: Mutex<Vec<(Step, String)>>,
-    pauses: Mutex<Vec<(Step, oneshot::Sender<()>, oneshot::Receiver<()>)>>,
+    pauses: Mutex<Vec<SetPause>>,
     /// The size of each answer to a get of an object.
     pub gets: Mutex<Vec<usize>>,
 }

@@ -197,20 +197,16 @@ async fn damage_is_an_error_with_its_place_until_the_object_is_put_right() {
 #[tokio::test(start_paused = true)]
 async fn a_follower_gets_each_record_once_across_flushes_and_is_told_of_a_close() {
     let rig = Rig::with_objects(Some(0..5)).await;
-    let follow = async |options: ReadOptions| {
-        tokio::spawn(
-            rig.store
-                .get_stream("a", options.follow(true))
-                .await
-                .unwrap()
-                .read_to_end(),
-        )
-    };
-    let (from_the_past, from_the_future, endless) = (
-        follow(range(2, 28)).await,
-        follow(range(20, 10)).await,
-        follow(ReadOptions::default()).await,
-    );
+    let mut followers = Vec::new();
+    for options in [range(2, 28), range(20, 10), ReadOptions::default()] {
+        let stream = rig
+            .store
+            .get_stream("a", options.follow(true))
+            .await
+            .unwrap();
+        followers.push(tokio::spawn(stream.read_to_end()));
+    }
+    let [from_the_past, from_the_future, endless] = followers.try_into().unwrap();
     for n in 5..30 {
         rig.push("a", n..n + 1).await;
         if n % 7 == 0 {
