@@ -1,0 +1,117 @@
+//! One way to the stores, wherever they are, so that flags and output are the same for all.
+
+mod absent;
+mod bucket;
+mod open;
+mod store;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bucketlog::{
+    Generation, Offset, OffsetRange, ReadOptions, RecordStream, Records, Result, StoreInfo,
+    StoreName, Verification,
+};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+pub use open::{Access, recover, with};
+
+use crate::settings::set;
+
+/// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn push(
+        &self,
+        store: &StoreName,
+        records: Records,
+        expected: Expected,
+    ) -> Result<Receipt>;
+    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading>;
+    /// Flushes one store, or all.
+    async fn flush(&self, store: Option<&StoreName>) -> Result<()>;
+    /// Describes every store. Where fields cost extra, they are left out unless asked for.
+    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>>;
+    async fn info(&self, store: &StoreName) -> Result<StoreInfo>;
+    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>>;
+    /// Tells whether the store existed.
+    async fn delete(&self, store: &StoreName) -> Result<bool>;
+    /// Gives the store's first offset.
+    async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset>;
+    async fn verify(&self, store: Option<&StoreName>) -> Result<Verification>;
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What must hold of a store for a push to go in.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Expected {
+    pub offset: Option<Offset>,
+    pub generation: Option<Generation>,
+}
+
+/// Where a push went.
+#[derive(Debug, Clone, Copy)]
+pub struct Receipt {
+    pub offset: Offset,
+    pub generation: Generation,
+}
+
+/// Which records to read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Selection {
+    pub offset: Option<u64>,
+    pub last: Option<u64>,
+    pub limit: Option<u64>,
+    pub follow: bool,
+    pub generation: Option<Generation>,
+}
+
+impl Selection {
+    /// Exactly these records, or else an error.
+    pub fn exactly(generation: Generation, range: OffsetRange, follow: bool) -> Self {
+        Self {
+            offset: Some(range.start.get()),
+            last: None,
+            limit: Some(range.count()),
+            follow,
+            generation: Some(generation),
+        }
+    }
+}
+
+impl From<Selection> for ReadOptions {
+    fn from(selection: Selection) -> Self {
+        let options = Self::default().follow(selection.follow);
+        let options = set(options, selection.offset, Self::offset);
+        let options = set(options, selection.last, Self::last);
+        let options = set(options, selection.limit, Self::limit);
+        set(options, selection.generation, Self::generation)
+    }
+}
+
+/// A read that has begun.
+pub struct Reading {
+    pub generation: Generation,
+    pub range: OffsetRange,
+    /// Each item is one or more whole lines of JSON Lines.
+    pub chunks: BoxStream<'static, Result<Bytes>>,
+}
+
+impl From<RecordStream> for Reading {
+    fn from(stream: RecordStream) -> Self {
+        Self {
+            generation: stream.generation(),
+            range: stream.range(),
+            chunks: stream.map_ok(|chunk| chunk.lines().clone()).boxed(),
+        }
+    }
+}
+
+/// Where a trim cuts.
+#[derive(Debug, Clone, Copy)]
+pub enum Cut {
+    Before(u64),
+    OlderThan(Duration),
+}

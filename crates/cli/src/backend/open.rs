@@ -1,0 +1,96 @@
+//! From the settings to a backend.
+
+use bucketlog::{BucketReader, Embedded, OnLoss, Options, Recovery, SequentialStore};
+
+use super::{Backend, absent::Absent};
+use crate::{
+    failure::{Failure, Outcome},
+    settings::{Settings, set},
+};
+
+/// What a subcommand is going to do with the stores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Read, and wait for what others push.
+    Follow,
+    /// Change stores that exist.
+    Change,
+    /// Push, which alone creates the directory and runs the timer.
+    Push,
+}
+
+/// Opens the backend that the settings name, does `work` with it, and closes it whatever happened.
+pub async fn with<T>(
+    settings: &Settings,
+    access: Access,
+    work: impl AsyncFnOnce(&dyn Backend) -> Outcome<T>,
+) -> Outcome<T> {
+    let backend = open(settings, access).await?;
+    let outcome = work(&*backend).await;
+    let closed = backend.close().await;
+    let done = outcome?;
+    closed?;
+    Ok(done)
+}
+
+async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> {
+    if settings.bucket_only && access == Access::Read {
+        return Ok(Box::new(open_bucket(settings).await?));
+    }
+    refuse_bucket_only(settings)?;
+    let options = settings.options().timer(access == Access::Push);
+    match access {
+        Access::Push => Ok(Box::new(open_store(settings, options).await?)),
+        Access::Follow => Err(Failure::Failed(format!(
+            "nothing could push while --follow holds {}; run `bucketlog serve` on it first",
+            settings.dir.display()
+        ))),
+        Access::Read | Access::Change => match embedded(settings).open_existing(options).await? {
+            Some(store) => Ok(Box::new(store)),
+            None => Ok(Box::new(Absent::new(&settings.dir))),
+        },
+    }
+}
+
+/// Opens or creates the stores in this process. The caller closes them.
+pub async fn open_store(settings: &Settings, options: Options) -> Outcome<SequentialStore> {
+    refuse_bucket_only(settings)?;
+    Ok(embedded(settings).open(options).await?)
+}
+
+/// Builds new state from the bucket, and closes it.
+pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> {
+    refuse_bucket_only(settings)?;
+    let options = settings.options().timer(false);
+    let (store, recovery) = embedded(settings).recover(options, on_loss).await?;
+    store.close().await?;
+    Ok(recovery)
+}
+
+fn embedded(settings: &Settings) -> Embedded {
+    set(
+        Embedded::new(&settings.dir),
+        settings.bucket.as_ref(),
+        Embedded::bucket,
+    )
+}
+
+async fn open_bucket(settings: &Settings) -> Outcome<BucketReader> {
+    let own = settings.dir.join("objects");
+    let address = match &settings.bucket {
+        Some(address) => Some(address.as_str()),
+        None => own.to_str().filter(|_| own.is_dir()),
+    };
+    let address = address.ok_or_else(|| {
+        Failure::Usage("--bucket-only needs a bucket; name it with --bucket".into())
+    })?;
+    Ok(BucketReader::open(address).await?)
+}
+
+fn refuse_bucket_only(settings: &Settings) -> Outcome {
+    if settings.bucket_only {
+        return Err(Failure::Usage(super::bucket::read_only().to_string()));
+    }
+    Ok(())
+}

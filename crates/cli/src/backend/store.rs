@@ -1,0 +1,76 @@
+//! Stores that this process has opened itself.
+
+use async_trait::async_trait;
+use bucketlog::{
+    Offset, PushOptions, Records, Result, SequentialStore, StoreInfo, StoreName, Verification,
+};
+
+use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use crate::settings::set;
+
+#[async_trait]
+impl Backend for SequentialStore {
+    async fn push(
+        &self,
+        store: &StoreName,
+        records: Records,
+        expected: Expected,
+    ) -> Result<Receipt> {
+        let options = set(
+            PushOptions::default(),
+            expected.offset,
+            PushOptions::expect_offset,
+        );
+        let options = set(options, expected.generation, PushOptions::generation);
+        let pushed = self.push_with(store.as_str(), records, options).await?;
+        Ok(Receipt {
+            offset: pushed.offset,
+            generation: pushed.generation,
+        })
+    }
+
+    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+        Ok(self
+            .get_stream(store.as_str(), selection.into())
+            .await?
+            .into())
+    }
+
+    async fn flush(&self, store: Option<&StoreName>) -> Result<()> {
+        match store {
+            Some(store) => self.flush(store.as_str()).await,
+            None => self.flush_all().await,
+        }
+    }
+
+    async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {
+        self.list(None, usize::MAX).await
+    }
+
+    async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
+        self.info(store.as_str()).await
+    }
+
+    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
+        self.object_addresses(store.as_str()).await
+    }
+
+    async fn delete(&self, store: &StoreName) -> Result<bool> {
+        self.delete(store.as_str()).await
+    }
+
+    async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset> {
+        match cut {
+            Cut::Before(offset) => self.trim(store.as_str(), offset).await,
+            Cut::OlderThan(age) => self.trim_older_than(store.as_str(), age).await,
+        }
+    }
+
+    async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {
+        self.verify(store.map(StoreName::as_str)).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.close().await
+    }
+}

@@ -1,0 +1,81 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use bucketlog::{StoreInfo, Timestamp};
+use bytesize::ByteSize;
+use clap::Args;
+
+use crate::{
+    backend::{self, Access},
+    failure::Outcome,
+    settings::Settings,
+    terminal,
+};
+
+/// The end of the year 9999, past which a date has no RFC 3339 form.
+const LAST_SECOND: u64 = 253_402_300_799;
+
+/// Describe a store
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog info events --json")]
+pub struct Info {
+    /// The store to describe
+    store: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the addresses of its live objects, in order, for other tools
+    #[arg(long)]
+    objects: bool,
+}
+
+impl Info {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let store = self.store.parse()?;
+        if self.objects {
+            let addresses = backend::with(settings, Access::Read, async |backend| {
+                Ok(backend.object_addresses(&store).await?)
+            })
+            .await?;
+            return if self.json {
+                terminal::print_json(&addresses)
+            } else {
+                terminal::print(addresses)
+            };
+        }
+        let info = backend::with(settings, Access::Read, async |backend| {
+            Ok(backend.info(&store).await?)
+        })
+        .await?;
+        if self.json {
+            terminal::print_json(&info)
+        } else {
+            terminal::print(table(&info))
+        }
+    }
+}
+
+fn table(info: &StoreInfo) -> impl Iterator<Item = String> {
+    let cut = if info.fields_cut { ", and more" } else { "" };
+    let rows = [
+        ("name", info.name.to_string()),
+        ("generation", info.generation.get().to_string()),
+        ("count", info.count.to_string()),
+        ("first offset", info.first_offset.to_string()),
+        ("persisted", info.persisted.to_string()),
+        ("buffered", info.buffered.to_string()),
+        ("objects", info.objects.to_string()),
+        ("stored", ByteSize(info.stored_bytes).to_string()),
+        ("downloaded", ByteSize(info.downloaded_bytes).to_string()),
+        ("created", date(info.created_at)),
+        ("last push", date(info.pushed_at)),
+        ("fields", terminal::printable(info.fields.join(", ")) + cut),
+    ];
+    rows.into_iter()
+        .map(|(label, value)| format!("{label:14}{value}"))
+}
+
+fn date(time: Timestamp) -> String {
+    let seconds = (time.as_millis() / 1000).min(LAST_SECOND);
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds)).to_string()
+}

@@ -1,0 +1,70 @@
+use bucketlog::StoreInfo;
+use bytesize::ByteSize;
+use clap::Args;
+
+use crate::{
+    backend::{self, Access},
+    failure::Outcome,
+    settings::Settings,
+    terminal,
+};
+
+/// List the stores
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog list --bucket-only --bucket s3://my-bucket/prod")]
+pub struct List {
+    /// Print a JSON array, with all that `info --json` tells of each store
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let stores = backend::with(settings, Access::Read, async |backend| {
+            Ok(backend.list(self.json).await?)
+        })
+        .await?;
+        if self.json {
+            terminal::print_json(&stores)
+        } else if stores.is_empty() {
+            terminal::note("no stores");
+            Ok(())
+        } else {
+            terminal::print(table(&stores))
+        }
+    }
+}
+
+fn table(stores: &[StoreInfo]) -> impl Iterator<Item = String> {
+    let mut rows = vec![
+        [
+            "NAME",
+            "COUNT",
+            "PERSISTED",
+            "BUFFERED",
+            "OBJECTS",
+            "STORED",
+        ]
+        .map(String::from),
+    ];
+    rows.extend(stores.iter().map(|store| {
+        [
+            store.name.to_string(),
+            store.count.to_string(),
+            store.persisted.to_string(),
+            store.buffered.to_string(),
+            store.objects.to_string(),
+            ByteSize(store.stored_bytes).to_string(),
+        ]
+    }));
+    let widths: [usize; 6] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    rows.into_iter().map(move |[name, figures @ ..]| {
+        let figures = figures.iter().zip(&widths[1..]);
+        let figures: String = figures
+            .map(|(figure, width)| format!("  {figure:>width$}"))
+            .collect();
+        format!("{name:0$}{figures}", widths[0])
+    })
+}

@@ -1,0 +1,52 @@
+//! The subcommands. Each has its flags, its help and its work in one place.
+
+mod completions;
+mod delete;
+mod flush;
+mod info;
+mod list;
+mod push;
+mod read;
+mod recover;
+mod trim;
+mod verify;
+
+use clap::Subcommand;
+
+use crate::{failure::Outcome, settings::Settings};
+
+#[derive(Subcommand)]
+pub enum Command {
+    Push(push::Push),
+    Read(read::Read),
+    Flush(flush::Flush),
+    List(list::List),
+    Info(info::Info),
+    Delete(delete::Delete),
+    Trim(trim::Trim),
+    Verify(verify::Verify),
+    Recover(recover::Recover),
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        match self {
+            Self::Push(command) => command.run(settings).await,
+            Self::Read(command) => command.run(settings).await,
+            Self::Flush(command) => command.run(settings).await,
+            Self::List(command) => command.run(settings).await,
+            Self::Info(command) => command.run(settings).await,
+            Self::Delete(command) => command.run(settings).await,
+            Self::Trim(command) => command.run(settings).await,
+            Self::Verify(command) => command.run(settings).await,
+            Self::Recover(command) => command.run(settings).await,
+            Self::Completions(command) => command.run(),
+        }
+    }
+
+    /// Whether it runs unattended, and so keeps a log.
+    pub fn is_service(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,206 @@
+//! The files of a push: all checked first, and then read in pieces on a thread.
+
+use std::{
+    fs::{self, File},
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::mpsc::RecvTimeoutError,
+    thread,
+};
+
+use bucketlog::{Error, ErrorKind, Records, Result};
+use bucketlog_formats::{InputFile, Progress, ReadOptions};
+use indicatif::ProgressBar;
+use tokio::sync::mpsc;
+
+use crate::terminal::{self, REDRAW};
+
+/// What the reading thread sends. `End` or an error is the last.
+pub enum Item {
+    Piece(Records),
+    End(LeftOut),
+}
+
+/// What the flags left out of all the inputs.
+#[derive(Default)]
+pub struct LeftOut {
+    pub skipped_records: u64,
+    pub invalid_lines: u64,
+    pub first_invalid: Option<Error>,
+}
+
+pub struct Feed {
+    pub items: mpsc::Receiver<Result<Item>>,
+    /// Whether all of it can be read again, as regular files can.
+    pub repeatable: bool,
+    pub bar: ProgressBar,
+}
+
+pub struct Inputs {
+    inputs: Vec<Input>,
+    options: ReadOptions,
+}
+
+enum Input {
+    Open(InputFile),
+    /// Opening a named pipe waits for its writer, which may wait for the pipe before it to be read.
+    Later(PathBuf),
+}
+
+impl Inputs {
+    /// Opens the files, and fails if a regular one has a bad record. No paths means standard input.
+    pub fn check(mut paths: Vec<PathBuf>, options: ReadOptions) -> Result<Self> {
+        if paths.is_empty() {
+            paths.push("-".into());
+        }
+        let inputs = paths.into_iter().map(Input::open).collect::<Result<_>>()?;
+        let mut all = Self { inputs, options };
+        let bar = terminal::progress_bar("checking", Some(all.sizes().flatten().sum()));
+        for input in &mut all.inputs {
+            if let Input::Open(file) = input {
+                check_in_view(file, &all.options, &bar)?;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Starts reading, one piece ahead of the receiver.
+    pub fn start(self, piece_bytes: usize, skip: u64) -> Result<Feed> {
+        let total: Option<u64> = self.sizes().sum();
+        let bar = if total.is_none() && io::stdin().is_terminal() {
+            ProgressBar::hidden()
+        } else {
+            terminal::progress_bar("pushing", total)
+        };
+        let (sender, items) = mpsc::channel(1);
+        let reader = Feeder {
+            sender,
+            bar: bar.clone(),
+            piece_bytes,
+            skip,
+            left_out: LeftOut::default(),
+        };
+        thread::Builder::new()
+            .name("input".into())
+            .spawn(move || reader.run(self))
+            .map_err(|cause| Error::io("cannot start a thread to read the input", &cause))?;
+        Ok(Feed {
+            items,
+            repeatable: total.is_some(),
+            bar,
+        })
+    }
+
+    fn sizes(&self) -> impl Iterator<Item = Option<u64>> {
+        self.inputs.iter().map(|input| match input {
+            Input::Open(file) => file.size(),
+            Input::Later(_) => None,
+        })
+    }
+}
+
+impl Input {
+    fn open(path: PathBuf) -> Result<Self> {
+        if path.as_os_str() == "-" {
+            if io::stdin().is_terminal() {
+                terminal::note("reading records from the terminal; end them with Ctrl-D");
+            }
+            let file = standard_input()
+                .map_err(|cause| Error::io("cannot read standard input", &cause))?;
+            InputFile::from_file(file, "standard input").map(Self::Open)
+        } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            Ok(Self::Later(path))
+        } else {
+            InputFile::open(path).map(Self::Open)
+        }
+    }
+}
+
+/// As a file, so that a redirected regular file is checked first like a named one.
+fn standard_input() -> io::Result<File> {
+    #[cfg(unix)]
+    let own = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let own = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    own.map(File::from)
+}
+
+struct Feeder {
+    sender: mpsc::Sender<Result<Item>>,
+    bar: ProgressBar,
+    piece_bytes: usize,
+    skip: u64,
+    left_out: LeftOut,
+}
+
+impl Feeder {
+    fn run(mut self, Inputs { inputs, options }: Inputs) {
+        let outcome = inputs
+            .into_iter()
+            .try_for_each(|input| self.feed(input, &options));
+        self.sender
+            .blocking_send(outcome.map(|()| Item::End(self.left_out)))
+            .ok();
+    }
+
+    fn feed(&mut self, input: Input, options: &ReadOptions) -> Result<()> {
+        let file = match input {
+            Input::Open(file) => file,
+            Input::Later(path) => InputFile::open(path)?,
+        };
+        let options = options
+            .clone()
+            .skip_records(self.skip - self.left_out.skipped_records);
+        let progress = file.progress();
+        let tally = if file.size().is_some() {
+            let mut reader = file.read(&options.piece_bytes(self.piece_bytes))?;
+            self.send(&mut reader, &progress)?;
+            reader.tally().clone()
+        } else {
+            // Reading ahead joins up to two pieces.
+            let mut reader = file
+                .read(&options.piece_bytes(self.piece_bytes / 2))?
+                .read_ahead()?;
+            self.send(&mut reader, &progress)?;
+            reader.tally()
+        };
+        self.left_out.skipped_records += tally.skipped_records;
+        self.left_out.invalid_lines += tally.invalid_lines;
+        self.left_out.first_invalid = self.left_out.first_invalid.take().or(tally.first_invalid);
+        Ok(())
+    }
+
+    fn send(
+        &self,
+        pieces: impl Iterator<Item = Result<Records>>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let before = self.bar.position();
+        for piece in pieces {
+            self.sender
+                .blocking_send(Ok(Item::Piece(piece?)))
+                .map_err(|_| Error::new(ErrorKind::Unavailable, "the push has ended"))?;
+            self.bar.set_position(before + progress.bytes());
+        }
+        Ok(())
+    }
+}
+
+/// Checks `file`, while a thread moves the bar along.
+fn check_in_view(file: &mut InputFile, options: &ReadOptions, bar: &ProgressBar) -> Result<()> {
+    let (before, progress) = (bar.position(), file.progress());
+    let (running, ended) = std::sync::mpsc::channel::<()>();
+    thread::scope(|scope| {
+        if !bar.is_hidden() {
+            scope.spawn(move || {
+                while ended.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
+                    bar.set_position(before + progress.bytes());
+                }
+            });
+        }
+        let _running = running;
+        file.check(options)
+    })?;
+    bar.set_position(before + file.size().unwrap_or(0));
+    Ok(())
+}

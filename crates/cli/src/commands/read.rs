@@ -1,0 +1,217 @@
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use bucketlog::StoreName;
+use bucketlog_formats::{ExportOptions, Flatten, Format, OutputFile, Plan};
+use bucketlog_types::blocking;
+use bytes::Bytes;
+use clap::Args;
+use futures_util::{StreamExt, stream::BoxStream};
+use indicatif::ProgressBar;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    backend::{self, Access, Backend, Selection},
+    failure::{Failure, Outcome},
+    interrupt,
+    settings::{Settings, set},
+    terminal,
+};
+
+/// Print a range of a store's records, or export it to a file
+#[derive(Args)]
+#[command(after_help = "Examples:
+  bucketlog read events --offset 100 --limit 10
+  bucketlog read events --flatten --omit geometry -o events.xlsx")]
+pub struct Read {
+    /// The store to read
+    store: String,
+    /// Skip this many records [default: the store's first offset]
+    #[arg(long, value_name = "N")]
+    offset: Option<u64>,
+    /// Start this many records before the end
+    #[arg(long, value_name = "N", conflicts_with = "offset")]
+    last: Option<u64>,
+    /// Stop after this many records
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// Go on with each record as it is pushed
+    #[arg(long, short)]
+    follow: bool,
+    /// Fail unless the store is in this generation, so that a saved offset means what it did
+    #[arg(long, value_name = "G")]
+    generation: Option<u64>,
+    /// Write to this file, which appears only when it is complete
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// jsonl, json, csv or xlsx [default: by the ending of FILE, or else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Keep only these fields, in this order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    fields: Vec<String>,
+    /// Drop these fields
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    omit: Vec<String>,
+    /// Give nested values names such as a.b.0: in all fields, or in these
+    #[arg(long, value_name = "A,B", value_delimiter = ',', num_args = 0..=1, require_equals = true)]
+    flatten: Option<Vec<String>>,
+    /// Separate CSV cells with this character, or with `tab`
+    #[arg(long, value_name = "CHAR")]
+    delimiter: Option<String>,
+    /// Begin with a byte order mark, which Excel needs to read CSV as UTF-8
+    #[arg(long)]
+    bom: bool,
+    /// Leave out a table's row of names
+    #[arg(long)]
+    no_header: bool,
+    /// Put no ' before CSV text that a spreadsheet would run as a formula
+    #[arg(long)]
+    allow_formulas: bool,
+}
+
+impl Read {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let store = self.store.parse()?;
+        let plan = self.plan()?;
+        let access = if self.follow {
+            Access::Follow
+        } else {
+            Access::Read
+        };
+        backend::with(settings, access, async |backend| {
+            self.export(backend, &store, plan).await
+        })
+        .await
+    }
+
+    fn plan(&self) -> Outcome<Plan> {
+        let by_ending = || self.output.as_ref().and_then(Format::of_path);
+        let format = self.format.or_else(by_ending).unwrap_or_default();
+        if format == Format::Xlsx
+            && self.output.is_none()
+            && io::IsTerminal::is_terminal(&io::stdout())
+        {
+            return Err(Failure::Usage(
+                "XLSX is not text; name a file for it with -o".into(),
+            ));
+        }
+        let flatten = match &self.flatten {
+            None => Flatten::Nothing,
+            Some(fields) if fields.is_empty() => Flatten::All,
+            Some(fields) => Flatten::Fields(fields.clone()),
+        };
+        let options = ExportOptions::new(format)
+            .fields(&self.fields)
+            .omit(&self.omit)
+            .flatten(flatten)
+            .bom(self.bom)
+            .skip_header(self.no_header)
+            .allow_formulas(self.allow_formulas)
+            .follow(self.follow);
+        set(options, self.delimiter.as_ref(), ExportOptions::delimiter)
+            .plan()
+            .map_err(|refusal| Failure::Usage(refusal.to_string()))
+    }
+
+    async fn export(&self, backend: &dyn Backend, store: &StoreName, mut plan: Plan) -> Outcome {
+        let selection = Selection {
+            offset: self.offset,
+            last: self.last,
+            limit: self.limit,
+            follow: self.follow,
+            generation: self.generation.map(Into::into),
+        };
+        let mut reading = backend.read(store, selection).await?;
+        // A file's draft must be removed, and a followed export ended. Otherwise a signal may just kill.
+        let interrupt = if self.follow || self.output.is_some() {
+            interrupt::catch()?
+        } else {
+            CancellationToken::new()
+        };
+        let pass = |chunks, doing| Pass {
+            chunks,
+            runtime: Handle::current(),
+            interrupt: interrupt.clone(),
+            follows: self.follow,
+            // Standard output, or the program that it feeds, may be drawing on the same terminal.
+            bar: match self.output {
+                Some(_) => terminal::progress_bar(doing, None),
+                None => ProgressBar::hidden(),
+            },
+        };
+
+        if plan.needs_first_pass() {
+            let again = Selection::exactly(reading.generation, reading.range, false);
+            let first = pass(reading.chunks, "finding columns");
+            plan = blocking::run(move || Ok(first.survey(plan))).await??;
+            reading = backend.read(store, again).await?;
+        }
+        let (last, output) = (pass(reading.chunks, "exporting"), self.output.clone());
+        blocking::run(move || Ok(last.write_to(output, plan))).await?
+    }
+}
+
+/// One pass over the records. It blocks, so it has a thread of its own.
+struct Pass {
+    chunks: BoxStream<'static, bucketlog::Result<Bytes>>,
+    runtime: Handle,
+    interrupt: CancellationToken,
+    follows: bool,
+    bar: ProgressBar,
+}
+
+impl Pass {
+    fn survey(mut self, mut plan: Plan) -> Outcome<Plan> {
+        while let Some(chunk) = self.next_chunk()? {
+            plan.survey(&chunk)?;
+        }
+        Ok(plan)
+    }
+
+    fn write_to(self, output: Option<PathBuf>, plan: Plan) -> Outcome {
+        match output.filter(|path| path != "-") {
+            Some(path) => Ok(self.write(OutputFile::create(path)?, plan)?.commit()?),
+            None => self.write(io::stdout(), plan).map(drop),
+        }
+    }
+
+    fn write<W: Write + Send>(mut self, mut out: W, plan: Plan) -> Outcome<W> {
+        if plan.passes_through() {
+            // Whole lines go past the line buffer of standard output, with no copy.
+            while let Some(chunk) = self.next_chunk()? {
+                out.write_all(&chunk).map_err(Failure::of_output)?;
+            }
+            out.flush().map_err(Failure::of_output)?;
+            return Ok(out);
+        }
+        let mut exporter = plan.start(out)?;
+        loop {
+            if self.follows {
+                exporter.flush()?;
+            }
+            match self.next_chunk()? {
+                Some(chunk) => exporter.write(&chunk)?,
+                None => return Ok(exporter.finish()?),
+            }
+        }
+    }
+
+    fn next_chunk(&mut self) -> Outcome<Option<Bytes>> {
+        let next = self.interrupt.run_until_cancelled(self.chunks.next());
+        let chunk = match self.runtime.block_on(next) {
+            Some(chunk) => chunk.transpose()?,
+            None if self.follows => None,
+            None => {
+                return Err(Failure::Failed(
+                    "stopped by a signal, with the export unfinished".into(),
+                ));
+            }
+        };
+        self.bar.inc(chunk.as_ref().map_or(0, Bytes::len) as u64);
+        Ok(chunk)
+    }
+}

@@ -1,0 +1,62 @@
+use bucketlog::{OnLoss, Recovery};
+use clap::Args;
+
+use crate::{
+    backend,
+    failure::Outcome,
+    settings::Settings,
+    terminal::{self, counted, printable},
+};
+
+/// Build a new DIR from the bucket alone, and make it the bucket's writer
+///
+/// The writer before can change nothing from then on. Records that were only in its buffer are not
+/// recovered, so flush it first if it still runs.
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog recover --dir /var/lib/bucketlog --bucket s3://my-bucket/prod")]
+pub struct Recover {
+    /// Go on even if objects with committed records are missing. Reading those is then an error
+    #[arg(long)]
+    accept_loss: bool,
+}
+
+impl Recover {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let on_loss = if self.accept_loss {
+            OnLoss::Accept
+        } else {
+            OnLoss::Refuse
+        };
+        let recovery =
+            terminal::with_spinner("recovering", backend::recover(settings, on_loss)).await?;
+        terminal::print(report(&recovery))?;
+        let stores = counted(recovery.stores.len() as u64, "store");
+        terminal::note(format_args!(
+            "recovered {stores}; this is now the bucket's writer"
+        ));
+        Ok(())
+    }
+}
+
+fn report(recovery: &Recovery) -> Vec<String> {
+    let mut lines = Vec::new();
+    for store in &recovery.stores {
+        let (name, records) = (&store.name, counted(store.count, "record"));
+        lines.push(format!(
+            "{name}: {records}, now in generation {}",
+            store.generation.get()
+        ));
+        lines.extend(
+            store
+                .lost
+                .iter()
+                .map(|range| format!("{name}: lost {}, {range}", counted(range.count(), "record"))),
+        );
+        lines.extend(store.set_aside.iter().map(|key| {
+            format!("{name}: set aside the unfinished upload {key}, which stays in the bucket")
+        }));
+    }
+    lines.extend(recovery.damaged.iter().map(printable));
+    lines
+}

@@ -1,0 +1,50 @@
+use clap::Args;
+
+use crate::{
+    backend::{self, Access},
+    failure::{Failure, Outcome},
+    settings::Settings,
+    terminal::{self, counted, printable},
+};
+
+/// Read everything, and name each damaged, missing or unlisted object
+///
+/// The exit status is 1 if there is any.
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog verify --bucket-only --bucket s3://my-bucket/prod")]
+pub struct Verify {
+    /// The store to verify [default: every store]
+    store: Option<String>,
+    /// Print the counts and the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Verify {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let store = self.store.as_deref().map(str::parse).transpose()?;
+        let report = backend::with(settings, Access::Read, async |backend| {
+            Ok(terminal::with_spinner("verifying", backend.verify(store.as_ref())).await?)
+        })
+        .await?;
+        let printed = if self.json {
+            terminal::print_json(&report)
+        } else {
+            terminal::print(report.findings.iter().map(printable))
+        };
+        let extent = format!(
+            "{} with {} and {}",
+            counted(report.stores, "store"),
+            counted(report.objects, "object"),
+            counted(report.records, "record")
+        );
+        // A closed pipe must not turn damage into success.
+        if !report.findings.is_empty() {
+            let faults = counted(report.findings.len() as u64, "fault");
+            return Err(Failure::Failed(format!("found {faults} in {extent}")));
+        }
+        terminal::note(format_args!("verified {extent}: nothing is wrong"));
+        printed
+    }
+}

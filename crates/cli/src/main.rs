@@ -1,0 +1,59 @@
+//! The `bucketlog` command.
+//!
+//! - `settings` holds the flags that all subcommands share.
+//! - `backend` turns them into a way to the stores, so that a subcommand need not know where they are.
+//! - `commands` has one file for each subcommand.
+//! - `terminal`, `logging` and `failure` decide what goes to which stream, and the exit status.
+
+mod backend;
+mod commands;
+mod failure;
+mod interrupt;
+mod logging;
+mod settings;
+mod terminal;
+
+use std::process::ExitCode;
+
+use bucketlog::Error;
+use clap::Parser;
+
+use crate::{commands::Command, failure::Outcome, settings::Settings};
+
+/// Named, append-only stores of JSON records: acknowledged after one disk sync, kept in S3, read
+/// back by offset.
+#[derive(Parser)]
+#[command(
+    name = "bucketlog",
+    version,
+    max_term_width = 100,
+    after_help = "Example:
+  bucketlog push events events.jsonl
+  bucketlog read events --last 10"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+fn main() -> ExitCode {
+    let outcome = run(Cli::parse());
+    logging::finish(outcome.is_ok());
+    failure::report(outcome)
+}
+
+fn run(Cli { command, settings }: Cli) -> Outcome {
+    // A push holds all its files open, and a server its connections. The usual limit is only 1,024.
+    rlimit::increase_nofile_limit(u64::MAX).ok();
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|cause| Error::io("cannot start the threads to work on", &cause))?;
+    let outcome = runtime.block_on(async {
+        logging::start(command.is_service())?;
+        command.run(&settings).await
+    });
+    // The stores are closed by now, and a thread that still waits for input may wait for ever.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,82 @@
+//! The flags that all subcommands share, and their variables.
+
+use std::{path::PathBuf, time::Duration};
+
+use bucketlog::{Codec, Options};
+use bytesize::ByteSize;
+use clap::{
+    Args,
+    builder::{BoolishValueParser, NonEmptyStringValueParser},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Storage")]
+pub struct Settings {
+    /// The directory for local state
+    #[arg(
+        long,
+        global = true,
+        env = "BUCKETLOG_DIR",
+        default_value = "./bucketlog-data"
+    )]
+    pub dir: PathBuf,
+
+    /// Where objects go: s3://NAME/PREFIX or a path. DIR remembers it [default: DIR/objects]
+    #[arg(long, global = true, env = "BUCKETLOG_BUCKET", value_parser = NonEmptyStringValueParser::new())]
+    pub bucket: Option<String>,
+
+    /// Read what is persisted from the bucket alone, with no DIR
+    #[arg(long, global = true, env = "BUCKETLOG_BUCKET_ONLY", value_parser = BoolishValueParser::new())]
+    pub bucket_only: bool,
+
+    /// How new objects are compressed: snappy or zstd [default: snappy]
+    #[arg(long, global = true, env = "BUCKETLOG_CODEC")]
+    pub codec: Option<Codec>,
+
+    /// Flush a store once it has this much in open records [default: 16MiB]
+    #[arg(long, global = true, env = "BUCKETLOG_FLUSH_BYTES", value_name = "SIZE", value_parser = size)]
+    pub flush_bytes: Option<u64>,
+
+    /// Flush a store once its oldest open record is this old [default: 60s]
+    #[arg(long, global = true, env = "BUCKETLOG_FLUSH_AGE", value_name = "AGE", value_parser = duration)]
+    pub flush_age: Option<Duration>,
+
+    /// Refuse pushes while this much waits for the bucket [default: 8GiB]
+    #[arg(long, global = true, env = "BUCKETLOG_MAX_BUFFER", value_name = "SIZE", value_parser = size)]
+    pub max_buffer: Option<u64>,
+
+    /// How long others leave a batch to whoever is uploading it [default: 150s]
+    #[arg(long, global = true, env = "BUCKETLOG_LEASE", value_name = "TIME", value_parser = duration)]
+    pub lease: Option<Duration>,
+}
+
+impl Settings {
+    /// The store's defaults, with the flags that were given.
+    pub fn options(&self) -> Options {
+        let options = set(Options::default(), self.codec, Options::codec);
+        let options = set(options, self.flush_bytes, Options::flush_bytes);
+        let options = set(options, self.flush_age, Options::flush_age);
+        let options = set(options, self.max_buffer, Options::max_buffer);
+        set(options, self.lease, Options::lease)
+    }
+}
+
+/// Calls one of a builder's setters if there is a value for it.
+pub fn set<B, T>(builder: B, value: Option<T>, setter: impl FnMut(B, T) -> B) -> B {
+    value.into_iter().fold(builder, setter)
+}
+
+/// Parses a size of at least one byte, such as `16MiB`.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    match text.parse() {
+        Ok(ByteSize(0)) => Err("a size must be more than 0"),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err("write a size as in 4096, 64KiB, 16MiB or 8GiB"),
+    }
+}
+
+/// Parses a duration, such as `30d`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .map_err(|_| "write a duration with its unit, as in 500ms, 60s, 15m, 12h or 30d")
+}

@@ -1,0 +1,114 @@
+//! Results go to standard output. Notes, warnings, questions and progress go to standard error.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, Write},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use bucketlog::{Error, Result};
+use bucketlog_types::blocking;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::failure::{Failure, Outcome};
+
+pub const REDRAW: Duration = Duration::from_millis(125);
+
+/// Draws only if standard error is a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Prints a result, a line for each item.
+pub fn print(lines: impl IntoIterator<Item = impl Display>) -> Outcome {
+    tokio::task::block_in_place(|| {
+        let mut out = BufWriter::new(io::stdout().lock());
+        lines
+            .into_iter()
+            .try_for_each(|line| writeln!(out, "{line}"))
+            .and_then(|()| out.flush())
+            .map_err(Failure::of_output)
+    })
+}
+
+/// Prints a result as one line of JSON.
+pub fn print_json(value: &impl Serialize) -> Outcome {
+    print([serde_json::to_string(value).map_err(|cause| Failure::of_output(cause.into()))?])
+}
+
+/// Tells the user something, in one line. If standard error is closed, the work goes on unheard.
+pub fn note(message: impl Display) {
+    let line = printable(message) + "\n";
+    BARS.suspend(|| io::stderr().write_all(line.as_bytes()))
+        .ok();
+}
+
+pub fn warn(message: impl Display) {
+    note(format_args!("warning: {message}"));
+}
+
+/// Asks a question whose answer is no unless it is yes.
+pub async fn confirm(question: impl Display) -> Result<bool> {
+    let prompt = format!("{question} [y/N] ");
+    blocking::run(move || {
+        let mut answer = String::new();
+        io::stderr()
+            .write_all(prompt.as_bytes())
+            .and_then(|()| io::stdin().read_line(&mut answer))
+            .map_err(|cause| Error::io("cannot ask for confirmation", &cause))?;
+        Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+    })
+    .await
+}
+
+/// Escapes control characters, so that a user's text neither breaks a line nor drives the terminal.
+pub fn printable(text: impl Display) -> String {
+    let mut shown = String::new();
+    for character in text.to_string().chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// As in "1 record" and "2 records".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A bar that counts bytes, up to `total` if that is known. It goes when it is dropped.
+pub fn progress_bar(doing: &'static str, total: Option<u64>) -> ProgressBar {
+    match total {
+        Some(total) => show(
+            ProgressBar::new(total),
+            "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left",
+            doing,
+        ),
+        None => show(
+            ProgressBar::no_length(),
+            "{spinner} {msg} {bytes}, {elapsed}",
+            doing,
+        ),
+    }
+}
+
+/// Shows that work of unknown length is going on, until it ends.
+pub async fn with_spinner<T>(doing: &'static str, work: impl Future<Output = T>) -> T {
+    let _spinner = show(ProgressBar::no_length(), "{spinner} {msg} {elapsed}", doing);
+    work.await
+}
+
+fn show(bar: ProgressBar, template: &str, doing: &'static str) -> ProgressBar {
+    let bar = BARS.add(bar.with_finish(ProgressFinish::AndClear));
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style);
+    }
+    bar.set_message(doing);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(REDRAW);
+    }
+    bar
+}
