@@ -1,0 +1,51 @@
+//! The routes, put together.
+
+use std::sync::Arc;
+
+use axum::{Router, http::StatusCode};
+use bucketlog::{Result, SequentialStore};
+
+use crate::{Options, app::App, monitor, openapi, reply::Refusal, v1};
+
+/// The HTTP API of one [`SequentialStore`]. Clones share their limits and metrics.
+#[derive(Clone)]
+pub struct Api {
+    pub(crate) app: Arc<App>,
+}
+
+impl Api {
+    /// Serves `store`, which stays the caller's to close.
+    pub fn new(store: SequentialStore, options: Options) -> Result<Self> {
+        options.check()?;
+        Ok(Self {
+            app: Arc::new(App::new(store, options)?),
+        })
+    }
+
+    /// Every route, to serve as it is or to nest under a prefix.
+    pub fn router<S>(&self) -> Router<S> {
+        Router::new()
+            .merge(v1::routes())
+            .merge(monitor::routes())
+            .merge(openapi::routes())
+            .fallback(no_route)
+            .method_not_allowed_fallback(wrong_method)
+            .with_state(Arc::clone(&self.app))
+    }
+
+    /// Breaks off the replies that follow a store, now and from now on. They never end by
+    /// themselves, so call this before waiting for requests to finish.
+    pub fn end_followers(&self) {
+        self.app.stopping.cancel();
+    }
+}
+
+async fn no_route() -> Refusal {
+    let message = "there is no such route; /openapi.json lists them";
+    Refusal::new(StatusCode::NOT_FOUND, "no_route", message)
+}
+
+async fn wrong_method() -> Refusal {
+    let message = "this route does not take that method; the Allow header has those that it takes";
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+}

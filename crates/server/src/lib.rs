@@ -1,0 +1,40 @@
+//! bucketlog's HTTP API: a [`Server`] of its own, or an [`Api`] to mount in an axum application.
+//!
+//! ```
+//! use bucketlog::SequentialStore;
+//! use bucketlog_server::{Api, Options};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let store = SequentialStore::open(dir.path()).await?;
+//! let api = Api::new(store.clone(), Options::default().write_token("a long secret"))?;
+//! let application = axum::Router::new().nest("/records", api.router());
+//! # let _: axum::Router = application;
+//!
+//! // When the application stops:
+//! api.end_followers();
+//! store.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! For clients, [`wire`] has the bodies and headers, and [`LocalServer`] finds the server that holds
+//! a directory.
+
+// Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
+// `request` (who is asking, for what, with which body) and `reply` (errors and streams of records).
+mod api;
+mod app;
+mod monitor;
+mod openapi;
+mod options;
+mod reply;
+mod request;
+mod serve;
+mod v1;
+pub mod wire;
+
+pub use api::Api;
+pub use options::Options;
+pub use serve::{LocalServer, Server};

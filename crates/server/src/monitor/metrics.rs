@@ -1,0 +1,124 @@
+//! The metrics. No label holds a store's name, so their number does not grow with the stores.
+
+use std::time::Duration;
+
+use bucketlog::{Pushed, RequestTotals, Status};
+use prometheus_client::{
+    encoding::text,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::ConstGauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::{app::App, reply::Refusal};
+
+type Labelled = Family<[(&'static str, String); 1], Counter>;
+
+/// What the server counts itself. The rest is asked of the store at each scrape.
+pub(crate) struct Metrics {
+    push_seconds: Histogram,
+    pushed_records: Counter,
+    pushed_bytes: Counter,
+    refused_pushes: Labelled,
+    pub broken_reads: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            push_seconds: Histogram::new(exponential_buckets(0.000_125, 2.0, 17)),
+            pushed_records: Counter::default(),
+            pushed_bytes: Counter::default(),
+            refused_pushes: Family::default(),
+            broken_reads: Counter::default(),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn note_push(&self, pushed: &Pushed, bytes: usize, took: Duration) {
+        self.push_seconds.observe(took.as_secs_f64());
+        if !pushed.repeated {
+            self.pushed_records.inc_by(pushed.count);
+            self.pushed_bytes.inc_by(bytes as u64);
+        }
+    }
+
+    pub fn note_refused_push(&self, refusal: &Refusal) {
+        let label = [("type", refusal.problem.kind.clone())];
+        self.refused_pushes.get_or_create(&label).inc();
+    }
+}
+
+pub(super) fn render(app: &App, status: &Status) -> String {
+    let mut registry = Registry::with_prefix("bucketlog");
+    let own = &app.metrics;
+    let help = "From a push's checked records to their sync";
+    registry.register("push_duration_seconds", help, own.push_seconds.clone());
+    let help = "Pushes that got an error, by its type";
+    registry.register("refused_pushes", help, own.refused_pushes.clone());
+    for (name, help, counter) in [
+        ("pushed_records", "Records stored", &own.pushed_records),
+        ("pushed_bytes", "Bytes of records stored", &own.pushed_bytes),
+        (
+            "broken_reads",
+            "Reads that failed after they began",
+            &own.broken_reads,
+        ),
+    ] {
+        registry.register(name, help, counter.clone());
+    }
+
+    let oldest = status.oldest_buffered.unwrap_or_default().as_secs_f64();
+    let failing = f64::from(status.failure.is_some());
+    for (name, help, value) in [
+        (
+            "buffer_bytes",
+            "Bytes of records not yet in the bucket",
+            status.buffered_bytes as f64,
+        ),
+        (
+            "oldest_buffered_seconds",
+            "How long the oldest of them has waited",
+            oldest,
+        ),
+        (
+            "uploads_failing",
+            "1 while background work is failing",
+            failing,
+        ),
+        (
+            "open_reads",
+            "Replies that are streaming",
+            app.reads.used() as f64,
+        ),
+        (
+            "in_flight_bytes",
+            "Bytes of large bodies held",
+            app.body_bytes.used() as f64,
+        ),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+
+    let mut by_operation = |name, help, figure: fn(&RequestTotals) -> u64| {
+        let family = Labelled::default();
+        for totals in &status.requests {
+            let label = [("operation", totals.operation.to_owned())];
+            family.get_or_create(&label).inc_by(figure(totals));
+        }
+        registry.register(name, help, family);
+    };
+    by_operation("bucket_requests", "Calls to the bucket", |of| of.requests);
+    by_operation("bucket_errors", "Calls that failed", |of| of.errors);
+    by_operation("bucket_bytes", "Bytes of objects moved", |of| of.bytes);
+
+    let mut page = String::new();
+    // Writing to a string cannot fail.
+    text::encode(&mut page, &registry).ok();
+    page
+}

@@ -1,0 +1,126 @@
+//! The API's description, generated from the handlers and their types.
+
+use std::sync::Arc;
+
+use axum::{Json, Router, routing::get};
+use utoipa::{
+    Modify, OpenApi, ToSchema,
+    openapi::{
+        Content, OpenApi as Description, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+
+use crate::{
+    app::App,
+    monitor,
+    v1::{push, read, stores},
+    wire::ErrorReply,
+};
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    Router::new().route("/openapi.json", get(async || Json(Api::openapi())))
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "bucketlog", description = "Named, append-only stores of JSON records."),
+    // Relative to this description, so it holds under any prefix.
+    servers((url = ".")),
+    security(("token" = []), ()),
+    paths(
+        push::push,
+        read::read,
+        stores::list,
+        stores::describe,
+        stores::delete,
+        stores::objects,
+        stores::flush,
+        stores::flush_all,
+        stores::trim,
+        stores::verify,
+        stores::verify_all,
+        stores::settings,
+        monitor::health,
+        monitor::scrape,
+    ),
+    components(schemas(ErrorReply)),
+    modifiers(&Common),
+)]
+struct Api;
+
+/// Adds what every route has: the token and the refusals.
+struct Common;
+
+impl Modify for Common {
+    fn modify(&self, api: &mut Description) {
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        (api.components.get_or_insert_default()).add_security_scheme("token", bearer);
+        let body = Content::new(Some(Ref::from_schema_name("ErrorReply")));
+        let refusal = ResponseBuilder::new()
+            .description("A refusal. A push stored nothing, unless the type is `outcome_unknown`.")
+            .content("application/json", body)
+            .build();
+        for path in api.paths.paths.values_mut() {
+            for operation in [&mut path.get, &mut path.post, &mut path.delete]
+                .into_iter()
+                .flatten()
+            {
+                operation.tags = None;
+                let responses = &mut operation.responses.responses;
+                responses.insert("default".to_owned(), refusal.clone().into());
+            }
+        }
+    }
+}
+
+// The store's own types know nothing of OpenAPI. These describe them, and a test holds them to
+// what the routes really send.
+
+/// A store at one moment.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) struct Store {
+    name: String,
+    /// Rises whenever an offset could come to mean another record.
+    generation: u64,
+    /// The records ever pushed, and so the offset of the next.
+    count: u64,
+    /// Where reading starts.
+    first_offset: u64,
+    /// How many of `count` have reached the bucket.
+    persisted: u64,
+    /// How many are only in the buffer.
+    buffered: u64,
+    objects: u64,
+    stored_bytes: u64,
+    downloaded_bytes: u64,
+    /// Top-level field names, in first-seen order.
+    fields: Vec<String>,
+    /// Whether there are more names than are listed.
+    fields_cut: bool,
+    /// Milliseconds since 1970.
+    created_at: u64,
+    /// Milliseconds since 1970.
+    pushed_at: u64,
+}
+
+/// What a verification read, and what it found wrong.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) struct Verification {
+    stores: u64,
+    objects: u64,
+    records: u64,
+    findings: Vec<Finding>,
+}
+
+/// One thing that is wrong in the bucket.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Finding {
+    /// `damaged`, `missing` or `unlisted`.
+    fault: String,
+    key: String,
+    message: String,
+}

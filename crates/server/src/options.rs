@@ -1,0 +1,156 @@
+//! The settings of the HTTP side.
+
+use std::{fmt, time::Duration};
+
+use bucketlog::{Error, ErrorKind, Result, limits::MAX_PUSH_BYTES};
+
+use crate::wire::Storage;
+
+/// Who may use the API, and how much of the machine they may hold.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) write_token: Option<Token>,
+    pub(crate) read_token: Option<Token>,
+    pub(crate) no_auth: bool,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) max_body: usize,
+    pub(crate) max_in_flight: usize,
+    pub(crate) max_reads: usize,
+    pub(crate) sender_timeout: Duration,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) storage: Storage,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            write_token: None,
+            read_token: None,
+            no_auth: false,
+            hosts: Vec::new(),
+            max_body: MAX_PUSH_BYTES,
+            max_in_flight: 256 << 20,
+            max_reads: 4096,
+            sender_timeout: Duration::from_secs(10),
+            shutdown_timeout: Duration::from_secs(20),
+            storage: Storage::default(),
+        }
+    }
+}
+
+impl Options {
+    /// Lets whoever has this token do everything. Once there is any token, every request for
+    /// records needs one.
+    pub fn write_token(mut self, token: impl Into<String>) -> Self {
+        self.write_token = Some(Token(token.into()));
+        self
+    }
+
+    /// Lets whoever has this token read, and change nothing.
+    pub fn read_token(mut self, token: impl Into<String>) -> Self {
+        self.read_token = Some(Token(token.into()));
+        self
+    }
+
+    /// Serves beyond loopback without a token: anyone who reaches the port can do everything.
+    pub fn no_auth(mut self, no_auth: bool) -> Self {
+        self.no_auth = no_auth;
+        self
+    }
+
+    /// Without a token, also answers requests for this host name, or for any if it is `*`.
+    ///
+    /// Other names are refused, since a web page can point a name of its own at this machine.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// Refuses a body past this size, as sent or decompressed. The default, 64 MiB, is also the most.
+    pub fn max_body(mut self, bytes: usize) -> Self {
+        self.max_body = bytes;
+        self
+    }
+
+    /// Holds at most this many bytes of large bodies at a time. The default is 256 MiB.
+    pub fn max_in_flight(mut self, bytes: usize) -> Self {
+        self.max_in_flight = bytes;
+        self
+    }
+
+    /// Streams at most this many replies at a time, followers included. The default is 4,096.
+    pub fn max_reads(mut self, reads: usize) -> Self {
+        self.max_reads = reads;
+        self
+    }
+
+    /// Refuses a body that falls this far behind 8 KiB a second. The default is 10 seconds.
+    ///
+    /// A [`Server`](crate::Server) waits three times as long for a request's headers.
+    pub fn sender_timeout(mut self, timeout: Duration) -> Self {
+        self.sender_timeout = timeout;
+        self
+    }
+
+    /// How long a [`Server`](crate::Server) may take to stop. Requests get up to half of it, and
+    /// the last flush the rest. The default is 20 seconds.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.shutdown_timeout = timeout;
+        self
+    }
+
+    /// Tells clients what the store was opened with.
+    pub fn storage(mut self, storage: Storage) -> Self {
+        self.storage = storage;
+        self
+    }
+
+    pub(crate) fn has_token(&self) -> bool {
+        self.write_token.is_some() || self.read_token.is_some()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let timeouts = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
+        let mut tokens = self.write_token.iter().chain(&self.read_token);
+        let fault = if !tokens.all(Token::fits_a_header) {
+            "a token must be printable ASCII, not empty, and with no space at either end"
+        } else if self.has_token() && self.write_token == self.read_token {
+            "the read token is the same as the write token; give each its own"
+        } else if self.has_token() && self.no_auth {
+            "--no-auth contradicts the token; leave one of them out"
+        } else if self.hosts.iter().any(|name| name.contains([':', '/'])) {
+            "an allowed host is a name alone, with no scheme or port"
+        } else if !(1..=MAX_PUSH_BYTES).contains(&self.max_body) {
+            "the limit on a body must be from 1 byte to 64 MiB"
+        } else if self.max_in_flight < self.max_body {
+            "the limit on bytes in flight is below the limit on one body; raise --max-in-flight, or lower --max-body"
+        } else if self.max_reads == 0 {
+            "the limit on reads must be more than 0"
+        } else if !timeouts.contains(&self.sender_timeout)
+            || !timeouts.contains(&self.shutdown_timeout)
+        {
+            "a timeout must be from 1 ms to 1 day"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::InvalidInput, fault))
+    }
+}
+
+/// A secret, which `Debug` leaves out.
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Token(pub String);
+
+impl Token {
+    fn fits_a_header(&self) -> bool {
+        let is_printable = self.0.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        is_printable && !self.0.is_empty() && self.0.trim() == self.0
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}

@@ -1,0 +1,47 @@
+//! Server-sent events: one for each record, with the id `GENERATION:OFFSET`.
+
+use std::time::Duration;
+
+use bucketlog::{Generation, Offset};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use tokio::time::timeout;
+
+use super::Lines;
+use crate::wire::ErrorReply;
+
+/// Proxies close a connection that stays silent, commonly after a minute.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// Frames `records`, which begin at `first`. The last event is `end` or `failure`.
+pub(crate) fn events(records: Lines, generation: Generation, first: Offset) -> Lines {
+    let batches = stream::unfold(Some((records, first)), move |state| async move {
+        let (mut records, mut offset) = state?;
+        let piece = match timeout(HEARTBEAT, records.next()).await {
+            Err(_silence) => Bytes::from_static(b":\n\n"),
+            Ok(Some(Ok(lines))) => frame(&lines, generation, &mut offset),
+            Ok(None) => return Some((vec![Ok("event: end\ndata: {}\n\n".into())], None)),
+            Ok(Some(Err(error))) => {
+                let reply = ErrorReply {
+                    error: (&error).into(),
+                };
+                let event = format!("event: failure\ndata: {}\n\n", serde_json::json!(reply));
+                return Some((vec![Ok(event.into()), Err(error)], None));
+            }
+        };
+        Some((vec![Ok(piece)], Some((records, offset))))
+    });
+    batches.flat_map(stream::iter).boxed()
+}
+
+fn frame(lines: &[u8], generation: Generation, offset: &mut Offset) -> Bytes {
+    let mut events = Vec::with_capacity(lines.len() + 32);
+    for line in lines.split_inclusive(|byte| *byte == b'\n') {
+        events.extend_from_slice(format!("id: {generation}:{offset}\ndata: ").as_bytes());
+        // A carriage return can only be white space between tokens, and would end the event's line.
+        events.extend(line.iter().filter(|byte| **byte != b'\r'));
+        events.push(b'\n');
+        *offset += 1;
+    }
+    events.into()
+}

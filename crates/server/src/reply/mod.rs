@@ -1,0 +1,11 @@
+//! Refusals, and replies that stream records.
+
+mod events;
+mod export;
+mod refusal;
+mod stream;
+
+pub(crate) use events::events;
+pub(crate) use export::export;
+pub(crate) use refusal::Refusal;
+pub(crate) use stream::{Lines, Reading, lines, lines_in, started};

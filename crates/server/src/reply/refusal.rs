@@ -1,0 +1,80 @@
+//! A request that was not done, as a status and a JSON body.
+
+use axum::{
+    Json,
+    http::{
+        HeaderValue, StatusCode,
+        header::{RETRY_AFTER, WWW_AUTHENTICATE},
+    },
+    response::{IntoResponse, Response},
+};
+use bucketlog::{Error, ErrorKind};
+
+use crate::wire::{ErrorReply, Problem};
+
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    pub problem: Box<Problem>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, kind: &str, message: impl Into<String>) -> Self {
+        let problem = Box::new(Problem {
+            kind: kind.to_owned(),
+            message: message.into(),
+            ..Problem::default()
+        });
+        Self { status, problem }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Error::new(ErrorKind::InvalidInput, message).into()
+    }
+
+    pub fn busy(message: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", message)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Trimmed => StatusCode::GONE,
+            // Clients repeat a 503 by themselves, so it is only for what stored nothing.
+            ErrorKind::Full | ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let problem = Box::new(Problem::from(&error));
+        Self { status, problem }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, error) = (self.status, *self.problem);
+        if status.is_server_error() && error.kind != "busy" {
+            tracing::warn!(
+                status = status.as_u16(),
+                "a request failed: {}",
+                error.message
+            );
+        } else {
+            // The message may quote the request, so it stays out of the log.
+            tracing::debug!(status = status.as_u16(), error.kind, "refused a request");
+        }
+        let mut response = (status, Json(ErrorReply { error })).into_response();
+        let advice = match status {
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        response.headers_mut().extend(advice);
+        response
+    }
+}

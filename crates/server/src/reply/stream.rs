@@ -1,0 +1,116 @@
+//! A reply that streams. Its client's pace drives it: nothing runs, and no thread waits, while the
+//! client does not read, and when the client goes the stream is dropped with its downloads.
+
+use std::sync::Arc;
+
+use axum::{
+    body::Body,
+    extract::FromRequestParts,
+    http::{
+        StatusCode, Version,
+        header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+        request::Parts,
+    },
+    response::{IntoResponse, Response},
+};
+use bucketlog::{ErrorKind, Generation, OffsetRange, ReadOptions, RecordStream, Result};
+use bytes::Bytes;
+use futures_util::{
+    StreamExt, TryFutureExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use super::Refusal;
+use crate::{
+    app::App,
+    request::{Reader, Share},
+};
+
+/// Pieces of text, each of whole lines.
+pub(crate) type Lines = BoxStream<'static, Result<Bytes>>;
+
+pub(crate) fn lines(records: RecordStream) -> Lines {
+    records.map_ok(|chunk| chunk.lines().clone()).boxed()
+}
+
+/// The records of a range. It does nothing until it is polled.
+pub(crate) fn lines_in(
+    app: &App,
+    store: &str,
+    generation: Generation,
+    range: OffsetRange,
+) -> Lines {
+    let (stores, store) = (app.store.clone(), store.to_owned());
+    let options = ReadOptions::default()
+        .generation(generation)
+        .offset(range.start)
+        .limit(range.end - range.start);
+    async move { stores.get_stream(&store, options).await.map(lines) }
+        .try_flatten_stream()
+        .boxed()
+}
+
+/// Waits for the first piece, so that a read that cannot begin gets a status and a reason.
+pub(crate) async fn started(lines: Lines) -> Result<Lines> {
+    let mut lines = lines.fuse();
+    let first = lines.try_next().await?;
+    Ok(stream::iter(first.map(Ok)).chain(lines).boxed())
+}
+
+/// A [`Reader`] that has one of the places for streaming replies.
+pub(crate) struct Reading {
+    pub app: Arc<App>,
+    place: Share,
+}
+
+impl FromRequestParts<Arc<App>> for Reading {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
+        let Reader(app) = Reader::from_request_parts(parts, app).await?;
+        if parts.version < Version::HTTP_11 {
+            return Err(Refusal::new(
+                StatusCode::HTTP_VERSION_NOT_SUPPORTED,
+                "old_http",
+                "HTTP/1.0 cannot tell a broken reply from a whole one; use HTTP/1.1 \
+                 (in nginx, `proxy_http_version 1.1`)",
+            ));
+        }
+        let mut place = app.reads.share();
+        if !place.grow_to(1) {
+            return Err(Refusal::busy(
+                "the server is streaming as many reads as it may; try again shortly",
+            ));
+        }
+        Ok(Self { app, place })
+    }
+}
+
+impl Reading {
+    /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
+    pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
+        let state = (pieces, self.app, self.place);
+        let body = stream::try_unfold(state, async |(mut pieces, app, place)| {
+            match pieces.try_next().await {
+                Ok(piece) => Ok(piece.map(|piece| (piece, (pieces, app, place)))),
+                Err(error) => {
+                    if !app.stopping.is_cancelled() && error.kind() != ErrorKind::NotFound {
+                        app.metrics.broken_reads.inc();
+                        tracing::warn!("a read broke off: {error}");
+                    }
+                    // The connection sends what it has only while the body is pending. A client that
+                    // resumes must get past the good records to be told what is wrong.
+                    tokio::task::yield_now().await;
+                    Err(error)
+                }
+            }
+        });
+        let headers = [
+            (CONTENT_TYPE, media_type),
+            (CACHE_CONTROL, "no-store"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        let unbuffered = [("x-accel-buffering", "no")];
+        (headers, unbuffered, Body::from_stream(body)).into_response()
+    }
+}

@@ -1,0 +1,162 @@
+//! Takes a body in, within the limits on its size, its pace and all bodies together.
+
+use std::{
+    io::{self, Read},
+    time::Duration,
+};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::Request,
+    http::StatusCode,
+};
+use bucketlog::{Error, ErrorKind, PushOptions, Pushed, Records};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Share, encoding::Encoding};
+use crate::{
+    app::{App, INLINE_BYTES},
+    reply::Refusal,
+};
+
+/// A body up to this size costs about what its connection does, and is taken however busy the server is.
+const FREE_BYTES: usize = 64 << 10;
+
+/// The slowest pace that a sender may keep up.
+const MIN_BYTES_A_SECOND: f64 = 8192.0;
+
+/// Pushes the records in a request's body, and counts the outcome in the metrics.
+pub(crate) async fn push(
+    app: &App,
+    store: &str,
+    options: PushOptions,
+    request: Request,
+) -> Result<Pushed, Refusal> {
+    let attempt = async {
+        // The room is held until the records are stored.
+        let (records, _room) = receive(app, request).await?;
+        let (bytes, began) = (records.lines().len(), Instant::now());
+        let pushed = app.store.push_with(store, records, options).await?;
+        app.metrics.note_push(&pushed, bytes, began.elapsed());
+        Ok(pushed)
+    };
+    (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
+}
+
+/// Reads, decompresses and checks the records in a request's body.
+async fn receive(app: &App, request: Request) -> Result<(Records, Room), Refusal> {
+    let encoding = Encoding::of(request.headers())?;
+    let mut room = Room {
+        share: app.body_bytes.share(),
+        max_body: app.options.max_body,
+    };
+    let body = collect(request.into_body(), &mut room, app.options.sender_timeout).await?;
+    let is_quick = encoding.is_none() && body.len() < INLINE_BYTES;
+    let check = move || {
+        let plain = match encoding {
+            Some(encoding) => decompress(encoding, &{ body }, &mut room)?,
+            None => body,
+        };
+        Ok((parse(&plain)?, room))
+    };
+    if is_quick {
+        check()
+    } else {
+        app.offload(check).await?
+    }
+}
+
+/// The memory that one body may take.
+struct Room {
+    share: Share,
+    max_body: usize,
+}
+
+impl Room {
+    fn check_size(&self, size: usize) -> Result<(), Refusal> {
+        if size <= self.max_body {
+            return Ok(());
+        }
+        let message = format!(
+            "a body holds at most {} bytes, after decompression; send fewer records at once",
+            self.max_body
+        );
+        Err(Error::new(ErrorKind::TooLarge, message).into())
+    }
+
+    /// Room is taken as bytes arrive, so announcing a large body holds nothing.
+    fn grow_to(&mut self, size: usize) -> Result<(), Refusal> {
+        self.check_size(size)?;
+        if size <= FREE_BYTES || self.share.grow_to(size) {
+            return Ok(());
+        }
+        Err(Refusal::busy(
+            "the server holds as many large bodies as it may; try again shortly",
+        ))
+    }
+}
+
+async fn collect(body: Body, room: &mut Room, patience: Duration) -> Result<Bytes, Refusal> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    room.check_size(announced)?;
+    let (mut pieces, mut all) = (body.into_data_stream(), Vec::new());
+    let mut deadline = Instant::now() + patience;
+    while let Some(piece) = (timeout_at(deadline, pieces.next()).await).map_err(|_| too_slow())? {
+        let piece = piece.map_err(|cause| {
+            Refusal::invalid(format!("the body broke off ({cause}); send it again"))
+        })?;
+        room.grow_to(all.len() + piece.len())?;
+        if all.is_empty() && announced > 0 && piece.len() == announced {
+            return Ok(piece);
+        }
+        all.reserve(announced.saturating_sub(all.len()));
+        all.extend_from_slice(&piece);
+        // Each byte earns time, but none is saved up for a long silence.
+        let earned = Duration::from_secs_f64(piece.len() as f64 / MIN_BYTES_A_SECOND);
+        deadline = (deadline + earned).min(Instant::now() + patience);
+    }
+    Ok(all.into())
+}
+
+fn too_slow() -> Refusal {
+    Refusal::new(
+        StatusCode::REQUEST_TIMEOUT,
+        "too_slow",
+        "the body came too slowly, and nothing was stored; send each push when its records are ready",
+    )
+}
+
+fn decompress(encoding: Encoding, mut body: &[u8], room: &mut Room) -> Result<Bytes, Refusal> {
+    let undecodable = |cause: io::Error| {
+        Refusal::invalid(format!(
+            "the body is not whole {encoding:?} data ({cause}); check its Content-Encoding"
+        ))
+    };
+    let mut decoder = encoding.decoder(&mut body).map_err(undecodable)?;
+    let mut plain = Vec::new();
+    loop {
+        let mut step = decoder.by_ref().take(FREE_BYTES as u64);
+        if step.read_to_end(&mut plain).map_err(undecodable)? == 0 {
+            break;
+        }
+        room.grow_to(plain.len())?;
+    }
+    drop(decoder);
+    if !body.is_empty() {
+        return Err(undecodable(io::Error::other("more follows its end")));
+    }
+    Ok(plain.into())
+}
+
+fn parse(plain: &[u8]) -> Result<Records, Refusal> {
+    let encoding = match plain {
+        [0x1f, 0x8b, ..] => "gzip",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
+        _ => return Ok(bucketlog_formats::parse(plain)?),
+    };
+    Err(Refusal::invalid(format!(
+        "the body is {encoding} data; send it with `Content-Encoding: {encoding}`"
+    )))
+}

@@ -1,0 +1,151 @@
+//! A server of its own: listening, and stopping in good order.
+
+mod connection;
+mod local;
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    pin::pin,
+    time::Duration,
+};
+
+use bucketlog::{Error, ErrorKind, Result, SequentialStore};
+pub use local::LocalServer;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+
+use self::local::Announcement;
+use crate::{Api, Options};
+
+/// Room for all the followers of a busy server to come back at once. The system may lower it.
+const BACKLOG: u32 = 4096;
+
+/// A port that is ready to serve a store, over HTTP/1.1.
+///
+/// ```no_run
+/// # async fn example(stop: impl Future<Output = ()>) -> bucketlog::Result<()> {
+/// use bucketlog_server::{Options, Server};
+///
+/// let server = Server::bind(([127, 0, 0, 1], 7430).into(), Options::default()).await?;
+/// let store = bucketlog::SequentialStore::open("data").await?;
+/// server.announce_in("data").run(store, stop).await
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    options: Options,
+    dir: Option<PathBuf>,
+}
+
+impl Server {
+    /// Takes the port. An address beyond loopback needs a token, or [`Options::no_auth`].
+    pub async fn bind(address: SocketAddr, options: Options) -> Result<Self> {
+        options.check()?;
+        if !(address.ip().to_canonical().is_loopback() || options.has_token() || options.no_auth) {
+            let message = format!(
+                "anyone who reaches {address} could read and delete every store; \
+                 give --write-token, or --no-auth if that is meant"
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let listen = || {
+            let socket = match address {
+                SocketAddr::V4(_) => TcpSocket::new_v4(),
+                SocketAddr::V6(_) => TcpSocket::new_v6(),
+            }?;
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+        };
+        let (address, listener) = listen().map_err(|cause: std::io::Error| {
+            let message = format!("cannot listen on {address}: {cause}; choose another --listen");
+            Error::new(ErrorKind::Setup, message)
+        })?;
+        Ok(Self {
+            listener,
+            address,
+            options,
+            dir: None,
+        })
+    }
+
+    /// Where it listens, with the port that the system chose for port 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// While it runs, lets [`LocalServer::find`] find it from `dir`, which its store must hold.
+    #[must_use]
+    pub fn announce_in(mut self, dir: impl AsRef<Path>) -> Self {
+        self.dir = Some(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Serves until `stop`. Then it ends followers, finishes requests, and flushes and closes the
+    /// store, within the [timeout](Options::shutdown_timeout).
+    ///
+    /// If the last flush fails, the error says so. The records are then safe in the buffer.
+    pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
+        let allowed = self.options.shutdown_timeout;
+        let api = Api::new(store.clone(), self.options)?;
+        let announcement = match self.dir {
+            Some(dir) => Some(Announcement::write(dir, self.address, &api.app).await?),
+            None => None,
+        };
+        tracing::info!("listening on http://{}", self.address);
+        let mut connections = accept_until(self.listener, &api, stop).await;
+
+        tracing::info!("stopping");
+        let deadline = Instant::now() + allowed;
+        api.end_followers();
+        let finished = async { while connections.join_next().await.is_some() {} };
+        if timeout(allowed / 2, finished).await.is_err() {
+            tracing::warn!("cutting off {} unfinished requests", connections.len());
+            connections.shutdown().await;
+        }
+        // Once the store is closed, the directory and its file may be another server's.
+        if let Some(announcement) = announcement {
+            announcement.withdraw().await;
+        }
+        (store.shutdown(deadline.saturating_duration_since(Instant::now()))).await
+    }
+}
+
+async fn accept_until(
+    listener: TcpListener,
+    api: &Api,
+    stop: impl Future<Output = ()>,
+) -> JoinSet<()> {
+    let (router, mut stop, mut connections) = (api.router(), pin!(stop), JoinSet::new());
+    let head_timeout = api.app.options.sender_timeout * 3;
+    loop {
+        let accepted = tokio::select! {
+            () = &mut stop => return connections,
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((socket, _)) => {
+                let stopping = api.app.stopping.child_token();
+                connections.spawn(connection::serve(
+                    socket,
+                    router.clone(),
+                    head_timeout,
+                    stopping,
+                ));
+            }
+            Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(cause) => {
+                // Usually the limit on open files, which passes as connections end.
+                tracing::warn!("cannot accept a connection: {cause}");
+                sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! bucketlog's own routes. Unknown parameters are refused: a misspelt condition must not be dropped.
+
+pub(crate) mod push;
+pub(crate) mod read;
+pub(crate) mod stores;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    routing::{get, post},
+};
+
+use crate::app::App;
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/v1/stores", get(stores::list))
+        .route(
+            "/v1/stores/{store}",
+            get(stores::describe).delete(stores::delete),
+        )
+        .route(
+            "/v1/stores/{store}/records",
+            post(push::push).get(read::read),
+        )
+        .route("/v1/stores/{store}/objects", get(stores::objects))
+        .route("/v1/stores/{store}/flush", post(stores::flush))
+        .route("/v1/stores/{store}/trim", post(stores::trim))
+        .route("/v1/stores/{store}/verify", get(stores::verify))
+        .route("/v1/flush", post(stores::flush_all))
+        .route("/v1/verify", get(stores::verify_all))
+        .route("/v1/settings", get(stores::settings))
+}

@@ -1,0 +1,75 @@
+//! Pushing.
+
+use axum::{Json, extract::Request, http::HeaderMap};
+use bucketlog::PushOptions;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    reply::Refusal,
+    request::{InPath, Params, Writer, header_text},
+    wire::{
+        Pushed,
+        header::{PRODUCER_ID, PRODUCER_SEQ},
+    },
+};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Conditions {
+    /// Stores the records only if the store's count is this.
+    expect_offset: Option<u64>,
+    /// Stores the records only if the store exists, in this generation.
+    generation: Option<u64>,
+}
+
+/// Append records
+///
+/// All or nothing, and answered once they are synced. The first push creates the store.
+#[utoipa::path(
+    post,
+    path = "/v1/stores/{store}/records",
+    params(
+        InPath,
+        Conditions,
+        ("Producer-Id" = Option<String>, Header, description = "Makes the push safe to repeat: 1 to 128 visible ASCII characters."),
+        ("Producer-Seq" = Option<u64>, Header, description = "Counts this producer's pushes to the store, from 0."),
+    ),
+    request_body(
+        description = "An object, an array of objects or JSON Lines, whatever the Content-Type. Content-Encoding may be gzip, zstd, br or deflate.",
+        content((Vec<Object> = "application/json"), (String = "application/jsonl")),
+    ),
+    responses((status = 200, description = "The records are synced.", body = Pushed)),
+)]
+pub(crate) async fn push(
+    Writer(app): Writer,
+    InPath { store }: InPath,
+    Params(conditions): Params<Conditions>,
+    request: Request,
+) -> Result<Json<Pushed>, Refusal> {
+    let mut options = producer(request.headers())?;
+    if let Some(offset) = conditions.expect_offset {
+        options = options.expect_offset(offset);
+    }
+    if let Some(generation) = conditions.generation {
+        options = options.generation(generation);
+    }
+    let pushed = crate::request::push(&app, &store, options, request).await?;
+    Ok(Json(Pushed {
+        offset: pushed.offset,
+        count: pushed.count,
+        generation: pushed.generation,
+    }))
+}
+
+fn producer(headers: &HeaderMap) -> Result<PushOptions, Refusal> {
+    let seq = header_text(headers, PRODUCER_SEQ)?.map(str::parse);
+    match (header_text(headers, PRODUCER_ID)?, seq) {
+        (None, None) => Ok(PushOptions::default()),
+        (Some(id), Some(Ok(seq))) => Ok(PushOptions::default().producer(id, seq)),
+        _ => Err(Refusal::invalid(
+            "give Producer-Id and Producer-Seq together, the second a whole number from 0",
+        )),
+    }
+}

@@ -1,0 +1,155 @@
+//! Describing and looking after stores. Each route is one call of the store's.
+
+use axum::Json;
+use bucketlog::{StoreInfo, Verification};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    openapi,
+    reply::Refusal,
+    request::{InPath, Params, Reader, Writer},
+    wire::{Deleted, Flushed, Objects, Settings, StorePage, Trimmed},
+};
+
+const MAX_PAGE: usize = 1000;
+
+type Reply<T> = Result<Json<T>, Refusal>;
+
+/// For a change that takes no conditions, and so must not seem to.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nothing {}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Page {
+    /// Lists the stores whose names come after this one.
+    after: Option<String>,
+    /// Lists at most this many: 1,000 by default, and at most.
+    limit: Option<usize>,
+}
+
+/// List stores
+#[utoipa::path(get, path = "/v1/stores", params(Page),
+    responses((status = 200, description = "One page, by name.", body = StorePage)))]
+pub(crate) async fn list(Reader(app): Reader, Params(page): Params<Page>) -> Reply<StorePage> {
+    let limit = page.limit.unwrap_or(MAX_PAGE).min(MAX_PAGE);
+    if limit == 0 {
+        return Err(Refusal::invalid("a page's limit must be 1 or more"));
+    }
+    let after = page.after.as_deref().filter(|name| !name.is_empty());
+    let mut stores = app.store.list(after, limit + 1).await?;
+    let next = (stores.len() > limit).then(|| stores[limit - 1].name.clone());
+    stores.truncate(limit);
+    Ok(Json(StorePage { stores, next }))
+}
+
+/// Describe a store
+#[utoipa::path(get, path = "/v1/stores/{store}", params(InPath),
+    responses((status = 200, description = "The store, now.", body = openapi::Store)))]
+pub(crate) async fn describe(Reader(app): Reader, InPath { store }: InPath) -> Reply<StoreInfo> {
+    Ok(Json(app.store.info(&store).await?))
+}
+
+/// List a store's objects
+#[utoipa::path(get, path = "/v1/stores/{store}/objects", params(InPath),
+    responses((status = 200, description = "Addresses for other tools.", body = Objects)))]
+pub(crate) async fn objects(Reader(app): Reader, InPath { store }: InPath) -> Reply<Objects> {
+    let objects = app.store.object_addresses(&store).await?;
+    Ok(Json(Objects { objects }))
+}
+
+/// Delete a store
+///
+/// Deleting what is not there succeeds. The name is free at once.
+#[utoipa::path(delete, path = "/v1/stores/{store}", params(InPath),
+    responses((status = 200, description = "The store and its objects are gone.", body = Deleted)))]
+pub(crate) async fn delete(
+    Writer(app): Writer,
+    InPath { store }: InPath,
+    _: Params<Nothing>,
+) -> Reply<Deleted> {
+    let deleted = app.store.delete(&store).await?;
+    tracing::info!(store, existed = deleted, "deleted a store");
+    Ok(Json(Deleted { deleted }))
+}
+
+/// Flush a store
+#[utoipa::path(post, path = "/v1/stores/{store}/flush", params(InPath),
+    responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
+pub(crate) async fn flush(Writer(app): Writer, InPath { store }: InPath) -> Reply<Flushed> {
+    app.store.flush(&store).await?;
+    Ok(Json(Flushed {}))
+}
+
+/// Flush every store
+#[utoipa::path(post, path = "/v1/flush",
+    responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
+pub(crate) async fn flush_all(Writer(app): Writer) -> Reply<Flushed> {
+    app.store.flush_all().await?;
+    Ok(Json(Flushed {}))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct TrimPoint {
+    /// Drops the records below this offset.
+    before: Option<u64>,
+    /// Drops the records that were pushed longer ago than this, such as `30d` or `1500ms`.
+    older_than: Option<String>,
+}
+
+/// Trim a store
+///
+/// Takes one of the two parameters. The records that stay keep their offsets.
+#[utoipa::path(post, path = "/v1/stores/{store}/trim", params(InPath, TrimPoint),
+    responses((status = 200, description = "The older records are gone.", body = Trimmed)))]
+pub(crate) async fn trim(
+    Writer(app): Writer,
+    InPath { store }: InPath,
+    Params(point): Params<TrimPoint>,
+) -> Reply<Trimmed> {
+    let age = point.older_than.as_deref().map(humantime::parse_duration);
+    let first_offset = match (point.before, age) {
+        (Some(offset), None) => app.store.trim(&store, offset).await?,
+        (None, Some(Ok(age))) => app.store.trim_older_than(&store, age).await?,
+        _ => {
+            return Err(Refusal::invalid(
+                "give either ?before=OFFSET or ?older_than=AGE, with a unit as in 30d or 90s",
+            ));
+        }
+    };
+    tracing::info!(store, %first_offset, "trimmed a store");
+    Ok(Json(Trimmed { first_offset }))
+}
+
+/// Verify a store
+///
+/// Reads all its objects. Damage is a finding, not an error.
+#[utoipa::path(get, path = "/v1/stores/{store}/verify", params(InPath),
+    responses((status = 200, description = "What was found.", body = openapi::Verification)))]
+pub(crate) async fn verify(Reader(app): Reader, InPath { store }: InPath) -> Reply<Verification> {
+    Ok(Json(app.store.verify(Some(&store)).await?))
+}
+
+/// Verify every store
+#[utoipa::path(get, path = "/v1/verify",
+    responses((status = 200, description = "What was found.", body = openapi::Verification)))]
+pub(crate) async fn verify_all(Reader(app): Reader) -> Reply<Verification> {
+    Ok(Json(app.store.verify(None).await?))
+}
+
+/// Show the server's settings
+#[utoipa::path(get, path = "/v1/settings",
+    responses((status = 200, description = "How it is set up.", body = Settings)))]
+pub(crate) async fn settings(Reader(app): Reader) -> Json<Settings> {
+    Json(Settings {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        bucket: app.store.bucket_address(),
+        max_body: app.options.max_body as u64,
+        storage: app.options.storage.clone(),
+    })
+}
