@@ -107,6 +107,8 @@ pub struct Storage {
     pub flush_age_ms: Option<u64>,
     /// The most bytes of records that are not yet in the bucket.
     pub max_buffer: Option<u64>,
+    /// How long others leave a batch to whoever is uploading it.
+    pub lease_ms: Option<u64>,
     /// Objects are trimmed at this age.
     pub retain_ms: Option<u64>,
 }

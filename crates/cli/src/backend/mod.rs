@@ -14,7 +14,7 @@ use bucketlog::{
 };
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
-pub use open::{Access, recover, with};
+pub use open::{Access, open_store, recover, with};
 
 use crate::settings::set;
 

@@ -8,6 +8,7 @@ mod list;
 mod push;
 mod read;
 mod recover;
+mod serve;
 mod trim;
 mod verify;
 
@@ -26,6 +27,7 @@ pub enum Command {
     Trim(trim::Trim),
     Verify(verify::Verify),
     Recover(recover::Recover),
+    Serve(serve::Serve),
     Completions(completions::Completions),
 }
 
@@ -41,12 +43,13 @@ impl Command {
             Self::Trim(command) => command.run(settings).await,
             Self::Verify(command) => command.run(settings).await,
             Self::Recover(command) => command.run(settings).await,
+            Self::Serve(command) => command.run(settings).await,
             Self::Completions(command) => command.run(),
         }
     }
 
     /// Whether it runs unattended, and so keeps a log.
     pub fn is_service(&self) -> bool {
-        false
+        matches!(self, Self::Serve(_))
     }
 }

@@ -1,0 +1,147 @@
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
+
+use bucketlog::ErrorKind;
+use bucketlog_server::{Options, Server, wire::Storage};
+use clap::{Args, builder::BoolishValueParser};
+
+use crate::{
+    backend,
+    failure::{Failure, Outcome},
+    interrupt,
+    settings::{Settings, duration, set, size},
+};
+
+/// Serve the stores over HTTP
+///
+/// Other commands on the same DIR then work through this server. SIGTERM or Ctrl-C finishes the
+/// requests under way, flushes, and stops.
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog serve
+  curl -d '{\"a\":1}' localhost:7430/v1/stores/events/records")]
+pub struct Serve {
+    /// The address and port. Beyond loopback it needs a token, or --no-auth
+    #[arg(long, env = "BUCKETLOG_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7430", value_parser = address)]
+    listen: SocketAddr,
+
+    /// The token that may do everything. The variable keeps it out of `ps`
+    #[arg(
+        long,
+        env = "BUCKETLOG_WRITE_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    write_token: Option<String>,
+
+    /// The token that may only read
+    #[arg(
+        long,
+        env = "BUCKETLOG_READ_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    read_token: Option<String>,
+
+    /// Listen beyond loopback without a token: anyone who reaches the port can do everything
+    #[arg(long, env = "BUCKETLOG_NO_AUTH", value_parser = BoolishValueParser::new())]
+    no_auth: bool,
+
+    /// Without a token, also answer requests for these host names, or for any with '*'
+    #[arg(
+        long,
+        env = "BUCKETLOG_ALLOW_HOST",
+        value_name = "NAMES",
+        value_delimiter = ','
+    )]
+    allow_host: Vec<String>,
+
+    /// Trim each object once all its records are this old [default: keep for ever]
+    #[arg(long, env = "BUCKETLOG_RETAIN", value_name = "AGE", value_parser = retention)]
+    retain: Option<Duration>,
+
+    /// Refuse a body past this size, as sent or decompressed [default and most: 64MiB]
+    #[arg(long, env = "BUCKETLOG_MAX_BODY", value_name = "SIZE", value_parser = memory)]
+    max_body: Option<usize>,
+
+    /// Hold at most this much of large bodies at a time [default: 256MiB]
+    #[arg(long, env = "BUCKETLOG_MAX_IN_FLIGHT", value_name = "SIZE", value_parser = memory)]
+    max_in_flight: Option<usize>,
+
+    /// Stream at most this many reads at a time, followers included [default: 4096]
+    #[arg(long, env = "BUCKETLOG_MAX_READS", value_name = "N")]
+    max_reads: Option<usize>,
+
+    /// Refuse a body that falls this far behind 8 KiB a second [default: 10s]
+    #[arg(long, env = "BUCKETLOG_SENDER_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    sender_timeout: Option<Duration>,
+
+    /// Take at most this long to finish requests and flush, when stopping [default: 20s]
+    #[arg(long, env = "BUCKETLOG_SHUTDOWN_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    shutdown_timeout: Option<Duration>,
+}
+
+impl Serve {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        // The port comes first, so that a refusal creates no directory.
+        let server = Server::bind(self.listen, self.options(settings)).await;
+        let server = server.map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
+            _ => error.into(),
+        })?;
+        let stop = interrupt::catch()?;
+        let options = set(settings.options(), self.retain, bucketlog::Options::retain);
+        let store = backend::open_store(settings, options).await?;
+        tracing::info!("objects go to {}", store.bucket_address());
+        let server = server.announce_in(&settings.dir);
+        Ok(server.run(store, stop.cancelled()).await?)
+    }
+
+    fn options(&self, settings: &Settings) -> Options {
+        let options = Options::default().no_auth(self.no_auth);
+        let options = options.storage(self.storage(settings));
+        let options = self.allow_host.iter().fold(options, Options::allow_host);
+        let options = set(options, self.write_token.as_ref(), Options::write_token);
+        let options = set(options, self.read_token.as_ref(), Options::read_token);
+        let options = set(options, self.max_body, Options::max_body);
+        let options = set(options, self.max_in_flight, Options::max_in_flight);
+        let options = set(options, self.max_reads, Options::max_reads);
+        let options = set(options, self.sender_timeout, Options::sender_timeout);
+        set(options, self.shutdown_timeout, Options::shutdown_timeout)
+    }
+
+    /// The flags, or else the store's defaults.
+    fn storage(&self, settings: &Settings) -> Storage {
+        let millis = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        let mut storage = Storage::default();
+        storage.codec = Some(settings.codec.unwrap_or_default().to_string());
+        storage.flush_bytes = settings.flush_bytes.or(Some(16 << 20));
+        storage.flush_age_ms = settings.flush_age.map(millis).or(Some(60_000));
+        storage.max_buffer = settings.max_buffer.or(Some(8 << 30));
+        storage.lease_ms = settings.lease.map(millis).or(Some(150_000));
+        storage.retain_ms = self.retain.map(millis);
+        storage
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let advice = "write it as in 127.0.0.1:7430, 0.0.0.0:7430 or [::1]:7430";
+    let addresses = (text.to_socket_addrs()).map_err(|cause| format!("{cause}; {advice}"))?;
+    (addresses.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| advice.to_owned())
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    size(text).map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
+}
+
+/// Elsewhere 0 often means "for ever". Here it would delete everything.
+fn retention(text: &str) -> Result<Duration, &'static str> {
+    match duration(text)? {
+        Duration::ZERO => Err("that would drop every record; to keep them all, leave it out"),
+        age => Ok(age),
+    }
+}
