@@ -1,5 +1,7 @@
 //! From the settings to a backend.
 
+use std::path::Path;
+
 use bucketlog::{BucketReader, Embedded, OnLoss, Options, Recovery, SequentialStore};
 
 use super::{Backend, absent::Absent};
@@ -85,6 +87,12 @@ async fn open_bucket(settings: &Settings) -> Outcome<BucketReader> {
     let address = address.ok_or_else(|| {
         Failure::Usage("--bucket-only needs a bucket; name it with --bucket".into())
     })?;
+    // To a writer a missing directory is an empty bucket. To a reader it is a slip of the finger.
+    if !address.contains("://") && !Path::new(address).exists() {
+        return Err(Failure::Failed(format!(
+            "there is no bucket at {address}; check --bucket"
+        )));
+    }
     Ok(BucketReader::open(address).await?)
 }
 

@@ -44,7 +44,10 @@ impl Verify {
             let faults = counted(report.findings.len() as u64, "fault");
             return Err(Failure::Failed(format!("found {faults} in {extent}")));
         }
-        terminal::note(format_args!("verified {extent}: nothing is wrong"));
+        match report.stores {
+            0 => terminal::note("no stores to verify"),
+            _ => terminal::note(format_args!("verified {extent}: nothing is wrong")),
+        }
         printed
     }
 }

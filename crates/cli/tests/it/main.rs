@@ -8,4 +8,11 @@
 )]
 
 mod main_job;
+mod managing;
+mod pushing;
+mod reading;
+mod recovering;
+#[cfg(feature = "aws")]
+mod s3;
 mod support;
+mod usage;

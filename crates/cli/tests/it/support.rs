@@ -95,6 +95,23 @@ impl Sandbox {
         Running::spawn(&mut self.command(line))
     }
 
+    /// Makes `store` hold the records numbered from 0, in objects of ten.
+    pub fn fill(&self, store: &str, objects: u64) {
+        for first in (0..objects).map(|object| object * 10) {
+            self.pipe(&format!("push {store}"), numbered(first..first + 10))
+                .ok();
+        }
+    }
+
+    /// The file of the object that begins at `offset` of a store that was [filled](Self::fill).
+    pub fn object(&self, store: &str, offset: u64) -> PathBuf {
+        self.path(format!(
+            "bucketlog-data/objects/{store}/{:020}-{:020}",
+            offset + 1,
+            offset + 10
+        ))
+    }
+
     /// What `info --json` says of a store. Flags may follow its name.
     pub fn info(&self, store: &str) -> Value {
         self.run(&format!("info --json {store}")).json()
@@ -129,6 +146,12 @@ impl Running {
                 .unwrap()
                 .success()
         );
+    }
+
+    /// Waits for its end, with its standard input still open.
+    pub fn wait_with_open_input(mut self) -> Ran {
+        let _input = self.child().stdin.take();
+        self.wait()
     }
 
     /// Closes its standard input, and waits for its end.

@@ -1,0 +1,183 @@
+use std::{fs, io::Read};
+
+use crate::support::{Sandbox, numbered};
+
+fn with_nested_records() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox
+        .pipe("push s", "{\"id\":1,\"at\":{\"x\":1.10},\"tags\":[7]}")
+        .ok();
+    sandbox
+        .pipe("push s --no-flush", "{\"note\":\"=1\",\"id\":2}")
+        .ok();
+    sandbox
+}
+
+#[test]
+fn offset_last_and_limit_choose_the_records() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("s", 2);
+    for (flags, expected) in [
+        ("--last 3", 17..20),
+        ("--last 99", 0..20),
+        ("--last 12 --limit 4", 8..12),
+        ("--offset 15 --limit 18446744073709551615", 15..20),
+        ("--offset 21", 0..0),
+        ("--limit 0", 0..0),
+    ] {
+        assert_eq!(
+            sandbox.run(&format!("read s {flags}")).ok(),
+            numbered(expected),
+            "{flags}"
+        );
+    }
+    sandbox
+        .run("read other")
+        .fails_with(&["no store named other"]);
+    sandbox
+        .run("read s --generation 2")
+        .fails_with(&["generation 1"]);
+}
+
+#[test]
+fn shaping_and_format_flags_reach_the_export() {
+    let sandbox = with_nested_records();
+    for (flags, expected) in [
+        (
+            "--fields note,id",
+            "{\"id\":1}\n{\"note\":\"=1\",\"id\":2}\n",
+        ),
+        (
+            "--format csv --flatten",
+            "id,at.x,tags.0,note\n1,1.10,7,\n2,,,'=1\n",
+        ),
+        (
+            "--format csv --flatten=at --omit id",
+            "at.x,tags,note\n1.10,[7],\n,,'=1\n",
+        ),
+        (
+            "--format csv --last 1 --delimiter ; --bom --allow-formulas",
+            "\u{feff}note;id\n=1;2\n",
+        ),
+        ("--format csv --fields id --no-header", "1\n2\n"),
+    ] {
+        assert_eq!(
+            sandbox.run(&format!("read {flags} s")).ok(),
+            expected,
+            "{flags}"
+        );
+    }
+    assert_eq!(sandbox.run("read s --format json").json()[1]["id"], 2);
+}
+
+#[test]
+fn an_output_file_takes_its_format_from_its_ending() {
+    let sandbox = with_nested_records();
+    assert_eq!(sandbox.run("read s --fields id -o ids.csv").ok(), "");
+    assert_eq!(fs::read(sandbox.path("ids.csv")).unwrap(), b"id\n1\n2\n");
+    sandbox.run("read s -o all.xlsx").ok();
+    assert!(
+        fs::read(sandbox.path("all.xlsx"))
+            .unwrap()
+            .starts_with(b"PK")
+    );
+    sandbox
+        .run("read s --fields id --format jsonl -o ids.csv")
+        .ok();
+    assert_eq!(
+        fs::read(sandbox.path("ids.csv")).unwrap(),
+        b"{\"id\":1}\n{\"id\":2}\n"
+    );
+}
+
+#[test]
+fn a_read_that_fails_midway_says_so_and_leaves_no_file() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("s", 2);
+    fs::remove_file(sandbox.object("s", 10)).unwrap();
+
+    let read = sandbox.run("read s");
+    assert_eq!(
+        read.fails_with(&["s/00000000000000000011-"]).stdout,
+        numbered(0..10)
+    );
+    fs::create_dir(sandbox.path("out")).unwrap();
+    sandbox
+        .run("read s -o out/s.jsonl")
+        .fails_with(&["missing"]);
+    assert_eq!(fs::read_dir(sandbox.path("out")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let sandbox = Sandbox::new();
+    sandbox.pipe("push s", numbered(0..100_000)).ok();
+    for line in [
+        "read s",
+        "read s --format csv --fields n",
+        "read s --format json",
+    ] {
+        let mut read = sandbox.start(line);
+        read.child()
+            .stdout
+            .take()
+            .unwrap()
+            .read_exact(&mut [0])
+            .unwrap();
+        let ended = read.wait();
+        assert_eq!(
+            (ended.status, ended.stderr.as_str()),
+            (Some(0), ""),
+            "{line}"
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_output_is_a_failure() {
+    let sandbox = with_nested_records();
+    for line in ["read s", "read s --format csv", "list"] {
+        let full = fs::File::create("/dev/full").unwrap();
+        let ran = crate::support::Running::spawn(sandbox.command(line).stdout(full)).wait();
+        ran.fails_with(&["cannot write", "No space left"]);
+    }
+}
+
+#[test]
+fn following_without_a_server_is_refused() {
+    with_nested_records()
+        .run("read s --follow")
+        .fails_with(&["bucketlog serve"]);
+}
+
+#[test]
+fn the_bucket_alone_gives_what_is_persisted_and_creates_nothing() {
+    let writer = with_nested_records();
+    let mut reader = Sandbox::new();
+    let bucket = writer.path("bucketlog-data/objects");
+    reader.set([
+        ("BUCKETLOG_BUCKET", bucket.to_str().unwrap()),
+        ("BUCKETLOG_BUCKET_ONLY", "1"),
+    ]);
+
+    assert_eq!(reader.run("read s --fields id").ok(), "{\"id\":1}\n");
+    let info = reader.info("s");
+    assert_eq!(info["fields"], serde_json::json!(["id", "at", "tags"]));
+    assert_eq!(reader.run("list --json").json(), serde_json::json!([info]));
+    reader.run("verify").says(&["1 object and 1 record"]).ok();
+    reader
+        .run("list --bucket mistyped")
+        .fails_with(&["no bucket at mistyped"]);
+    for line in [
+        "push s",
+        "flush",
+        "delete s",
+        "trim s --before 1",
+        "recover",
+        "read s --follow",
+    ] {
+        reader.run(line).is_wrong_usage(&["--bucket-only"]);
+    }
+    assert_eq!(fs::read_dir(reader.path("")).unwrap().count(), 0);
+}
