@@ -1,6 +1,7 @@
 //! The project's chores, run as `cargo xtask TASK`. A task is one file and one row of [`TASKS`].
 
 mod ci;
+mod demo;
 mod minio;
 mod tools;
 
@@ -15,6 +16,7 @@ type Task = fn(&[String]) -> Result<()>;
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
     ("ci", "run every check that CI runs", ci::run),
+    ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
 ];
 
