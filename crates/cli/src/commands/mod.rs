@@ -5,6 +5,7 @@ mod delete;
 mod flush;
 mod info;
 mod list;
+mod log;
 mod push;
 mod read;
 mod recover;
@@ -28,6 +29,7 @@ pub enum Command {
     Verify(verify::Verify),
     Recover(recover::Recover),
     Serve(serve::Serve),
+    Log(log::Log),
     Completions(completions::Completions),
 }
 
@@ -44,6 +46,7 @@ impl Command {
             Self::Verify(command) => command.run(settings).await,
             Self::Recover(command) => command.run(settings).await,
             Self::Serve(command) => command.run(settings).await,
+            Self::Log(command) => command.run().await,
             Self::Completions(command) => command.run(),
         }
     }
