@@ -99,6 +99,9 @@ pub trait Buffer: Send + Sync {
     async fn get_writer(&self) -> Result<Writer>;
 
     /// Applies [`Writer::set_claim`]. If it is the first claim, `stores` are added in the same step.
+    ///
+    /// A buffer that several nodes share then refuses pushes, deletes and trims with
+    /// [`Claim::taken_over`] once the claim is lost, since only one node may have seen that.
     async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()>;
 
     /// How much is waiting for the bucket.

@@ -58,4 +58,13 @@ impl Claim {
             lost: false,
         }
     }
+
+    /// The refusal of a change, once the claim on `bucket` is lost.
+    pub fn taken_over(bucket: &str) -> Error {
+        let message = format!(
+            "another writer has taken over the bucket ({bucket}), so this one changes nothing any more; \
+             its buffered records can still be read, and pushed to the new writer"
+        );
+        Error::new(ErrorKind::Setup, message)
+    }
 }

@@ -74,12 +74,7 @@ impl Ownership {
         if self.lost.get().is_none() {
             return Ok(());
         }
-        let message = format!(
-            "another writer has taken over the bucket ({}), so this one changes nothing any more; \
-             its buffered records can still be read, and pushed to the new writer",
-            self.bucket_name
-        );
-        Err(Error::new(ErrorKind::Setup, message))
+        Err(Claim::taken_over(&self.bucket_name))
     }
 }
 
