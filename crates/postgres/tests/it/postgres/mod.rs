@@ -1,0 +1,5 @@
+mod connecting;
+mod contract;
+mod failures;
+mod nodes;
+mod tables;
