@@ -7,6 +7,7 @@
 use anyhow::{Result, ensure};
 
 use crate::minio;
+use crate::postgres;
 use crate::tools::{self, cargo};
 
 pub fn run(arguments: &[String]) -> Result<()> {
@@ -19,5 +20,6 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
     minio::run(&[])?;
+    postgres::run(&[])?;
     Ok(())
 }

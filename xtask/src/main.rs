@@ -3,6 +3,7 @@
 mod ci;
 mod demo;
 mod minio;
+mod postgres;
 mod tools;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("ci", "run every check that CI runs", ci::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
+    ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),
 ];
 
 fn main() -> ExitCode {
