@@ -13,9 +13,6 @@ use crate::{
     request::{Access, Budget},
 };
 
-/// Computing on fewer bytes than this takes less time than handing them to another thread.
-pub(crate) const INLINE_BYTES: usize = 32 << 10;
-
 pub(crate) struct App {
     pub store: SequentialStore,
     pub options: Options,
@@ -28,12 +25,13 @@ pub(crate) struct App {
     /// Tells this run of the server from any other on the same port. It is no secret.
     pub instance: String,
     pub stopping: CancellationToken,
-    workers: Arc<Semaphore>,
+    /// These are apart, so that no push waits behind a workbook.
+    pub body_workers: Workers,
+    pub export_workers: Workers,
 }
 
 impl App {
     pub fn new(store: SequentialStore, options: Options) -> Result<Self> {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Self {
             store,
             access: Access::new(&options, random_hex()?),
@@ -42,18 +40,28 @@ impl App {
             reads: Budget::new(options.max_reads),
             instance: random_hex()?,
             stopping: CancellationToken::new(),
-            workers: Arc::new(Semaphore::new(cores * 4)),
+            body_workers: Workers::new(),
+            export_workers: Workers::new(),
             options,
         })
     }
+}
 
-    /// Runs `work` on a blocking thread, a few at a time, so that the store always finds threads
-    /// for itself. `work` must never wait for a client.
-    pub async fn offload<T: Send + 'static>(
+/// A few turns on the blocking threads, so that the store always finds threads for itself.
+pub(crate) struct Workers(Arc<Semaphore>);
+
+impl Workers {
+    fn new() -> Self {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        Self(Arc::new(Semaphore::new(cores * 2)))
+    }
+
+    /// `work` must never wait for a client.
+    pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let turn = Arc::clone(&self.workers).acquire_owned().await;
+        let turn = Arc::clone(&self.0).acquire_owned().await;
         blocking::run(move || {
             let _turn = turn;
             Ok(work())

@@ -43,7 +43,7 @@ pub(crate) async fn export(
     if plan.needs_first_pass() {
         while let Some(lines) = records.try_next().await? {
             let survey = move || plan.survey(&lines).map(|()| plan);
-            plan = app.offload(survey).await??;
+            plan = app.export_workers.run(survey).await??;
         }
         records = again;
     }
@@ -64,16 +64,16 @@ pub(crate) async fn export(
 async fn workbook(app: &App, plan: Plan, mut records: Lines) -> Result<Lines> {
     let no_file = |cause| Error::io("cannot use a temporary file for the workbook", &cause);
     let start = move || Ok::<_, Error>(plan.start(tempfile::tempfile().map_err(no_file)?)?);
-    let mut exporter = app.offload(start).await??;
+    let mut exporter = app.export_workers.run(start).await??;
     while let Some(lines) = records.try_next().await? {
         let write = move || exporter.write(&lines).map(|()| exporter);
-        exporter = app.offload(write).await??;
+        exporter = app.export_workers.run(write).await??;
     }
     let finish = move || {
         let mut file = exporter.finish()?;
         file.rewind().map(|()| file).map_err(no_file)
     };
-    let file = tokio::fs::File::from_std(app.offload(finish).await??);
+    let file = tokio::fs::File::from_std(app.export_workers.run(finish).await??);
     let pieces = ReaderStream::with_capacity(file, STEP_BYTES);
     Ok(pieces.map_err(no_file).boxed())
 }
@@ -100,7 +100,7 @@ async fn next_piece((app, mut text, mut records): Progress) -> Result<Option<(By
         } else if text.unwritten.len() < INLINE_STEP_BYTES {
             text = text.step()?;
         } else {
-            text = app.offload(move || text.step()).await??;
+            text = app.export_workers.run(move || text.step()).await??;
         }
     }
 }

@@ -16,13 +16,13 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Share, encoding::Encoding};
-use crate::{
-    app::{App, INLINE_BYTES},
-    reply::Refusal,
-};
+use crate::{app::App, reply::Refusal};
 
 /// A body up to this size costs about what its connection does, and is taken however busy the server is.
 const FREE_BYTES: usize = 64 << 10;
+
+/// Checking fewer bytes than this takes less time than handing them to another thread.
+const INLINE_BYTES: usize = 32 << 10;
 
 /// The slowest pace that a sender may keep up.
 const MIN_BYTES_A_SECOND: f64 = 8192.0;
@@ -64,7 +64,7 @@ async fn receive(app: &App, request: Request) -> Result<(Records, Room), Refusal
     if is_quick {
         check()
     } else {
-        app.offload(check).await?
+        app.body_workers.run(check).await?
     }
 }
 

@@ -99,7 +99,12 @@ impl Server {
             None => None,
         };
         tracing::info!("listening on http://{}", self.address);
-        let mut connections = accept_until(self.listener, &api, stop).await;
+        let mut connections = accept_until(&self.listener, &api, stop).await;
+        // In this order, so that the file never names a port that another program could have.
+        if let Some(announcement) = announcement {
+            announcement.withdraw().await;
+        }
+        drop(self.listener);
 
         tracing::info!("stopping");
         let deadline = Instant::now() + allowed;
@@ -109,16 +114,12 @@ impl Server {
             tracing::warn!("cutting off {} unfinished requests", connections.len());
             connections.shutdown().await;
         }
-        // Once the store is closed, the directory and its file may be another server's.
-        if let Some(announcement) = announcement {
-            announcement.withdraw().await;
-        }
         (store.shutdown(deadline.saturating_duration_since(Instant::now()))).await
     }
 }
 
 async fn accept_until(
-    listener: TcpListener,
+    listener: &TcpListener,
     api: &Api,
     stop: impl Future<Output = ()>,
 ) -> JoinSet<()> {

@@ -1,0 +1,19 @@
+//! Tests over real sockets, on loopback.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod access;
+mod exports;
+mod following;
+mod limits;
+mod mounting;
+mod operating;
+mod pushing;
+mod reading;
+mod stores;
+mod support;
