@@ -15,5 +15,6 @@ mod reading;
 mod recovering;
 #[cfg(feature = "aws")]
 mod s3;
+mod serve;
 mod support;
 mod usage;

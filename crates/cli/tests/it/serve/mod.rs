@@ -1,0 +1,75 @@
+//! `bucketlog serve` as a process: its flags, its signals, its deaths and its manual.
+
+mod kills;
+mod manual;
+mod process;
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    net::TcpStream,
+};
+
+use serde_json::Value;
+
+use crate::support::{Running, Sandbox, eventually};
+
+/// A server on a port that the system chose. It logs to `serve.log`.
+struct Server {
+    process: Running,
+    address: String,
+}
+
+impl Server {
+    fn start(sandbox: &Sandbox, flags: &str) -> Self {
+        let mut command = sandbox.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        command.stderr(File::create(sandbox.path("serve.log")).unwrap());
+        let (mut process, mut address) = (Running::spawn(&mut command), None);
+        eventually("the server listens", || {
+            let log = log(sandbox);
+            assert!(process.child().try_wait().unwrap().is_none(), "{log}");
+            let rest = log.split_once("listening on http://");
+            address = rest.and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            address.is_some()
+        });
+        let address = address.unwrap();
+        Self { process, address }
+    }
+
+    fn connect(&self) -> TcpStream {
+        TcpStream::connect(&self.address).unwrap()
+    }
+
+    fn call(&self, method_and_path: &str, headers: &str, body: &str) -> (u16, Value) {
+        call(self.connect(), method_and_path, headers, body).unwrap()
+    }
+
+    /// Sends SIGTERM, and gives the exit status.
+    fn terminate(mut self) -> Option<i32> {
+        self.process.signal("TERM");
+        self.process.wait().status
+    }
+}
+
+fn log(sandbox: &Sandbox) -> String {
+    fs::read_to_string(sandbox.path("serve.log")).unwrap()
+}
+
+/// One request, whose reply is JSON. Each of `headers` ends in CRLF.
+fn call(
+    mut socket: TcpStream,
+    method_and_path: &str,
+    headers: &str,
+    body: &str,
+) -> io::Result<(u16, Value)> {
+    let request = format!(
+        "{method_and_path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\
+         Content-Length: {}\r\n{headers}\r\n{body}",
+        body.len()
+    );
+    socket.write_all(request.as_bytes())?;
+    let mut reply = String::new();
+    socket.read_to_string(&mut reply)?;
+    let (head, body) = (reply.split_once("\r\n\r\n")).ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok((head[9..12].parse().unwrap(), serde_json::from_str(body)?))
+}
