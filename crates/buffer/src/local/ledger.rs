@@ -157,7 +157,6 @@ impl OpenBatch {
             offset: push.offset,
         });
         self.fields.merge(&push.new_fields);
-        // The count goes on from the batch's own end, so that a push which is missing shows as a gap.
         self.totals.range.end += push.count();
         self.totals.plain_bytes += push.plain_bytes();
         self.totals.logged_bytes += PUSH_OVERHEAD

@@ -57,6 +57,8 @@ struct Batch {
     pushes: OpenBatch,
     last_pushed_at: Timestamp,
     seal: Option<Seq>,
+    /// A push is missing, as after a repair of the log. In a batch that is then emptied it is no fault.
+    has_gap: bool,
 }
 
 impl Gathered {
@@ -86,7 +88,9 @@ impl Gathered {
                         pushes: OpenBatch::new(&push),
                         last_pushed_at: push.pushed_at,
                         seal: None,
+                        has_gap: false,
                     });
+                batch.has_gap |= push.offset != batch.pushes.totals.range.end;
                 batch.pushes.note_push(entry.seq, &push);
                 batch.last_pushed_at = push.pushed_at;
             }
@@ -139,7 +143,8 @@ impl Gathered {
             let store =
                 store.ok_or_else(|| incomplete(format_args!("the header of store {name}")))?;
             let totals = batch.pushes.totals;
-            if store.open.is_some() || start != store.state.count || totals.range.start != start {
+            let follows_on = store.open.is_none() && start == store.state.count;
+            if !follows_on || totals.range.start != start || batch.has_gap {
                 return Err(incomplete(format_args!(
                     "what store {name} holds from offset {}",
                     store.state.count

@@ -192,3 +192,31 @@ async fn an_entry_of_a_later_format_is_refused_by_its_version() {
     assert_eq!(error.kind(), ErrorKind::Setup);
     assert!(error.to_string().contains("format version 9"), "{error}");
 }
+
+#[tokio::test]
+async fn a_log_that_lacks_a_push_is_refused_so_that_no_offset_moves() {
+    let log = Arc::new(MemoryLog::new());
+    let buffer = LocalBuffer::on_log(log.clone(), clock(), LocalOptions::default())
+        .await
+        .unwrap();
+    let mut pushes = Vec::new();
+    for seals in [false, false, true, false, false, false] {
+        push(&buffer, "a", "{}").await;
+        pushes.push(log.next_seq().get() - 1);
+        if seals {
+            buffer.prepare_to_persist(&name("a")).await.unwrap();
+        }
+    }
+    // Nothing can show that the very last one is gone.
+    for missing in &pushes[..5] {
+        let repaired = Arc::new(MemoryLog::new());
+        let copy = |entry: bucketlog_seglog::Entry<'_>| {
+            if entry.seq.get() != *missing {
+                repaired.write(entry.into()).unwrap();
+            }
+        };
+        log.for_each(copy).unwrap();
+        let opened = LocalBuffer::on_log(repaired, clock(), LocalOptions::default()).await;
+        assert_eq!(opened.err().unwrap().kind(), ErrorKind::Damaged);
+    }
+}
