@@ -67,7 +67,7 @@ pub use info::StoreInfo;
 #[doc(hidden)]
 pub use object::fuzz;
 pub use open::Parts;
-pub use options::Options;
+pub use options::{Options, Settings};
 pub use push::PushOptions;
 pub use read::{Chunk, ReadOptions, RecordStream};
 pub use recover::{OnLoss, RecoveredStore, Recovery};

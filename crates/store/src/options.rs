@@ -103,3 +103,34 @@ impl Options {
         Err(Error::new(ErrorKind::InvalidInput, fault))
     }
 }
+
+/// The [`Options`] that a store runs with, to look at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// See [`Options::codec`].
+    pub codec: Codec,
+    /// See [`Options::flush_bytes`].
+    pub flush_bytes: u64,
+    /// See [`Options::flush_age`].
+    pub flush_age: Duration,
+    /// See [`Options::max_buffer`].
+    pub max_buffer: u64,
+    /// See [`Options::lease`].
+    pub lease: Duration,
+    /// See [`Options::retain`].
+    pub retain: Option<Duration>,
+}
+
+impl From<&Options> for Settings {
+    fn from(options: &Options) -> Self {
+        Self {
+            codec: options.codec,
+            flush_bytes: options.limits.batch_bytes,
+            flush_age: options.flush_age,
+            max_buffer: options.limits.buffer_bytes,
+            lease: options.lease,
+            retain: options.retain,
+        }
+    }
+}

@@ -9,8 +9,8 @@ use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream, Recovery, Status,
-    StoreInfo, Verification, engine::Engine,
+    Embedded, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream, Recovery, Settings,
+    Status, StoreInfo, Verification, engine::Engine,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -176,6 +176,11 @@ impl SequentialStore {
     /// How far the bucket is behind, and why.
     pub async fn status(&self) -> Result<Status> {
         self.engine.status().await
+    }
+
+    /// The options that it was opened with.
+    pub fn settings(&self) -> Settings {
+        Settings::from(&self.engine.options)
     }
 
     /// The bucket's address: `s3://NAME/PREFIX`, or a path.
