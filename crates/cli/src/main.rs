@@ -16,7 +16,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use bucketlog::Error;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
 use crate::{commands::Command, failure::Outcome, settings::Settings};
 
@@ -39,9 +39,16 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let outcome = run(Cli::parse());
+    let outcome = run(parse());
     logging::finish(outcome.is_ok());
     failure::report(outcome)
+}
+
+fn parse() -> Cli {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
+    cli.settings.dir_is_named = matches.value_source("dir") == Some(ValueSource::CommandLine);
+    cli
 }
 
 fn run(Cli { command, settings }: Cli) -> Outcome {

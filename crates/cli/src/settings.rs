@@ -9,6 +9,8 @@ use clap::{
     builder::{BoolishValueParser, NonEmptyStringValueParser},
 };
 
+const SERVER: &str = "Through a server";
+
 #[derive(Args)]
 #[command(next_help_heading = "Storage")]
 pub struct Settings {
@@ -48,6 +50,26 @@ pub struct Settings {
     /// How long others leave a batch to whoever is uploading it [default: 150s]
     #[arg(long, global = true, env = "BUCKETLOG_LEASE", value_name = "TIME", value_parser = duration)]
     pub lease: Option<Duration>,
+
+    /// Keep the buffer and reporting in this database, shared by several nodes, in place of DIR
+    #[arg(long, global = true, env = "BUCKETLOG_POSTGRES", value_name = "URL", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
+    pub postgres: Option<String>,
+
+    /// Work through this server [default: the one that holds DIR, if any does]
+    #[arg(long, global = true, help_heading = SERVER, env = "BUCKETLOG_URL", hide_env_values = true)]
+    pub url: Option<String>,
+
+    /// The token for --url. The variable keeps it out of `ps`
+    #[arg(long, global = true, help_heading = SERVER, env = "BUCKETLOG_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    pub token: Option<String>,
+
+    /// How long to keep trying a server that has stopped answering
+    #[arg(long, global = true, help_heading = SERVER, env = "BUCKETLOG_RETRY_FOR", value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub retry_for: Duration,
+
+    /// Whether `--dir` is on the command line, and so cannot be a leftover in the environment.
+    #[arg(skip)]
+    pub dir_is_named: bool,
 }
 
 impl Settings {
@@ -59,6 +81,12 @@ impl Settings {
         let options = set(options, self.max_buffer, Options::max_buffer);
         set(options, self.lease, Options::lease)
     }
+}
+
+/// A piece of a large input must not overshoot the size to flush at, and must fit the buffer beside
+/// the piece before it.
+pub fn piece_limit(flush_bytes: Option<u64>, max_buffer: Option<u64>) -> Option<u64> {
+    flush_bytes.into_iter().chain(max_buffer.map(|bytes| bytes / 2)).min()
 }
 
 /// Calls one of a builder's setters if there is a value for it.

@@ -1,6 +1,4 @@
-//! A directory that nothing has been pushed to. It has no stores, and stays as it is.
-
-use std::path::{Path, PathBuf};
+//! A directory or database that nothing has been pushed to. It has no stores, and stays as it is.
 
 use async_trait::async_trait;
 use bucketlog::{Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification};
@@ -8,21 +6,16 @@ use bucketlog::{Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName,
 use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
 
 pub struct Absent {
-    dir: PathBuf,
+    /// The directory or database.
+    pub place: String,
 }
 
 impl Absent {
-    pub fn new(dir: &Path) -> Self {
-        Self {
-            dir: dir.to_owned(),
-        }
-    }
-
     fn not_found<T>(&self, store: &StoreName) -> Result<T> {
         let message = format!(
-            "there is no store named {store}, as nothing has been pushed to {}; name another \
-             directory with --dir, or read from a bucket with --bucket-only",
-            self.dir.display()
+            "there is no store named {store}, as nothing has been pushed to {}; name another place \
+             with --dir, --url or --postgres, or read from a bucket with --bucket-only",
+            self.place
         );
         Err(Error::new(ErrorKind::NotFound, message))
     }

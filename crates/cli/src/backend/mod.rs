@@ -3,6 +3,8 @@
 mod absent;
 mod bucket;
 mod open;
+mod postgres;
+mod remote;
 mod store;
 
 use std::time::Duration;
@@ -21,6 +23,10 @@ use crate::settings::set;
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
 pub trait Backend: Send + Sync {
+    /// The size that a push should keep to, if another process's settings decide that.
+    fn piece_limit(&self) -> Option<u64> {
+        None
+    }
     async fn push(
         &self,
         store: &StoreName,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bucketlog::{BucketReader, Embedded, OnLoss, Options, Recovery, SequentialStore};
 
-use super::{Backend, absent::Absent};
+use super::{Backend, absent::Absent, postgres, remote::Remote};
 use crate::{
     failure::{Failure, Outcome},
     settings::{Settings, set},
@@ -37,35 +37,58 @@ pub async fn with<T>(
 }
 
 async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> {
+    if settings.url.is_some() && (settings.bucket_only || settings.postgres.is_some()) {
+        let message = "--url goes with neither --bucket-only nor --postgres; leave out one, and its variable";
+        return Err(Failure::Usage(message.into()));
+    }
     if settings.bucket_only && access == Access::Read {
         return Ok(Box::new(open_bucket(settings).await?));
     }
     refuse_bucket_only(settings)?;
-    let options = settings.options().timer(access == Access::Push);
-    match access {
-        Access::Push => Ok(Box::new(open_store(settings, options).await?)),
-        Access::Follow => Err(Failure::Failed(format!(
-            "nothing could push while --follow holds {}; run `bucketlog serve` on it first",
-            settings.dir.display()
-        ))),
-        Access::Read | Access::Change => match embedded(settings).open_existing(options).await? {
-            Some(store) => Ok(Box::new(store)),
-            None => Ok(Box::new(Absent::new(&settings.dir))),
-        },
+    if settings.postgres.is_none() && let Some(server) = Remote::find(settings).await? {
+        return Ok(Box::new(server));
     }
+    let options = settings.options().timer(access == Access::Push);
+    if access == Access::Push {
+        return Ok(Box::new(open_store(settings, options).await?));
+    }
+    let dir = settings.dir.display();
+    let (store, place) = match &settings.postgres {
+        Some(url) => (postgres::open_existing(url, settings, options).await?, "this database".to_owned()),
+        None if access == Access::Follow => {
+            return Err(Failure::Failed(format!(
+                "nothing could push while --follow holds {dir}; run `bucketlog serve` on it first"
+            )));
+        }
+        None => (embedded(settings).open_existing(options).await?, dir.to_string()),
+    };
+    Ok(match store {
+        Some(store) => Box::new(store),
+        None => Box::new(Absent { place }),
+    })
 }
 
 /// Opens or creates the stores in this process. The caller closes them.
 pub async fn open_store(settings: &Settings, options: Options) -> Outcome<SequentialStore> {
     refuse_bucket_only(settings)?;
-    Ok(embedded(settings).open(options).await?)
+    Ok(match &settings.postgres {
+        Some(url) => SequentialStore::new(postgres::parts(url, settings).await?, options).await?,
+        None => embedded(settings).open(options).await?,
+    })
 }
 
 /// Builds new state from the bucket, and closes it.
 pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> {
     refuse_bucket_only(settings)?;
+    if settings.url.is_some() {
+        let message = "recover cannot work through a server; leave out --url, and its variable";
+        return Err(Failure::Usage(message.into()));
+    }
     let options = settings.options().timer(false);
-    let (store, recovery) = embedded(settings).recover(options, on_loss).await?;
+    let (store, recovery) = match &settings.postgres {
+        Some(url) => SequentialStore::recover(postgres::parts(url, settings).await?, options, on_loss).await?,
+        None => embedded(settings).recover(options, on_loss).await?,
+    };
     store.close().await?;
     Ok(recovery)
 }

@@ -8,7 +8,7 @@ use crate::{
     terminal::{self, counted, printable},
 };
 
-/// Build a new DIR from the bucket alone, and make it the bucket's writer
+/// Build a new DIR or database from the bucket alone, and make it the bucket's writer
 ///
 /// The writer before can change nothing from then on. Records that were only in its buffer are not
 /// recovered, so flush it first if it still runs.

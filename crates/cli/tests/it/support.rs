@@ -169,7 +169,7 @@ impl Drop for Running {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Ran {
     pub status: Option<i32>,
     pub stdout: String,

@@ -79,3 +79,12 @@ fn an_error_stays_one_line_whatever_a_file_is_called() {
         .wait()
         .fails_with(&["two\\nlines"]);
 }
+
+#[test]
+fn help_shows_no_secret_from_a_variable() {
+    let mut sandbox = Sandbox::new();
+    let secrets = ["POSTGRES", "URL", "TOKEN", "WRITE_TOKEN", "READ_TOKEN"];
+    sandbox.set(secrets.map(|name| (format!("BUCKETLOG_{name}"), "hunter2")));
+    let help = sandbox.run("serve --help");
+    assert!(help.ok().contains("BUCKETLOG_POSTGRES") && !help.stdout.contains("hunter2"));
+}

@@ -19,7 +19,7 @@ use crate::{
     backend::{self, Access, Backend},
     failure::Outcome,
     interrupt, logging,
-    settings::Settings,
+    settings::{Settings, piece_limit},
     terminal::{self, counted},
 };
 
@@ -79,7 +79,9 @@ impl Push {
         let inputs = blocking::run(move || Inputs::check(files, options)).await?;
 
         let summary = backend::with(settings, Access::Push, async |backend| {
-            self.push(backend, &store, inputs, piece_bytes(settings))
+            let limit = backend.piece_limit().or(piece_limit(settings.flush_bytes, settings.max_buffer));
+            let piece_bytes = limit.map_or(PIECE_BYTES, |limit| limit.min(PIECE_BYTES));
+            self.push(backend, &store, inputs, piece_bytes as usize)
                 .await
         })
         .await?;
@@ -136,15 +138,6 @@ impl Push {
             ));
         }
     }
-}
-
-/// A piece must not overshoot the size to flush at, and must fit the buffer beside the one before.
-fn piece_bytes(settings: &Settings) -> usize {
-    let limits = [
-        settings.flush_bytes,
-        settings.max_buffer.map(|bytes| bytes / 2),
-    ];
-    limits.into_iter().flatten().fold(PIECE_BYTES, u64::min) as usize
 }
 
 /// A failure is only a warning: the records are safe, and pushing them again would double them.

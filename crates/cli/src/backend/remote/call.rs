@@ -1,0 +1,68 @@
+//! A request that can be sent any number of times.
+
+use std::{fmt::Display, time::Duration};
+
+use bytes::Bytes;
+use reqwest::{Client, Method, RequestBuilder, Url};
+
+/// How long a server may be silent, unless it was asked for long work.
+pub const ANSWER_TIME: Duration = Duration::from_secs(60);
+
+/// A body adds the time that it takes at this rate, in bytes a second.
+const SLOWEST_UPLOAD: u64 = 8 << 10;
+
+#[derive(Clone)]
+pub struct Call {
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    pub answer_time: Duration,
+}
+
+impl Call {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
+        Self { method, path: path.into(), query: Vec::new(), headers: Vec::new(), body: Bytes::new(), answer_time: ANSWER_TIME }
+    }
+
+    pub fn query(mut self, name: &'static str, value: Option<impl Display>) -> Self {
+        self.query.extend(value.map(|value| (name, value.to_string())));
+        self
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Display) -> Self {
+        self.headers.push((name, value.to_string()));
+        self
+    }
+
+    pub fn body(mut self, body: Bytes) -> Self {
+        self.answer_time = ANSWER_TIME + Duration::from_secs(body.len() as u64 / SLOWEST_UPLOAD);
+        self.body = body;
+        self
+    }
+
+    /// Gives the server all the time it needs. TCP keepalive still notices a dead one.
+    pub fn unhurried(mut self) -> Self {
+        self.answer_time = Duration::MAX;
+        self
+    }
+
+    pub fn to(&self, client: &Client, base: &Url) -> RequestBuilder {
+        let mut url = base.clone();
+        url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), self.path));
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        let mut request = client.request(self.method.clone(), url);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        if self.method == Method::POST {
+            // Some proxies refuse a POST without a length, even an empty one.
+            request = request.header("content-length", self.body.len());
+        }
+        request.body(self.body.clone())
+    }
+}
+

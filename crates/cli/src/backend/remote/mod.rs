@@ -1,0 +1,157 @@
+//! Stores that a server holds.
+//!
+//! `link` reaches the server and `retry` decides what is sent again. `producer` makes that safe for
+//! pushes, and `resume` for reads. `flags` refuses what the server would not honour.
+
+mod call;
+mod flags;
+mod link;
+mod producer;
+mod resume;
+mod retry;
+
+use std::{fmt::Display, sync::Arc};
+
+use async_trait::async_trait;
+use bucketlog::{Offset, Records, Result, StoreInfo, StoreName, Verification};
+use bucketlog_server::{
+    LocalServer,
+    wire::{self, Deleted, Flushed, Objects, StorePage, Trimmed},
+};
+use reqwest::Method;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+
+use self::{
+    call::Call, link::Link,
+    producer::Producer,
+    retry::{Patience, Repeat},
+};
+use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use crate::{
+    failure::{Failure, Outcome},
+    settings::{Settings, piece_limit},
+};
+
+pub struct Remote {
+    link: Arc<Link>,
+    settings: wire::Settings,
+    producer: Mutex<Producer>,
+}
+
+impl Remote {
+    /// Connects to the server at `--url`, or else to the one that holds the directory, if one does.
+    pub async fn find(settings: &Settings) -> Outcome<Option<Self>> {
+        let link = match &settings.url {
+            Some(url) => Link::to_url(url, settings.token.as_deref(), settings.retry_for)?,
+            None if LocalServer::find(&settings.dir).await?.is_some() => {
+                Link::to_holder_of(&settings.dir, settings.retry_for)?
+            }
+            None => return Ok(None),
+        };
+        // A mistyped address should not take long to show.
+        let patience = Patience::new(settings.retry_for.min(retry::FIRST_CONTACT));
+        let call = Call::new(Method::GET, "v1/settings");
+        let theirs = patience.repeat(Repeat::Freely, || link.json(&call)).await?;
+        if settings.url.is_some() && settings.dir_is_named && !link.holds(&settings.dir).await? {
+            return Err(Failure::Usage(format!(
+                "the server at --url or BUCKETLOG_URL does not hold {}; leave out that or --dir",
+                settings.dir.display()
+            )));
+        }
+        flags::check(settings, &theirs).await?;
+        Ok(Some(Self {
+            link: Arc::new(link),
+            settings: theirs,
+            producer: Mutex::new(Producer::new()?),
+        }))
+    }
+
+    async fn call<T: DeserializeOwned>(&self, repeat: Repeat, call: Call) -> Result<T> {
+        self.link.patience().repeat(repeat, || self.link.json(&call)).await
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T> {
+        self.call(Repeat::Freely, Call::new(Method::GET, path)).await
+    }
+}
+
+/// The path of a route that serves one store or all. A store's name needs no escaping.
+fn route(store: Option<&StoreName>, action: impl Display) -> String {
+    match store {
+        Some(store) => format!("v1/stores/{store}/{action}"),
+        None => format!("v1/{action}"),
+    }
+}
+
+#[async_trait]
+impl Backend for Remote {
+    fn piece_limit(&self) -> Option<u64> {
+        let storage = &self.settings.storage;
+        // A piece ends with the record that fills it, which must fit too.
+        let body = self.settings.max_body / 2;
+        Some(piece_limit(storage.flush_bytes, storage.max_buffer).map_or(body, |limit| limit.min(body)))
+    }
+
+    async fn push(&self, store: &StoreName, records: Records, expected: Expected) -> Result<Receipt> {
+        let call = Call::new(Method::POST, route(Some(store), "records"))
+            .query("expect_offset", expected.offset)
+            .query("generation", expected.generation.map(|generation| generation.get()))
+            .body(records.lines().clone());
+        let pushed = self.producer.lock().await.push(&self.link, call).await?;
+        Ok(Receipt { offset: pushed.offset, generation: pushed.generation })
+    }
+
+    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+        resume::read(Arc::clone(&self.link), route(Some(store), "records"), selection).await
+    }
+
+    async fn flush(&self, store: Option<&StoreName>) -> Result<()> {
+        let call = Call::new(Method::POST, route(store, "flush")).unhurried();
+        self.call(Repeat::IfUnanswered, call).await.map(|Flushed { .. }| ())
+    }
+
+    async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {
+        let (mut stores, mut after) = (Vec::new(), None);
+        loop {
+            let call = Call::new(Method::GET, "v1/stores").query("after", after);
+            let page: StorePage = self.call(Repeat::Freely, call).await?;
+            stores.extend(page.stores);
+            after = page.next;
+            if after.is_none() {
+                return Ok(stores);
+            }
+        }
+    }
+
+    async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
+        self.get(format!("v1/stores/{store}")).await
+    }
+
+    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
+        let listed: Objects = self.get(route(Some(store), "objects")).await?;
+        Ok(listed.objects)
+    }
+
+    // A repeat of a delete or a trim could hit a new store of the same name.
+    async fn delete(&self, store: &StoreName) -> Result<bool> {
+        let call = Call::new(Method::DELETE, format!("v1/stores/{store}")).unhurried();
+        let Deleted { deleted, .. } = self.call(Repeat::IfUnsent, call).await?;
+        Ok(deleted)
+    }
+
+    async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset> {
+        let call = Call::new(Method::POST, route(Some(store), "trim")).unhurried();
+        let call = match cut {
+            Cut::Before(offset) => call.query("before", Some(offset)),
+            Cut::OlderThan(age) => call.query("older_than", Some(humantime::format_duration(age))),
+        };
+        let Trimmed { first_offset, .. } = self.call(Repeat::IfUnsent, call).await?;
+        Ok(first_offset)
+    }
+
+    async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {
+        let call = Call::new(Method::GET, route(store, "verify")).unhurried();
+        self.call(Repeat::IfUnanswered, call).await
+    }
+}

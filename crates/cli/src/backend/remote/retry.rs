@@ -1,0 +1,99 @@
+//! What is sent again, and for how long.
+
+use std::time::Duration;
+
+use bucketlog::{Error, ErrorKind, Result};
+use tokio::time::{Instant, sleep};
+
+pub const FIRST_CONTACT: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Why one attempt at a request failed.
+pub enum Miss {
+    /// It never reached the server.
+    Unsent(Error),
+    /// It may have, and no answer of the server's came back.
+    Unanswered(Error),
+    /// The answer was no.
+    Refused(Error),
+}
+
+/// When a request may be sent again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    /// It changes nothing.
+    Freely,
+    /// It is harmless, and the server has itself tried all it can before it refuses.
+    IfUnanswered,
+    /// It is a change that the server knows again, and makes only once.
+    Stamped,
+    /// It is a change that could be made twice.
+    IfUnsent,
+}
+
+impl Repeat {
+    fn allows(self, miss: &Miss) -> bool {
+        match miss {
+            Miss::Unsent(_) => true,
+            Miss::Unanswered(_) => self != Self::IfUnsent,
+            Miss::Refused(error) => {
+                matches!(self, Self::Freely | Self::Stamped)
+                    && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)
+            }
+        }
+    }
+}
+
+/// Pauses between attempts, until a time has passed since the first that failed.
+pub struct Patience {
+    lasts: Duration,
+    failing_since: Option<Instant>,
+    pause: Duration,
+}
+
+impl Patience {
+    pub fn new(lasts: Duration) -> Self {
+        Self { lasts, failing_since: None, pause: FIRST_PAUSE }
+    }
+
+    /// Waits for the next attempt, or gives `false` if there is to be none.
+    pub async fn wait(&mut self) -> bool {
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let left = self.lasts.saturating_sub(failing_for);
+        if left.is_zero() {
+            return false;
+        }
+        sleep(self.pause.min(left)).await;
+        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+        true
+    }
+
+    /// Makes attempts until one succeeds or may not be repeated.
+    ///
+    /// Once an attempt at a change may have taken effect, no later failure proves that it did not.
+    pub async fn repeat<T, F>(mut self, repeat: Repeat, mut attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Miss>>,
+    {
+        let mut in_doubt = false;
+        loop {
+            let miss = match attempt().await {
+                Ok(answer) => return Ok(answer),
+                Err(miss) => miss,
+            };
+            let again = repeat.allows(&miss) && self.wait().await;
+            in_doubt |= matches!(miss, Miss::Unanswered(_));
+            let (Miss::Unsent(error) | Miss::Unanswered(error) | Miss::Refused(error)) = miss;
+            in_doubt |= error.kind() == ErrorKind::OutcomeUnknown;
+            if again {
+                continue;
+            }
+            if in_doubt && matches!(repeat, Repeat::Stamped | Repeat::IfUnsent) {
+                let message = format!("the change may or may not have been made: {error}");
+                return Err(Error::new(ErrorKind::OutcomeUnknown, message));
+            }
+            return Err(error);
+        }
+    }
+}
