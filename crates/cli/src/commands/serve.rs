@@ -87,6 +87,10 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, settings: &Settings) -> Outcome {
+        if settings.url.is_some() {
+            let message = "serve takes its address from --listen; leave out --url, and its variable";
+            return Err(Failure::Usage(message.into()));
+        }
         // The port comes first, so that a refusal creates no directory.
         let server = Server::bind(self.listen, self.options(settings)).await;
         let server = server.map_err(|error| match error.kind() {
@@ -97,7 +101,8 @@ impl Serve {
         let options = set(settings.options(), self.retain, bucketlog::Options::retain);
         let store = backend::open_store(settings, options).await?;
         tracing::info!("objects go to {}", store.bucket_address());
-        let server = server.announce_in(&settings.dir);
+        let dir = settings.postgres.is_none().then_some(&settings.dir);
+        let server = set(server, dir, Server::announce_in);
         Ok(server.run(store, stop.cancelled()).await?)
     }
 
