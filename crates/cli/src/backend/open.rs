@@ -38,14 +38,17 @@ pub async fn with<T>(
 
 async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> {
     if settings.url.is_some() && (settings.bucket_only || settings.postgres.is_some()) {
-        let message = "--url goes with neither --bucket-only nor --postgres; leave out one, and its variable";
+        let message =
+            "--url goes with neither --bucket-only nor --postgres; leave out one, and its variable";
         return Err(Failure::Usage(message.into()));
     }
     if settings.bucket_only && access == Access::Read {
         return Ok(Box::new(open_bucket(settings).await?));
     }
     refuse_bucket_only(settings)?;
-    if settings.postgres.is_none() && let Some(server) = Remote::find(settings).await? {
+    if settings.postgres.is_none()
+        && let Some(server) = Remote::find(settings).await?
+    {
         return Ok(Box::new(server));
     }
     let options = settings.options().timer(access == Access::Push);
@@ -54,13 +57,19 @@ async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> 
     }
     let dir = settings.dir.display();
     let (store, place) = match &settings.postgres {
-        Some(url) => (postgres::open_existing(url, settings, options).await?, "this database".to_owned()),
+        Some(url) => (
+            postgres::open_existing(url, settings, options).await?,
+            "this database".to_owned(),
+        ),
         None if access == Access::Follow => {
             return Err(Failure::Failed(format!(
                 "nothing could push while --follow holds {dir}; run `bucketlog serve` on it first"
             )));
         }
-        None => (embedded(settings).open_existing(options).await?, dir.to_string()),
+        None => (
+            embedded(settings).open_existing(options).await?,
+            dir.to_string(),
+        ),
     };
     Ok(match store {
         Some(store) => Box::new(store),
@@ -86,7 +95,10 @@ pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> 
     }
     let options = settings.options().timer(false);
     let (store, recovery) = match &settings.postgres {
-        Some(url) => SequentialStore::recover(postgres::parts(url, settings).await?, options, on_loss).await?,
+        Some(url) => {
+            SequentialStore::recover(postgres::parts(url, settings).await?, options, on_loss)
+                .await?
+        }
         None => embedded(settings).recover(options, on_loss).await?,
     };
     store.close().await?;

@@ -10,13 +10,22 @@ use crate::{
 /// The parts for a writer. It creates the tables if need be.
 pub async fn parts(url: &str, settings: &Settings) -> Outcome<Parts> {
     let bucket = settings.bucket.as_deref();
-    connect(url, bucket, bucket.is_some()).await?.ok_or_else(|| {
-        Failure::Usage("this database has no bucket yet; name one that all nodes reach with --bucket".into())
-    })
+    connect(url, bucket, bucket.is_some())
+        .await?
+        .ok_or_else(|| {
+            Failure::Usage(
+                "this database has no bucket yet; name one that all nodes reach with --bucket"
+                    .into(),
+            )
+        })
 }
 
 /// Opens the stores, or gives `None` and creates nothing if the database has never had any.
-pub async fn open_existing(url: &str, settings: &Settings, options: Options) -> Outcome<Option<SequentialStore>> {
+pub async fn open_existing(
+    url: &str,
+    settings: &Settings,
+    options: Options,
+) -> Outcome<Option<SequentialStore>> {
     match connect(url, settings.bucket.as_deref(), false).await? {
         Some(parts) => Ok(Some(SequentialStore::new(parts, options).await?)),
         None => Ok(None),
@@ -31,7 +40,8 @@ async fn connect(url: &str, bucket: Option<&str>, create: bool) -> Outcome<Optio
     use bucketlog::{ErrorKind, SystemClock};
     use bucketlog_postgres::{ConnectOptions, Postgres};
 
-    let database = match Postgres::connect_with(url, ConnectOptions::default().create(create)).await {
+    let database = match Postgres::connect_with(url, ConnectOptions::default().create(create)).await
+    {
         Err(no_tables) if no_tables.kind() == ErrorKind::NotFound && !create => return Ok(None),
         database => database?,
     };
@@ -40,7 +50,12 @@ async fn connect(url: &str, bucket: Option<&str>, create: bool) -> Outcome<Optio
         return Ok(None);
     };
     let bucket = bucketlog::bucket::open(address).await?;
-    Ok(Some(Parts::new(database.buffer(), database.reporting(), bucket, Arc::new(SystemClock))))
+    Ok(Some(Parts::new(
+        database.buffer(),
+        database.reporting(),
+        bucket,
+        Arc::new(SystemClock),
+    )))
 }
 
 #[cfg(not(feature = "postgres"))]

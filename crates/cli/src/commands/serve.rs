@@ -88,7 +88,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self, settings: &Settings) -> Outcome {
         if settings.url.is_some() {
-            let message = "serve takes its address from --listen; leave out --url, and its variable";
+            let message =
+                "serve takes its address from --listen; leave out --url, and its variable";
             return Err(Failure::Usage(message.into()));
         }
         // The port comes first, so that a refusal creates no directory.

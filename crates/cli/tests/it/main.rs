@@ -13,6 +13,7 @@ mod managing;
 mod pushing;
 mod reading;
 mod recovering;
+mod remote;
 #[cfg(feature = "aws")]
 mod s3;
 mod serve;

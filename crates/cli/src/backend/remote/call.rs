@@ -23,11 +23,19 @@ pub struct Call {
 
 impl Call {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), query: Vec::new(), headers: Vec::new(), body: Bytes::new(), answer_time: ANSWER_TIME }
+        Self {
+            method,
+            path: path.into(),
+            query: Vec::new(),
+            headers: Vec::new(),
+            body: Bytes::new(),
+            answer_time: ANSWER_TIME,
+        }
     }
 
     pub fn query(mut self, name: &'static str, value: Option<impl Display>) -> Self {
-        self.query.extend(value.map(|value| (name, value.to_string())));
+        self.query
+            .extend(value.map(|value| (name, value.to_string())));
         self
     }
 
@@ -50,7 +58,11 @@ impl Call {
 
     pub fn to(&self, client: &Client, base: &Url) -> RequestBuilder {
         let mut url = base.clone();
-        url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), self.path));
+        url.set_path(&format!(
+            "{}/{}",
+            base.path().trim_end_matches('/'),
+            self.path
+        ));
         if !self.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&self.query);
         }
@@ -65,4 +77,3 @@ impl Call {
         request.body(self.body.clone())
     }
 }
-

@@ -15,9 +15,17 @@ pub async fn check(ours: &Settings, theirs: &wire::Settings) -> Outcome {
     let time = |millis: Option<u64>| millis.map(Duration::from_millis).map(format_duration);
     same("--codec", ours.codec, storage.codec.as_ref())?;
     same("--flush-bytes", ours.flush_bytes, storage.flush_bytes)?;
-    same("--flush-age", ours.flush_age.map(format_duration), time(storage.flush_age_ms))?;
+    same(
+        "--flush-age",
+        ours.flush_age.map(format_duration),
+        time(storage.flush_age_ms),
+    )?;
     same("--max-buffer", ours.max_buffer, storage.max_buffer)?;
-    same("--lease", ours.lease.map(format_duration), time(storage.lease_ms))?;
+    same(
+        "--lease",
+        ours.lease.map(format_duration),
+        time(storage.lease_ms),
+    )?;
     match &ours.bucket {
         // Opening a bucket makes no request, and gives its address in the one spelling.
         Some(bucket) if *bucket != theirs.bucket => {

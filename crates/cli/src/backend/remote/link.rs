@@ -18,7 +18,10 @@ use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirec
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::{call::{ANSWER_TIME, Call}, retry::{Miss, Patience}};
+use super::{
+    call::{ANSWER_TIME, Call},
+    retry::{Miss, Patience},
+};
 use crate::failure::{Failure, Outcome};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
@@ -35,7 +38,10 @@ pub struct Link {
 }
 
 enum Server {
-    At { url: Url, token: Option<String> },
+    At {
+        url: Url,
+        token: Option<String>,
+    },
     /// Found anew for each request: a restarted server has another token, and maybe another port.
     Holding(PathBuf),
 }
@@ -48,16 +54,23 @@ impl Link {
             matches!(url.scheme(), "http" | "https") && !has_secret && url.query().is_none()
         });
         let url = url.ok_or_else(|| {
-            Failure::Usage("write --url as in http://127.0.0.1:7430, and give any token with --token".into())
+            Failure::Usage(
+                "write --url as in http://127.0.0.1:7430, and give any token with --token".into(),
+            )
         })?;
         let token = token.map(str::trim).filter(|token| !token.is_empty());
         if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Failure::Usage("a token has only ASCII letters, digits and punctuation; check --token".into()));
+            return Err(Failure::Usage(
+                "a token has only ASCII letters, digits and punctuation; check --token".into(),
+            ));
         }
         Ok(Self {
             client: client(url.scheme() == "https", !is_loopback(&url))?,
             name: format!("the server at {}", url.as_str().trim_end_matches('/')),
-            server: Server::At { url, token: token.map(str::to_owned) },
+            server: Server::At {
+                url,
+                token: token.map(str::to_owned),
+            },
             retry_for,
         })
     }
@@ -99,13 +112,21 @@ impl Link {
         }
         match serde_json::from_slice::<ErrorReply>(&self.body_of(reply).await?) {
             Ok(refusal) if status == StatusCode::UNAUTHORIZED => {
-                let message = format!("{} wants a valid token; give it with --token or BUCKETLOG_TOKEN", self.name);
-                Err(Miss::Refused(Error::new(Error::from(refusal).kind(), message)))
+                let message = format!(
+                    "{} wants a valid token; give it with --token or BUCKETLOG_TOKEN",
+                    self.name
+                );
+                Err(Miss::Refused(Error::new(
+                    Error::from(refusal).kind(),
+                    message,
+                )))
             }
             Ok(refusal) => Err(Miss::Refused(refusal.into())),
             // A proxy speaks, which may have passed the request on.
             Err(_) if status.is_server_error() => Err(Miss::Unanswered(self.unreachable(status))),
-            Err(_) if status == StatusCode::TOO_MANY_REQUESTS => Err(Miss::Unsent(self.unreachable(status))),
+            Err(_) if status == StatusCode::TOO_MANY_REQUESTS => {
+                Err(Miss::Unsent(self.unreachable(status)))
+            }
             Err(_) => Err(Miss::Refused(self.strange_reply(status))),
         }
     }
@@ -113,7 +134,9 @@ impl Link {
     async fn address(&self, call: &Call) -> Result<RequestBuilder> {
         let dir = match &self.server {
             Server::At { url, token } => {
-                return Ok(token.iter().fold(call.to(&self.client, url), RequestBuilder::bearer_auth));
+                return Ok(token
+                    .iter()
+                    .fold(call.to(&self.client, url), RequestBuilder::bearer_auth));
             }
             Server::Holding(dir) => dir,
         };
@@ -142,34 +165,54 @@ impl Link {
         self.in_time(ANSWER_TIME, reply.bytes()).await
     }
 
-    async fn in_time<T>(&self, time: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Miss> {
+    async fn in_time<T>(
+        &self,
+        time: Duration,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Miss> {
         match timeout(time, step).await {
             Ok(Ok(done)) => Ok(done),
-            Ok(Err(cause)) if cause.is_connect() => Err(Miss::Unsent(self.unreachable(root_cause(&cause)))),
+            Ok(Err(cause)) if cause.is_connect() => {
+                Err(Miss::Unsent(self.unreachable(root_cause(&cause))))
+            }
             Ok(Err(cause)) => Err(Miss::Unanswered(self.unreachable(root_cause(&cause)))),
             Err(_) => Err(Miss::Unanswered(self.unreachable("it is silent"))),
         }
     }
 
     fn unreachable(&self, cause: impl Display) -> Error {
-        let message = format!("no answer from {}: {cause}; check its address, and that it runs", self.name);
+        let message = format!(
+            "no answer from {}: {cause}; check its address, and that it runs",
+            self.name
+        );
         Error::new(ErrorKind::Unavailable, message)
     }
 
     pub fn strange_reply(&self, fault: impl Display) -> Error {
-        let message = format!("the answer from {} is not bucketlog's ({fault}); check its address, and any proxy", self.name);
+        let message = format!(
+            "the answer from {} is not bucketlog's ({fault}); check its address, and any proxy",
+            self.name
+        );
         Error::new(ErrorKind::Setup, message)
     }
 
     pub fn broke_off_at(&self, offset: Offset) -> Error {
-        let message = format!("{} broke off the read; go on with --offset {offset}", self.name);
+        let message = format!(
+            "{} broke off the read; go on with --offset {offset}",
+            self.name
+        );
         Error::new(ErrorKind::Unavailable, message)
     }
 }
 
 fn client(tls: bool, proxies: bool) -> Result<Client> {
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is quick to build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
     // It fails only if there is a provider already.
-    rustls::crypto::ring::default_provider().install_default().ok();
+    provider.install_default().ok();
     let mut builder = Client::builder()
         .user_agent(concat!("bucketlog/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIME)
@@ -183,7 +226,10 @@ fn client(tls: bool, proxies: bool) -> Result<Client> {
         builder = builder.no_proxy();
     }
     builder.build().map_err(|cause| {
-        Error::new(ErrorKind::Setup, format!("cannot set up HTTP: {}", root_cause(&cause)))
+        Error::new(
+            ErrorKind::Setup,
+            format!("cannot set up HTTP: {}", root_cause(&cause)),
+        )
     })
 }
 
@@ -193,6 +239,8 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
-    let chain = iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    let chain = iter::successors(Some(error as &dyn std::error::Error), |error| {
+        error.source()
+    });
     chain.last().map(ToString::to_string).unwrap_or_default()
 }

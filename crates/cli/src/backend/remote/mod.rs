@@ -23,7 +23,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use self::{
-    call::Call, link::Link,
+    call::Call,
+    link::Link,
     producer::Producer,
     retry::{Patience, Repeat},
 };
@@ -68,11 +69,15 @@ impl Remote {
     }
 
     async fn call<T: DeserializeOwned>(&self, repeat: Repeat, call: Call) -> Result<T> {
-        self.link.patience().repeat(repeat, || self.link.json(&call)).await
+        self.link
+            .patience()
+            .repeat(repeat, || self.link.json(&call))
+            .await
     }
 
     async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T> {
-        self.call(Repeat::Freely, Call::new(Method::GET, path)).await
+        self.call(Repeat::Freely, Call::new(Method::GET, path))
+            .await
     }
 }
 
@@ -90,25 +95,46 @@ impl Backend for Remote {
         let storage = &self.settings.storage;
         // A piece ends with the record that fills it, which must fit too.
         let body = self.settings.max_body / 2;
-        Some(piece_limit(storage.flush_bytes, storage.max_buffer).map_or(body, |limit| limit.min(body)))
+        Some(
+            piece_limit(storage.flush_bytes, storage.max_buffer)
+                .map_or(body, |limit| limit.min(body)),
+        )
     }
 
-    async fn push(&self, store: &StoreName, records: Records, expected: Expected) -> Result<Receipt> {
+    async fn push(
+        &self,
+        store: &StoreName,
+        records: Records,
+        expected: Expected,
+    ) -> Result<Receipt> {
         let call = Call::new(Method::POST, route(Some(store), "records"))
             .query("expect_offset", expected.offset)
-            .query("generation", expected.generation.map(|generation| generation.get()))
+            .query(
+                "generation",
+                expected.generation.map(|generation| generation.get()),
+            )
             .body(records.lines().clone());
         let pushed = self.producer.lock().await.push(&self.link, call).await?;
-        Ok(Receipt { offset: pushed.offset, generation: pushed.generation })
+        Ok(Receipt {
+            offset: pushed.offset,
+            generation: pushed.generation,
+        })
     }
 
     async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
-        resume::read(Arc::clone(&self.link), route(Some(store), "records"), selection).await
+        resume::read(
+            Arc::clone(&self.link),
+            route(Some(store), "records"),
+            selection,
+        )
+        .await
     }
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {
         let call = Call::new(Method::POST, route(store, "flush")).unhurried();
-        self.call(Repeat::IfUnanswered, call).await.map(|Flushed { .. }| ())
+        self.call(Repeat::IfUnanswered, call)
+            .await
+            .map(|Flushed { .. }| ())
     }
 
     async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {

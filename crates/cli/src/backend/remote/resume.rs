@@ -11,7 +11,8 @@ use reqwest::{Method, Response};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    call::{ANSWER_TIME, Call}, link::Link,
+    call::{ANSWER_TIME, Call},
+    link::Link,
     retry::{Patience, Repeat},
 };
 use crate::backend::{Reading, Selection};
@@ -23,7 +24,8 @@ pub async fn read(link: Arc<Link>, path: String, selection: Selection) -> Result
     let reply = request(&link, &path, selection).await?;
     let figure = |name| reply.headers().get(name)?.to_str().ok()?.parse().ok();
     let end = figure(END).or(selection.follow.then_some(u64::MAX));
-    let (Some(generation), Some(start), Some(end)) = (figure(GENERATION), figure(OFFSET), end) else {
+    let (Some(generation), Some(start), Some(end)) = (figure(GENERATION), figure(OFFSET), end)
+    else {
         return Err(link.strange_reply("it does not say which records it holds"));
     };
     let generation = Generation::new(generation);
@@ -42,7 +44,11 @@ pub async fn read(link: Arc<Link>, path: String, selection: Selection) -> Result
     let chunks = stream::try_unfold(download, async |mut download| {
         Ok(download.next_lines().await?.map(|lines| (lines, download)))
     });
-    Ok(Reading { generation, range, chunks: chunks.boxed() })
+    Ok(Reading {
+        generation,
+        range,
+        chunks: chunks.boxed(),
+    })
 }
 
 async fn request(link: &Link, path: &str, selection: Selection) -> Result<Response> {
@@ -52,7 +58,9 @@ async fn request(link: &Link, path: &str, selection: Selection) -> Result<Respon
         .query("limit", selection.limit)
         .query("generation", selection.generation.map(Generation::get))
         .query("follow", selection.follow.then_some(true));
-    link.patience().repeat(Repeat::Freely, || link.send(&call)).await
+    link.patience()
+        .repeat(Repeat::Freely, || link.send(&call))
+        .await
 }
 
 struct Download {
@@ -72,7 +80,11 @@ struct Download {
 impl Download {
     async fn next_lines(&mut self) -> Result<Option<Bytes>> {
         while !self.rest.is_empty() {
-            let stall = if self.follows { Duration::MAX } else { ANSWER_TIME };
+            let stall = if self.follows {
+                Duration::MAX
+            } else {
+                ANSWER_TIME
+            };
             let Ok(Ok(Some(bytes))) = timeout(stall, self.reply.chunk()).await else {
                 self.reconnect().await?;
                 continue;

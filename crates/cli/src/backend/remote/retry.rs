@@ -39,7 +39,10 @@ impl Repeat {
             Miss::Unanswered(_) => self != Self::IfUnsent,
             Miss::Refused(error) => {
                 matches!(self, Self::Freely | Self::Stamped)
-                    && matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)
+                    && matches!(
+                        error.kind(),
+                        ErrorKind::Unavailable | ErrorKind::OutcomeUnknown
+                    )
             }
         }
     }
@@ -54,12 +57,19 @@ pub struct Patience {
 
 impl Patience {
     pub fn new(lasts: Duration) -> Self {
-        Self { lasts, failing_since: None, pause: FIRST_PAUSE }
+        Self {
+            lasts,
+            failing_since: None,
+            pause: FIRST_PAUSE,
+        }
     }
 
     /// Waits for the next attempt, or gives `false` if there is to be none.
     pub async fn wait(&mut self) -> bool {
-        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let failing_for = self
+            .failing_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
         let left = self.lasts.saturating_sub(failing_for);
         if left.is_zero() {
             return false;

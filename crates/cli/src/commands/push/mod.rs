@@ -79,7 +79,9 @@ impl Push {
         let inputs = blocking::run(move || Inputs::check(files, options)).await?;
 
         let summary = backend::with(settings, Access::Push, async |backend| {
-            let limit = backend.piece_limit().or(piece_limit(settings.flush_bytes, settings.max_buffer));
+            let limit = backend
+                .piece_limit()
+                .or(piece_limit(settings.flush_bytes, settings.max_buffer));
             let piece_bytes = limit.map_or(PIECE_BYTES, |limit| limit.min(PIECE_BYTES));
             self.push(backend, &store, inputs, piece_bytes as usize)
                 .await

@@ -23,7 +23,8 @@ fn a_push_whose_reply_is_lost_goes_in_once() {
     let relay = Relay::to(&server.address, move |returned| {
         holds(returned, "{\"offset\":") && replies.fetch_add(1, SeqCst).is_multiple_of(2)
     });
-    let pushed = client_of(&relay.address).pipe("push s --json --expect-offset 0", numbered(0..500));
+    let pushed =
+        client_of(&relay.address).pipe("push s --json --expect-offset 0", numbered(0..500));
     assert_eq!(pushed.ok(), "{\"offset\":0,\"count\":500}\n");
     assert!(relay.connections() > 4);
     assert_eq!(host.run("read s").ok(), numbered(0..500));
@@ -48,8 +49,12 @@ fn a_delete_whose_reply_is_lost_is_not_sent_again() {
     let host = Sandbox::new();
     let server = Server::start(&host, "");
     host.fill("s", 1);
-    let relay = Relay::to(&server.address, |returned| holds(returned, "{\"deleted\":true"));
-    client_of(&relay.address).run("delete s").fails_with(&["may or may not"]);
+    let relay = Relay::to(&server.address, |returned| {
+        holds(returned, "{\"deleted\":true")
+    });
+    client_of(&relay.address)
+        .run("delete s")
+        .fails_with(&["may or may not"]);
 }
 
 #[test]
@@ -70,17 +75,28 @@ fn a_read_that_fails_in_the_server_gives_the_reason() {
     host.fill("s", 2);
     fs::remove_file(host.object("s", 10)).unwrap();
     let read = host.run("read s");
-    assert_eq!(read.fails_with(&["s/00000000000000000011-", "missing"]).stdout, numbered(0..10));
+    assert_eq!(
+        read.fails_with(&["s/00000000000000000011-", "missing"])
+            .stdout,
+        numbered(0..10)
+    );
 }
 
 #[test]
 fn an_address_that_is_no_server_of_ours_is_one_line() {
     let silent = Relay::refusing();
-    client_of(&silent.address).run("list --retry-for 0s").fails_with(&["no answer", &silent.address]);
+    client_of(&silent.address)
+        .run("list --retry-for 0s")
+        .fails_with(&["no answer", &silent.address]);
     let other = Relay::answering("HTTP/1.1 404 Not Found\r\ncontent-length: 2\r\n\r\nno");
-    client_of(&other.address).run("list").fails_with(&["not bucketlog's", "404"]);
+    client_of(&other.address)
+        .run("list")
+        .fails_with(&["not bucketlog's", "404"]);
 
-    for url in ["localhost:7430".to_owned(), format!("http://me:hunter2@{}", other.address)] {
+    for url in [
+        "localhost:7430".to_owned(),
+        format!("http://me:hunter2@{}", other.address),
+    ] {
         let refused = Sandbox::new().run(&format!("list --url {url}"));
         refused.is_wrong_usage(&["http://127.0.0.1:7430"]);
         assert!(!refused.stderr.contains("hunter2"));

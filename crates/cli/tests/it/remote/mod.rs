@@ -29,7 +29,10 @@ fn lines_of(running: &mut Running) -> Lines<BufReader<ChildStdout>> {
 #[test]
 fn the_main_job_goes_through_the_server_that_holds_the_directory() {
     let mut sandbox = Sandbox::new();
-    let _server = Server::start(&sandbox, "--codec zstd --flush-bytes 16KiB --write-token a-token-for-writers");
+    let _server = Server::start(
+        &sandbox,
+        "--codec zstd --flush-bytes 16KiB --write-token a-token-for-writers",
+    );
     let proxy = relay::Relay::refusing();
     sandbox.set([("HTTP_PROXY", format!("http://{}", proxy.address))]);
     check_main_job(&sandbox, "zstd", |address| fs::read(address).unwrap());
@@ -77,16 +80,33 @@ fn every_subcommand_says_the_same_through_a_server() {
 fn a_storage_flag_that_the_server_would_not_honour_is_refused() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, "--codec zstd");
-    for flag in ["--codec snappy", "--flush-bytes 1024", "--flush-age 1s", "--max-buffer 1024", "--lease 1s", "--bucket /elsewhere"] {
-        sandbox.pipe(&format!("push s {flag}"), "{}").is_wrong_usage(&[flag, "would not honour"]);
+    for flag in [
+        "--codec snappy",
+        "--flush-bytes 1024",
+        "--flush-age 1s",
+        "--max-buffer 1024",
+        "--lease 1s",
+        "--bucket /elsewhere",
+    ] {
+        sandbox
+            .pipe(&format!("push s {flag}"), "{}")
+            .is_wrong_usage(&[flag, "would not honour"]);
     }
     let url = format!("--url http://{}/", server.address);
-    sandbox.run(&format!("push s {url} --dir other")).is_wrong_usage(&["does not hold other"]);
-    sandbox.run(&format!("recover {url}")).is_wrong_usage(&["--url"]);
-    sandbox.run(&format!("list {url} --bucket-only")).is_wrong_usage(&["--url"]);
+    sandbox
+        .run(&format!("push s {url} --dir other"))
+        .is_wrong_usage(&["does not hold other"]);
+    sandbox
+        .run(&format!("recover {url}"))
+        .is_wrong_usage(&["--url"]);
+    sandbox
+        .run(&format!("list {url} --bucket-only"))
+        .is_wrong_usage(&["--url"]);
 
     let same = "--codec zstd --flush-bytes 16MiB --flush-age 1m --bucket ./bucketlog-data/objects/ --dir bucketlog-data";
-    sandbox.pipe(&format!("push s --expect-offset 0 {url} {same}"), "{}").ok();
+    sandbox
+        .pipe(&format!("push s --expect-offset 0 {url} {same}"), "{}")
+        .ok();
 }
 
 #[test]
@@ -102,14 +122,24 @@ fn pieces_fit_the_limits_of_the_server() {
 #[test]
 fn a_token_decides_what_a_url_may_do() {
     let host = Sandbox::new();
-    let server = Server::start(&host, "--write-token a-token-for-writers --read-token a-token-for-readers");
+    let server = Server::start(
+        &host,
+        "--write-token a-token-for-writers --read-token a-token-for-readers",
+    );
     let client = client_of(&server.address);
     client.run("list").fails_with(&["--token"]);
     client.run("list --token wrong").fails_with(&["--token"]);
-    client.pipe("push s --token a-token-for-writers", numbered(0..2)).ok();
+    client
+        .pipe("push s --token a-token-for-writers", numbered(0..2))
+        .ok();
     client.write("big", numbered(0..400_000));
-    client.run("push s big --token a-token-for-readers").fails_with(&["token", "; 0 records went in"]);
-    assert_eq!(client.run("read s --token a-token-for-readers").ok(), numbered(0..2));
+    client
+        .run("push s big --token a-token-for-readers")
+        .fails_with(&["token", "; 0 records went in"]);
+    assert_eq!(
+        client.run("read s --token a-token-for-readers").ok(),
+        numbered(0..2)
+    );
 }
 
 #[test]
@@ -139,7 +169,8 @@ fn a_signal_completes_a_followed_export() {
     let mut lines = lines_of(&mut follower).map(Result::unwrap);
     let first = lines.next().unwrap();
     follower.signal("INT");
-    let array: Vec<serde_json::Value> = serde_json::from_str(&(first + &lines.collect::<String>())).unwrap();
+    let array: Vec<serde_json::Value> =
+        serde_json::from_str(&(first + &lines.collect::<String>())).unwrap();
     assert!(array.len() <= 2);
     follower.wait().ok();
 }
@@ -154,7 +185,12 @@ fn a_pusher_and_a_follower_outlive_a_killed_server() {
     let mut lines = lines_of(&mut follower).map(Result::unwrap);
     for first in [0, 10, 20] {
         pusher.send(numbered(first..first + 10));
-        assert!(lines.by_ref().take(10).eq(numbered(first..first + 10).lines()));
+        assert!(
+            lines
+                .by_ref()
+                .take(10)
+                .eq(numbered(first..first + 10).lines())
+        );
         server.process.child().kill().unwrap();
         server.process.child().wait().unwrap();
         server = Server::start(&sandbox, "");

@@ -67,11 +67,18 @@ impl Relay {
                 client.and_then(&serve).ok();
             }
         });
-        Self { address, connections }
+        Self {
+            address,
+            connections,
+        }
     }
 }
 
-fn pass_replies(mut server: &TcpStream, mut client: &TcpStream, cut: &dyn Fn(&[u8]) -> bool) -> io::Result<()> {
+fn pass_replies(
+    mut server: &TcpStream,
+    mut client: &TcpStream,
+    cut: &dyn Fn(&[u8]) -> bool,
+) -> io::Result<()> {
     let (mut returned, mut piece) = (Vec::new(), [0; 1000]);
     loop {
         let len = server.read(&mut piece)?;

@@ -15,13 +15,13 @@ use serde_json::Value;
 use crate::support::{Running, Sandbox, eventually};
 
 /// A server on a port that the system chose. It logs to `serve.log`.
-struct Server {
-    process: Running,
-    address: String,
+pub struct Server {
+    pub process: Running,
+    pub address: String,
 }
 
 impl Server {
-    fn start(sandbox: &Sandbox, flags: &str) -> Self {
+    pub fn start(sandbox: &Sandbox, flags: &str) -> Self {
         let mut command = sandbox.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
         command.stderr(File::create(sandbox.path("serve.log")).unwrap());
         let (mut process, mut address) = (Running::spawn(&mut command), None);
