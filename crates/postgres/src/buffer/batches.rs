@@ -51,15 +51,16 @@ const RELEASE: &str = "
     INSERT INTO released (store, generation, start_offset, end_offset)
     SELECT store, generation, start_offset, end_offset FROM gone";
 
+/// A join could be planned to walk all chunks.
 const REMOVE_ONE_RELEASED: &str = "
     WITH gone AS (
         DELETE FROM released WHERE (store, generation, start_offset) =
             (SELECT store, generation, start_offset FROM released LIMIT 1 FOR UPDATE SKIP LOCKED)
         RETURNING *),
     removed AS (
-        DELETE FROM chunks USING gone
-        WHERE chunks.store = gone.store AND chunks.generation = gone.generation
-          AND chunks.end_offset > gone.start_offset AND chunks.end_offset <= gone.end_offset)
+        DELETE FROM chunks
+        WHERE store = (SELECT store FROM gone) AND generation = (SELECT generation FROM gone)
+          AND end_offset > (SELECT start_offset FROM gone) AND end_offset <= (SELECT end_offset FROM gone))
     SELECT store FROM gone";
 
 pub(super) fn insert(sealed: &[Sealed]) -> Result<Statement> {

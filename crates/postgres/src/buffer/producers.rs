@@ -8,9 +8,11 @@ use tokio_postgres::Row;
 
 use crate::db::{Columns, Database, Guard, Statement};
 
+/// The `LIMIT` keeps this a look-up for each producer, however small the table once was.
 const LOAD: &str = "
-    SELECT store, id, seq, digest, push_offset, pushed_at
-    FROM unnest($1::text[], $2::text[]) AS wanted (store, id) JOIN producers USING (store, id)";
+    SELECT found.* FROM unnest($1::text[], $2::text[]) AS wanted (store, id), LATERAL (
+        SELECT store, id, seq, digest, push_offset, pushed_at FROM producers
+        WHERE store = wanted.store AND id = wanted.id LIMIT 1) AS found";
 
 const SAVE: &str = "
     INSERT INTO producers (store, id, seq, digest, push_offset, pushed_at)

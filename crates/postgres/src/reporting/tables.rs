@@ -26,7 +26,8 @@ const SAVE: &str = "
 const ADD_DOWNLOADS: &str = "
     UPDATE summaries SET downloaded_bytes = downloaded_bytes + added.bytes
     FROM unnest($1::text[], $2::bigint[], $3::bigint[]) AS added (name, generation, bytes)
-    WHERE summaries.name = added.name AND summaries.generation = added.generation AND NOT deleted";
+    WHERE summaries.name = ANY($1) AND summaries.name = added.name
+      AND summaries.generation = added.generation AND NOT deleted";
 
 const OBJECTS: &str = "
     SELECT * FROM (
