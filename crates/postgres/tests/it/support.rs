@@ -13,12 +13,16 @@ use bucketlog::{Options, Parts, ReadOptions, SequentialStore};
 use bucketlog_postgres::Postgres;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{Records, SystemClock, blocking};
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::RwLock;
 use tokio_postgres::{Client, NoTls};
 
 /// Tests share the server, except one that restarts it.
 static SERVER: RwLock<()> = RwLock::const_new(());
+
+/// Databases are used again, since each is hundreds of files that a recovery from a crash syncs.
+static SPARE: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Far longer than anything should take, even on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -49,20 +53,39 @@ impl TestDatabase {
 
     async fn create(turn: Box<dyn Send + Sync>) -> Self {
         static CREATED: AtomicU64 = AtomicU64::new(0);
-        let number = CREATED.fetch_add(1, Ordering::Relaxed);
-        let name = format!("test_{}_{number}", std::process::id());
         let server = variable("BUCKETLOG_TEST_POSTGRES");
-        let create = format!("CREATE DATABASE {name}");
-        client(&server).await.batch_execute(&create).await.unwrap();
+        let (administrator, spare) = (client(&server).await, SPARE.lock().pop());
+        let (name, prepare) = match spare {
+            Some(name) => {
+                let reset = format!(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}';
+                     ALTER DATABASE {name} RESET ALL"
+                );
+                (name, reset)
+            }
+            None => {
+                let number = CREATED.fetch_add(1, Ordering::Relaxed);
+                let name = format!("test_{}_{number}", std::process::id());
+                (name.clone(), format!("CREATE DATABASE {name}"))
+            }
+        };
+        administrator.batch_execute(&prepare).await.unwrap();
         let objects = tempfile::tempdir().unwrap();
         let bucket = bucketlog_s3::open(objects.path().to_str().unwrap()).await;
-        Self {
+        let database = Self {
             url: format!("{}/{name}", server.rsplit_once('/').unwrap().0),
             name,
             bucket: bucket.unwrap(),
             _objects: objects,
             _turn: turn,
-        }
+        };
+        database.empty().await;
+        database
+    }
+
+    pub async fn empty(&self) {
+        self.execute("DROP SCHEMA IF EXISTS bucketlog CASCADE")
+            .await;
     }
 
     pub async fn connect(&self) -> Postgres {
@@ -107,6 +130,12 @@ impl TestDatabase {
             }
         };
         tokio::time::timeout(PATIENCE, poll).await.unwrap();
+    }
+}
+
+impl Drop for TestDatabase {
+    fn drop(&mut self) {
+        SPARE.lock().push(self.name.clone());
     }
 }
 

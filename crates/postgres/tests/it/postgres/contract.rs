@@ -5,9 +5,7 @@ use bucketlog_postgres::Postgres;
 use crate::support::TestDatabase;
 
 async fn emptied(database: &TestDatabase) -> Postgres {
-    database
-        .execute("DROP SCHEMA IF EXISTS bucketlog CASCADE")
-        .await;
+    database.empty().await;
     database.connect().await
 }
 
