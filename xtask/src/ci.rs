@@ -20,6 +20,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
     minio::run(&[])?;
+    crate::apify::run(&[])?;
     postgres::run(&[])?;
     Ok(())
 }

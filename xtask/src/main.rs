@@ -1,9 +1,11 @@
 //! The project's chores, run as `cargo xtask TASK`. A task is one file and one row of [`TASKS`].
 
+mod apify;
 mod ci;
 mod demo;
 mod minio;
 mod postgres;
+mod scripts;
 mod tools;
 
 use std::process::ExitCode;
@@ -17,6 +19,7 @@ type Task = fn(&[String]) -> Result<()>;
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
     ("ci", "run every check that CI runs", ci::run),
+    ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Router, http::StatusCode};
 use bucketlog::{Result, SequentialStore};
 
-use crate::{Options, app::App, monitor, openapi, reply::Refusal, v1};
+use crate::{Options, apify, app::App, monitor, openapi, reply::Refusal, v1};
 
 /// The HTTP API of one [`SequentialStore`]. Clones share their limits and metrics.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ impl Api {
     pub fn router<S>(&self) -> Router<S> {
         Router::new()
             .merge(v1::routes())
+            .merge(apify::routes())
             .merge(monitor::routes())
             .merge(openapi::routes())
             .fallback(no_route)
@@ -45,7 +46,7 @@ async fn no_route() -> Refusal {
     Refusal::new(StatusCode::NOT_FOUND, "no_route", message)
 }
 
-async fn wrong_method() -> Refusal {
+pub(crate) async fn wrong_method() -> Refusal {
     let message = "this route does not take that method; the Allow header has those that it takes";
     Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
 }

@@ -70,7 +70,7 @@ impl Workers {
     }
 }
 
-fn random_hex() -> Result<String> {
+pub(crate) fn random_hex() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|cause| {
         let message = format!("the system gives no random bytes: {cause}");

@@ -25,6 +25,7 @@
 // Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
 // `request` (who is asking, for what, with which body) and `reply` (errors and streams of records).
 mod api;
+mod apify;
 mod app;
 mod monitor;
 mod openapi;

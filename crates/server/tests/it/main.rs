@@ -8,6 +8,7 @@
 )]
 
 mod access;
+mod apify;
 mod exports;
 mod following;
 mod limits;

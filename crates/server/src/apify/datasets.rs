@@ -1,0 +1,185 @@
+//! Creating, describing, listing and deleting datasets.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use axum::{
+    Json,
+    http::{StatusCode, header::LOCATION},
+    response::{IntoResponse, Response},
+};
+use bucketlog::{ErrorKind, Records, Result, StoreInfo, Timestamp};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    refusal::{ApifyRefusal, Reply},
+    request::{Apify, BODY_UNREAD, Flag, Home, Id},
+};
+use crate::{
+    app::{App, random_hex},
+    request::{Params, Reader, Writer},
+};
+
+const MAX_PAGE: usize = 1000;
+
+/// A dataset without a name is a store named this and 32 hexadecimal digits.
+const UNNAMED: &str = "unnamed-";
+
+#[derive(Deserialize)]
+pub(super) struct Named {
+    name: Option<String>,
+}
+
+/// The body can only hold a schema, which is ignored.
+pub(super) async fn get_or_create(
+    Apify(Writer(app)): Apify<Writer>,
+    Apify(Params(Named { name })): Apify<Params<Named>>,
+    home: Home,
+) -> Reply<Response> {
+    let store = match name.filter(|name| !name.is_empty()) {
+        Some(name) => name.to_ascii_lowercase(),
+        None => format!("{UNNAMED}{}", random_hex()?),
+    };
+    match app.store.info(&store).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        found => return Ok((BODY_UNREAD, in_full(found?, &home)).into_response()),
+    }
+    app.store.push(&store, Records::default()).await?;
+    let location = [(LOCATION, format!("{}/v2/datasets/{store}", home.0))];
+    let dataset = in_full(app.store.info(&store).await?, &home);
+    Ok((StatusCode::CREATED, BODY_UNREAD, location, dataset).into_response())
+}
+
+pub(super) async fn describe(
+    Apify(Reader(app)): Apify<Reader>,
+    Id(store): Id,
+    home: Home,
+) -> Reply<Json<Value>> {
+    Ok(in_full(app.store.info(&store).await?, &home))
+}
+
+/// Apify has statistics only for the fields of a schema, and no dataset here has one.
+pub(super) async fn statistics(
+    Apify(Reader(app)): Apify<Reader>,
+    Id(store): Id,
+) -> Reply<Json<Value>> {
+    app.store.info(&store).await?;
+    Ok(Json(json!({ "data": { "fieldStatistics": {} } })))
+}
+
+pub(super) async fn update(_: Apify<Writer>) -> ApifyRefusal {
+    ApifyRefusal::invalid(
+        "a dataset cannot be renamed or otherwise updated, since its name is its id; \
+         create another and push the items to it",
+    )
+}
+
+/// The clients wait five seconds for this, so the objects are removed afterwards.
+pub(super) async fn delete(Apify(Writer(app)): Apify<Writer>, Id(store): Id) -> Reply<StatusCode> {
+    if !app.store.delete_in_background(&store).await? {
+        return Err(ApifyRefusal::no_dataset(&store));
+    }
+    tracing::info!(%store, "deleted a store");
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Page {
+    offset: usize,
+    /// 0 means the default.
+    limit: usize,
+    desc: Flag,
+    unnamed: Flag,
+    ownership: Ownership,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Ownership {
+    #[default]
+    OwnedByMe,
+    SharedWithMe,
+}
+
+pub(super) async fn list(
+    Apify(Reader(app)): Apify<Reader>,
+    Apify(Params(page)): Apify<Params<Page>>,
+) -> Reply<Json<Value>> {
+    let mut stores = match page.ownership {
+        Ownership::OwnedByMe => oldest_first(&app).await?,
+        Ownership::SharedWithMe => Vec::new(),
+    };
+    stores.retain(|store| page.unnamed.0 || !is_unnamed(&store.name));
+    if page.desc.0 {
+        stores.reverse();
+    }
+    let limit = match page.limit {
+        0 => MAX_PAGE,
+        limit => limit.min(MAX_PAGE),
+    };
+    let shown = stores.iter().skip(page.offset).take(limit);
+    let items: Vec<_> = shown.map(in_brief).collect();
+    Ok(Json(json!({ "data": {
+        "total": stores.len(),
+        "offset": page.offset,
+        "limit": limit,
+        "count": items.len(),
+        "desc": page.desc.0,
+        "items": items,
+    }})))
+}
+
+/// Every store, without its fields. Stores are kept by name, so no other order comes cheaper.
+async fn oldest_first(app: &App) -> Result<Vec<StoreInfo>> {
+    let mut stores: Vec<StoreInfo> = Vec::new();
+    loop {
+        let after = stores.last().map(|store| store.name.as_str());
+        let mut page = app.store.list(after, MAX_PAGE).await?;
+        let is_last = page.len() < MAX_PAGE;
+        page.iter_mut().for_each(|store| store.fields = Vec::new());
+        stores.append(&mut page);
+        if is_last {
+            stores.sort_by_key(|store| store.created_at);
+            return Ok(stores);
+        }
+    }
+}
+
+fn is_unnamed(store: &str) -> bool {
+    (store.strip_prefix(UNNAMED))
+        .is_some_and(|rest| rest.len() == 32 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// A dataset in a list, where the Python client needs a name even for one that has none.
+fn in_brief(store: &StoreInfo) -> Value {
+    let items = store.count.saturating_sub(store.first_offset.get());
+    json!({
+        "id": store.name,
+        "name": store.name,
+        "userId": "bucketlog",
+        "createdAt": rfc3339(store.created_at),
+        "modifiedAt": rfc3339(store.pushed_at),
+        "accessedAt": rfc3339(store.pushed_at),
+        "itemCount": items,
+        "cleanItemCount": items,
+        "stats": { "storageBytes": store.stored_bytes },
+    })
+}
+
+fn in_full(store: StoreInfo, Home(home): &Home) -> Json<Value> {
+    let mut dataset = in_brief(&store);
+    if is_unnamed(&store.name) {
+        dataset["name"] = Value::Null;
+    }
+    dataset["consoleUrl"] = format!("{home}#{}", store.name).into();
+    dataset["fields"] = store.fields.into();
+    Json(json!({ "data": dataset }))
+}
+
+fn rfc3339(time: Timestamp) -> String {
+    /// The form has four digits for the year.
+    const LATEST_MILLIS: u64 = 253_402_300_799_999;
+    let time = UNIX_EPOCH + Duration::from_millis(time.as_millis().min(LATEST_MILLIS));
+    humantime::format_rfc3339_millis(time).to_string()
+}
