@@ -5,6 +5,7 @@ mod ci;
 mod demo;
 mod minio;
 mod postgres;
+mod proof;
 mod scripts;
 mod tools;
 
@@ -23,6 +24,10 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),
+    ("simulate", "run seeded simulations, the sweep, or one case again", proof::simulate),
+    ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),
+    ("power-cut", "cut the power of a loop image under real processes (needs root)", proof::power_cut),
+    ("full-disk", "fill a small tmpfs under a store, and see it drain (needs root)", proof::full_disk),
 ];
 
 fn main() -> ExitCode {

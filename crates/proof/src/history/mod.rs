@@ -1,0 +1,160 @@
+//! What clients have been told, and what that obliges the store to.
+//!
+//! It is no model of the store. It knows only when each call began and ended, and what it answered.
+//! A call whose outcome is unknown permits its effect, and never demands it.
+
+mod calls;
+mod takeover;
+mod timeline;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+pub use calls::{Begun, Call};
+pub use timeline::{Look, Point, Timeline};
+use tokio::time::Instant;
+
+use crate::payload::Payload;
+
+/// Orders the beginnings and ends of calls.
+pub type Tick = u64;
+
+/// Counts the machines that have written to the bucket, or tried to, from 0.
+pub type WriterNumber = usize;
+
+/// A store's name on one writer.
+pub type Shelf = (WriterNumber, &'static str);
+
+#[derive(Default)]
+pub struct History {
+    now: Tick,
+    pushes: BTreeMap<Payload, Push>,
+    timelines: BTreeMap<Shelf, Timeline>,
+    /// The writers whose recovery succeeded, after the first.
+    successors: Vec<WriterNumber>,
+    trim_age: Option<Duration>,
+    /// The sum of the clock's steps, and so the most by which an age can be wrong.
+    pub clock_error: Duration,
+}
+
+struct Push {
+    shelf: Shelf,
+    began: (Tick, Instant),
+    refused: bool,
+    /// Its offset, and since when that is known.
+    stored: Option<(u64, Tick)>,
+    /// The generation that its own writer holds it in.
+    generation: Option<u64>,
+}
+
+impl History {
+    pub fn new(trim_age: Option<Duration>) -> Self {
+        Self {
+            trim_age,
+            ..Self::default()
+        }
+    }
+
+    pub fn tick(&mut self) -> Tick {
+        self.now += 1;
+        self.now
+    }
+
+    pub fn timeline(&mut self, shelf: Shelf) -> &mut Timeline {
+        self.timelines.entry(shelf).or_default()
+    }
+
+    /// Comes before each call: what is known now is what the call must find.
+    pub fn look(&mut self, shelf: Shelf) -> Look {
+        let began = self.tick();
+        self.timeline(shelf).look(shelf, began)
+    }
+
+    fn push(&mut self, payload: Payload) -> Result<&mut Push> {
+        (self.pushes.get_mut(&payload)).with_context(|| format!("{payload:?} was never pushed"))
+    }
+
+    pub fn note_refused(&mut self, payload: Payload) -> Result<()> {
+        let push = self.push(payload)?;
+        push.refused = true;
+        ensure!(push.stored.is_none(), "{payload:?} was read, then refused");
+        Ok(())
+    }
+
+    /// Checks a push that an answer or a read puts at `offset`. The bucket alone names no `generation`.
+    fn place(
+        &mut self,
+        look: &Look,
+        generation: Option<u64>,
+        offset: u64,
+        payload: Payload,
+    ) -> Result<()> {
+        let ((writer, store), now) = (look.shelf, self.tick());
+        let push = self.push(payload)?;
+        let origin = push.shelf.0;
+        ensure!(!push.refused, "{payload:?} was refused, and is there");
+        ensure!(push.shelf.1 == store, "{payload:?} is in store {store}");
+        let (known, stored_since) = *push.stored.get_or_insert((offset, now));
+        ensure!(
+            known == offset,
+            "{payload:?} of store {store} is moved or repeated: at offset {known} and at {offset}"
+        );
+        if let Some(generation) = generation.filter(|_| origin == writer) {
+            ensure!(
+                *push.generation.get_or_insert(generation) == generation,
+                "{payload:?} is in two generations of store {store}"
+            );
+        }
+        for deleter in origin..=writer {
+            ensure!(
+                !(self.timeline((deleter, store))).was_deleted_between(stored_since, look.began),
+                "{payload:?} is back, though store {store} was deleted"
+            );
+        }
+        match generation {
+            Some(generation) => {
+                (self.timeline(look.shelf)).place(look, generation, offset, payload, origin)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Checks where a call found a store to stand, or that it found none.
+    pub fn observe(&mut self, look: &Look, found: Option<Point>) -> Result<()> {
+        self.timeline(look.shelf).observe(look, found)?;
+        found.map_or(Ok(()), |point| self.check_trim(look.shelf, point))
+    }
+
+    /// Checks that someone asked for all that is trimmed away at `point`.
+    pub fn check_trim(&self, shelf: Shelf, point: Point) -> Result<()> {
+        let Some(timeline) = self.timelines.get(&shelf) else {
+            return Ok(());
+        };
+        let began = |payload: Payload| Some(self.pushes.get(&payload)?.began);
+        let first = timeline.push_before(point.generation, 1).and_then(began);
+        let born = first.map_or(0, |(tick, _)| tick);
+        if point.first_offset <= timeline.furthest_trim(point.generation, born) {
+            return Ok(());
+        }
+        let last = timeline.push_before(point.generation, point.first_offset);
+        match (self.trim_age, last.and_then(began)) {
+            (Some(_), None) => Ok(()),
+            (Some(age), Some((_, at))) if at.elapsed() + self.clock_error >= age => Ok(()),
+            _ => bail!("records of {shelf:?} are lost: nobody asked for a trim to {point:?}"),
+        }
+    }
+
+    /// Whether any writer was asked to delete the store, in a call that was not over by `since`.
+    pub fn may_be_deleted(&self, store: &str, since: Tick) -> bool {
+        (self.timelines.iter())
+            .any(|(shelf, timeline)| shelf.1 == store && timeline.may_be_deleted(since))
+    }
+
+    /// A new process has settled whatever the one before left undecided.
+    pub fn note_reopened(&mut self, writer: WriterNumber) {
+        let now = self.tick();
+        (self.timelines.iter_mut())
+            .filter(|(shelf, _)| shelf.0 == writer)
+            .for_each(|(_, timeline)| timeline.settle_attempts(now));
+    }
+}

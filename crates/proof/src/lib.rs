@@ -1,0 +1,20 @@
+//! Shows that bucketlog loses nothing. `docs/durability.md` has the guarantees and the figures.
+//!
+//! - [`simulation`] runs the real store over a disk, a bucket and a clock that fail.
+//! - [`real`] kills real processes, cuts the power of a real file system, and fills a real disk.
+//!
+//! ```
+//! use bucketlog_proof::simulation::{Case, Run};
+//!
+//! let report = Run::new(Case::Seed(7)).finish()?;
+//! assert!(report.tally.get("push: acknowledged") > 0);
+//! # anyhow::Ok(())
+//! ```
+
+mod history;
+mod payload;
+pub mod real;
+pub mod simulation;
+mod tally;
+
+pub use tally::Tally;

@@ -1,0 +1,72 @@
+//! The program behind `cargo xtask simulate`, `kill`, `power-cut` and `full-disk`.
+
+use std::{env::current_exe as program, process::ExitCode};
+
+use anyhow::{Context, Result, bail};
+use bucketlog_proof::{
+    Tally, real,
+    simulation::{Blow, Case, Run, run_all},
+};
+
+fn main() -> ExitCode {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    match run(&Vec::from_iter(arguments.iter().map(String::as_str))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<()> {
+    match *arguments {
+        ["simulate", ref options @ ..] => simulate(options),
+        ["kill", kills] => print(real::kill(&program()?, &s3_bucket()?, number(kills)?)?),
+        ["power-cut", cuts] => print(real::power_cut(&program()?, number(cuts)?)?),
+        ["full-disk"] => print(real::full_disk()?),
+        ["victim", dir, bucket, round] => real::victim(dir.as_ref(), bucket, number(round)?),
+        _ => bail!("run this through `cargo xtask`"),
+    }
+}
+
+fn s3_bucket() -> Result<String> {
+    std::env::var("BUCKETLOG_TEST_S3").context("run this through `cargo xtask kill`")
+}
+
+fn print(tally: Tally) -> Result<()> {
+    println!("{tally}nothing was lost");
+    Ok(())
+}
+
+fn simulate(options: &[&str]) -> Result<()> {
+    let seeds = |first: u64, count: u64| (first..first.saturating_add(count)).map(Case::Seed);
+    let cases = match *options {
+        ["--seeds", count] => seeds(0, number(count)?).collect(),
+        ["--seeds", count, "--from", first] => seeds(number(first)?, number(count)?).collect(),
+        ["--sweep"] => Case::whole_sweep()?,
+        ["--seed", seed] => return replay(Case::Seed(number(seed)?)),
+        ["--call", call, "--blow", name] => {
+            let blow = (Blow::ALL
+                .into_iter()
+                .find(|blow| format!("{blow:?}") == name))
+            .with_context(|| format!("{name} is not one of {:?}", Blow::ALL))?;
+            return replay(Case::Sweep(number(call)?, blow));
+        }
+        _ => bail!(
+            "usage: cargo xtask simulate --seeds COUNT [--from SEED] | --sweep | --seed SEED | --call N --blow BLOW"
+        ),
+    };
+    println!("{}{} runs lost nothing", run_all(&cases)?, cases.len());
+    Ok(())
+}
+
+fn replay(case: Case) -> Result<()> {
+    let report = Run::new(case).verbose().finish()?;
+    println!("{}digest {:016x}", report.tally, report.digest);
+    Ok(())
+}
+
+fn number(text: &str) -> Result<u64> {
+    (text.parse()).with_context(|| format!("{text:?} is not a whole number"))
+}

@@ -1,0 +1,174 @@
+//! The store's calls that change something, each noted in the history and checked against it.
+
+use std::{fmt, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+use bucketlog::{Error, ErrorKind, PushOptions, Pushed, SequentialStore};
+use tokio::time::timeout;
+
+use super::{disk::Process, machine::Machine, world::World};
+use crate::{
+    history::{Begun, Call, Look},
+    payload::Payload,
+};
+
+/// A user of one process.
+pub struct Client {
+    pub machine: Arc<Machine>,
+    pub process: Process,
+    pub store: SequentialStore,
+}
+
+/// What a caller learns.
+#[derive(Debug)]
+pub enum Outcome<T> {
+    Done(T),
+    Failed(Error),
+    /// The process ended, the caller gave up, or the store says that it does not know.
+    Unknown,
+}
+
+impl Client {
+    pub fn world(&self) -> &World {
+        &self.process.world
+    }
+
+    pub fn look(&self, store: &'static str) -> Look {
+        (self.world().history.lock()).look((self.machine.number, store))
+    }
+
+    /// Makes a call, and fails on an error that no fault explains.
+    pub async fn call<T: fmt::Debug>(
+        &self,
+        what: fmt::Arguments<'_>,
+        call: impl Future<Output = bucketlog::Result<T>>,
+    ) -> Result<Outcome<T>> {
+        let (world, writer, ended) = (self.world(), self.machine.number, &self.process.ended);
+        world.trace(format_args!("writer {writer}: {what}"));
+        let call = ended.run_until_cancelled(call);
+        let answer = if !world.is_calm() && world.chance(world.settings.impatience) {
+            let answer = timeout(world.millis(0..=40), call).await;
+            world.count("client: call dropped", answer.is_err().into());
+            answer.ok().flatten()
+        } else {
+            call.await
+        };
+        let outcome = match answer.filter(|_| !ended.is_cancelled()) {
+            Some(Ok(answer)) => Outcome::Done(answer),
+            Some(Err(cause)) if cause.kind() != ErrorKind::OutcomeUnknown => Outcome::Failed(cause),
+            _ => Outcome::Unknown,
+        };
+        world.trace(format_args!("writer {writer}: {what}: {outcome:?}"));
+        if let Outcome::Failed(cause) = &outcome {
+            match cause.kind() {
+                ErrorKind::Setup if self.machine.is_challenged() => {
+                    ensure!(
+                        cause.to_string().contains("another writer"),
+                        "{what}: {cause}"
+                    );
+                    world.count("takeover: old writer refused a call", 1);
+                }
+                ErrorKind::Setup | ErrorKind::Damaged => bail!("writer {writer}: {what}: {cause}"),
+                _ => {}
+            }
+        }
+        Ok(outcome)
+    }
+
+    /// Makes a call that the history must know of.
+    async fn change<T: fmt::Debug>(
+        &self,
+        store: &'static str,
+        what: Call,
+        call: impl Future<Output = bucketlog::Result<T>>,
+    ) -> Result<(Begun, Outcome<T>)> {
+        let history = &self.world().history;
+        let begun = history.lock().begin((self.machine.number, store), what);
+        let outcome = self.call(format_args!("{what:?} {store}"), call).await?;
+        if !matches!(outcome, Outcome::Unknown) {
+            (history.lock()).end(&begun, matches!(outcome, Outcome::Done(_)));
+        }
+        let event = match (what, &outcome) {
+            (Call::Push(_), Outcome::Done(_)) => "push: acknowledged",
+            (Call::Push(_), Outcome::Unknown) => "push: outcome unknown",
+            (Call::Push(_), Outcome::Failed(cause)) if cause.kind() == ErrorKind::Full => {
+                "push: refused as full"
+            }
+            (Call::Push(_), _) => "push: refused otherwise",
+            (Call::Flush, Outcome::Done(_)) => "flush: done",
+            (Call::Flush, _) => "flush: failed or cut short",
+            (Call::Trim(_), Outcome::Done(_)) => "trim: by offset",
+            (Call::Trim(_), _) => "trim: failed or cut short",
+            (Call::Delete, Outcome::Done(_)) => "delete: done",
+            (Call::Delete, _) => "delete: failed or cut short",
+        };
+        self.world().count(event, 1);
+        Ok((begun, outcome))
+    }
+
+    /// One try of a push that may have had others, so a refusal says nothing of the push as a whole.
+    pub async fn try_push(
+        &self,
+        store: &'static str,
+        payload: Payload,
+        options: PushOptions,
+    ) -> Result<Outcome<Pushed>> {
+        let push = self.store.push_with(store, payload.records()?, options);
+        let (begun, outcome) = self.change(store, Call::Push(payload), push).await?;
+        if let Outcome::Done(pushed) = &outcome {
+            ensure!(
+                pushed.count == payload.count(),
+                "{payload:?} got {pushed:?}"
+            );
+            let (world, place) = (self.world(), (pushed.generation.get(), pushed.offset.get()));
+            world.count("push: repeat recognised", pushed.repeated.into());
+            (world.history.lock()).acknowledge(&begun, place, pushed.repeated)?;
+        }
+        Ok(outcome)
+    }
+
+    pub async fn push(
+        &self,
+        store: &'static str,
+        large: bool,
+        options: PushOptions,
+    ) -> Result<Outcome<Pushed>> {
+        let payload = self.world().new_payload(large);
+        let outcome = self.try_push(store, payload, options).await?;
+        if let Outcome::Failed(_) = outcome {
+            self.world().history.lock().note_refused(payload)?;
+        }
+        Ok(outcome)
+    }
+
+    pub async fn flush(&self, store: &'static str) -> Result<Outcome<()>> {
+        let flush = self.store.flush(store);
+        Ok(self.change(store, Call::Flush, flush).await?.1)
+    }
+
+    pub async fn trim(&self, store: &'static str, before: u64) -> Result<()> {
+        let trim = self.store.trim(store, before);
+        self.change(store, Call::Trim(before), trim).await.map(drop)
+    }
+
+    pub async fn trim_by_age(&self, store: &'static str) -> Result<()> {
+        if let Some(age) = self.world().settings.trim_age {
+            let trim = self.store.trim_older_than(store, age);
+            if let Outcome::Done(_) = self.call(format_args!("trim {store} by age"), trim).await? {
+                self.world().count("trim: by age", 1);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self, store: &'static str, in_background: bool) -> Result<()> {
+        let delete = async {
+            if in_background {
+                self.store.delete_in_background(store).await
+            } else {
+                self.store.delete(store).await
+            }
+        };
+        self.change(store, Call::Delete, delete).await.map(drop)
+    }
+}

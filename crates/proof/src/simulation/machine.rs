@@ -1,0 +1,231 @@
+//! Machines, each with its disk, that open the store, lose it, and take the bucket over.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+};
+
+use anyhow::{Result, bail, ensure};
+use bucketlog::{
+    Clock, Codec, ErrorKind, ObjectKey, OnLoss, Options, Parts, SequentialStore,
+    buffer::{LocalBuffer, LocalOptions},
+    reporting::LocalReporting,
+};
+use bucketlog_seglog::{FaultyFileSystem, SegmentedLog, StateOptions};
+use bucketlog_types::WriterId;
+use parking_lot::Mutex;
+
+use super::{
+    bucket::RemoteBucket,
+    client::Client,
+    disk::{BUFFER_DIR, Process},
+    log::SlowLog,
+    settings::STORES,
+    world::World,
+};
+use crate::history::{Point, Tick, WriterNumber};
+
+pub struct Machine {
+    pub number: WriterNumber,
+    pub disk: FaultyFileSystem,
+    /// When another machine first tried to take the bucket over.
+    pub challenged: Mutex<Option<Tick>>,
+    /// It is gone, with its disk.
+    pub is_lost: AtomicBool,
+    /// Raising this leaves the reporting behind, to be rebuilt.
+    pub reporting_folder: AtomicU32,
+    world: Arc<World>,
+    running: tokio::sync::Mutex<Option<(Process, SequentialStore)>>,
+}
+
+impl Machine {
+    fn new(world: &Arc<World>, number: WriterNumber) -> Arc<Self> {
+        Arc::new(Self {
+            number,
+            disk: FaultyFileSystem::new(world.disk_seed + number as u64),
+            challenged: Mutex::default(),
+            is_lost: AtomicBool::default(),
+            reporting_folder: AtomicU32::default(),
+            world: Arc::clone(world),
+            running: Default::default(),
+        })
+    }
+
+    pub fn is_challenged(&self) -> bool {
+        self.challenged.lock().is_some()
+    }
+
+    /// A client of its process, which is started if need be. There is none if a fault prevents that.
+    pub async fn client(self: &Arc<Self>) -> Result<Option<Client>> {
+        let mut running = self.running.lock().await;
+        running.take_if(|(process, _)| process.ended.is_cancelled());
+        if running.is_none() && !self.is_lost.load(Relaxed) {
+            let open = async |parts, options| SequentialStore::new(parts, options).await;
+            *running = self.start(open).await?;
+            if running.is_some() {
+                self.world.history.lock().note_reopened(self.number);
+            }
+        }
+        Ok(running.clone().map(|(process, store)| Client {
+            machine: Arc::clone(self),
+            process,
+            store,
+        }))
+    }
+
+    async fn start<T>(
+        &self,
+        open: impl AsyncFnOnce(Parts, Options) -> bucketlog::Result<T>,
+    ) -> Result<Option<(Process, T)>> {
+        let (world, number) = (&self.world, self.number);
+        let process = Process::start(world, &self.disk);
+        let codec = [Codec::Snappy, Codec::Zstd][usize::from(world.chance(0.3))];
+        let options = world.settings.options().codec(codec);
+        let opening = async { open(self.parts(&process).await?, options).await };
+        let outcome = process.ended.run_until_cancelled(opening).await;
+        match outcome.filter(|_| !process.ended.is_cancelled()) {
+            Some(Ok(opened)) => {
+                world.trace(format_args!("writer {number} is open"));
+                return Ok(Some((process, opened)));
+            }
+            Some(Err(cause)) => {
+                world.trace(format_args!("writer {number} did not open: {cause}"));
+                // The claim of a recovery that failed may land just before the next one's.
+                let is_outrun = cause.to_string().contains("belongs to another writer");
+                if !matches!(
+                    cause.kind(),
+                    ErrorKind::Unavailable | ErrorKind::Full | ErrorKind::OutcomeUnknown
+                ) && !is_outrun
+                {
+                    bail!("writer {number} cannot open: {cause}");
+                }
+            }
+            None => {}
+        }
+        world.note("process: opening cut short by a fault");
+        process.exit();
+        Ok(None)
+    }
+
+    async fn parts(&self, process: &Process) -> bucketlog::Result<Parts> {
+        let world = &self.world;
+        let clock = Arc::clone(world);
+        let millis = move || clock.now().as_millis();
+        let open_log = |dir: &str| {
+            let options = bucketlog_seglog::Options::default()
+                .file_system(Arc::new(process.clone()))
+                .background_threads(false)
+                .segment_bytes(world.settings.segment_bytes)
+                .clock(millis.clone());
+            SegmentedLog::open_with(dir, options).inspect(|log| {
+                world.count("log: torn tail cut off", log.torn_tail().is_some().into());
+            })
+        };
+
+        let log = Arc::new(SlowLog::new(open_log(BUFFER_DIR)?, world));
+        let options = LocalOptions::default()
+            .reserve(Arc::new(process.clone()))
+            .writer_id(WriterId::new(world.number(0..=u64::MAX).into()));
+        let buffer = Arc::new(LocalBuffer::on_log(log.clone(), world.clone(), options).await?);
+        log.slow_down();
+
+        let folder = self.reporting_folder.load(Relaxed);
+        let log = Arc::new(open_log(&format!("/data/reporting-{folder}"))?);
+        let options = StateOptions::default().background_threads(false);
+        let reporting = Arc::new(LocalReporting::on_log(log, options.clock(millis)).await?);
+
+        let bucket = RemoteBucket::of_writer(self.number, process, buffer.clone());
+        Ok(Parts::new(
+            buffer,
+            reporting,
+            Arc::new(bucket),
+            world.clone(),
+        ))
+    }
+}
+
+/// The bucket's writers, past and present.
+pub struct Site {
+    pub world: Arc<World>,
+    /// Oldest first.
+    pub writers: Mutex<Vec<Arc<Machine>>>,
+    /// What recoveries have set aside, each with a time before it was found.
+    pub set_aside: Mutex<Vec<(ObjectKey, Tick)>>,
+    machines_made: AtomicU32,
+}
+
+impl Site {
+    pub fn new(world: &Arc<World>) -> Self {
+        Self {
+            world: Arc::clone(world),
+            writers: Mutex::new(vec![Machine::new(world, 0)]),
+            set_aside: Mutex::default(),
+            machines_made: AtomicU32::new(1),
+        }
+    }
+
+    pub fn latest(&self) -> Arc<Machine> {
+        let writers = self.writers.lock();
+        Arc::clone(&writers[writers.len() - 1])
+    }
+
+    /// A client of the latest writer, as soon as that can open.
+    pub async fn client(&self) -> Result<Client> {
+        loop {
+            if let Some(client) = self.latest().client().await? {
+                return Ok(client);
+            }
+            ensure!(
+                !self.world.is_calm(),
+                "the store does not open, though nothing fails"
+            );
+            self.world.rest(50..=300).await;
+        }
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        let objects = self.world.objects.lock();
+        objects
+            .stored
+            .keys()
+            .any(|key| key.starts_with("_meta/writer/"))
+    }
+
+    /// Has a new machine try to take the bucket over, and tells whether the faults let it.
+    pub async fn recover(&self) -> Result<bool> {
+        let world = &self.world;
+        let began = world.history.lock().tick();
+        self.latest().challenged.lock().get_or_insert(began);
+        let machine = Machine::new(world, self.machines_made.fetch_add(1, Relaxed) as usize);
+        let recover = async |parts, options| {
+            let (store, recovery) =
+                SequentialStore::recover(parts, options, OnLoss::Refuse).await?;
+            Ok((store.list(None, STORES.len()).await?, recovery, store))
+        };
+        let Some((process, (infos, recovery, store))) = machine.start(recover).await? else {
+            world.note("recover: cut short by a fault");
+            return Ok(false);
+        };
+        world.trace(format_args!("{recovery:?}"));
+        ensure!(recovery.damaged.is_empty(), "{:?}", recovery.damaged);
+        for key in recovery
+            .stores
+            .into_iter()
+            .flat_map(|store| store.set_aside)
+        {
+            world.note("recover: unfinished upload set aside");
+            self.set_aside.lock().push((key, began));
+        }
+        let points = STORES.into_iter().filter_map(|store| {
+            let info = infos.iter().find(|info| &*info.name == store)?;
+            Some((store, Point::from(info)))
+        });
+        world
+            .history
+            .lock()
+            .note_recovered(machine.number, points)?;
+        *machine.running.lock().await = Some((process, store));
+        self.writers.lock().push(machine);
+        Ok(true)
+    }
+}

@@ -1,0 +1,66 @@
+//! The sweep's scenario: a little of everything, one call at a time.
+
+use anyhow::Result;
+use bucketlog::{PushOptions, ReadOptions};
+
+use super::machine::Site;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Push,
+    /// Fills a batch. Two leave enough garbage for a compaction.
+    PushLarge,
+    Flush,
+    /// A round of the timer, which compacts.
+    Tick,
+    Read,
+    Trim(u64),
+    Delete,
+    Reopen,
+    Recover,
+}
+
+pub async fn run(site: &Site) -> Result<()> {
+    use Step::*;
+    let steps: [(&str, &[Step]); 6] = [
+        ("ab", &[Push]),
+        (
+            "a",
+            &[Push, Flush, Push, PushLarge, PushLarge, Push, Flush, Tick],
+        ),
+        ("a-1", &[Push, Flush, Push, Delete, Push, Flush]),
+        ("a", &[Push, Trim(7), Reopen, Read]),
+        ("ab", &[Push, Flush, Push, Recover, Push, Flush]),
+        ("a-1", &[Delete]),
+    ];
+    for (store, steps) in steps {
+        for &step in steps {
+            take(site, store, step).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn take(site: &Site, store: &'static str, step: Step) -> Result<()> {
+    let client = site.client().await?;
+    let push = |large| client.push(store, large, PushOptions::default());
+    match step {
+        Step::Push => drop(push(false).await?),
+        Step::PushLarge => drop(push(true).await?),
+        Step::Flush => drop(client.flush(store).await?),
+        Step::Tick => drop(
+            client
+                .call(format_args!("tick"), client.store.tick())
+                .await?,
+        ),
+        Step::Read => drop(client.read(store, ReadOptions::default()).await?),
+        Step::Trim(before) => client.trim(store, before).await?,
+        Step::Delete => client.delete(store, false).await?,
+        Step::Reopen => {
+            (client.call(format_args!("close"), client.store.close())).await?;
+            client.process.exit();
+        }
+        Step::Recover => while !site.recover().await? {},
+    }
+    Ok(())
+}

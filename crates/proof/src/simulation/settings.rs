@@ -1,0 +1,79 @@
+//! What differs from seed to seed. Each draws its own mix, since rare paths need lopsided ones.
+
+use std::time::Duration;
+
+use bucketlog::Options;
+use fastrand::Rng;
+
+/// Names that begin alike, so that a careless prefix would show.
+pub const STORES: [&str; 3] = ["a", "a-1", "ab"];
+
+pub const LEASE: Duration = Duration::from_secs(4);
+
+pub struct Settings {
+    pub stores: &'static [&'static str],
+    pub flush_bytes: u64,
+    pub flush_age: Duration,
+    pub max_buffer: u64,
+    pub segment_bytes: u64,
+    pub page_keys: usize,
+    /// Trims by age, where there are any, are of records this old.
+    pub trim_age: Option<Duration>,
+    pub retains: bool,
+    pub large_pushes: f64,
+    /// The share of calls that their caller drops.
+    pub impatience: f64,
+    pub deletes: f64,
+}
+
+impl Settings {
+    pub fn draw(random: &mut Rng) -> Self {
+        let trim_age = pick(random, [None, None, Some(Duration::from_secs(3))]);
+        Self {
+            stores: &STORES[..random.usize(1..=STORES.len())],
+            flush_bytes: pick(random, [1, 1500, 6000, 150_000]),
+            flush_age: Duration::from_millis(pick(random, [1000, 4000, 20_000])),
+            max_buffer: pick(random, [80_000, 1 << 30, 1 << 30]),
+            segment_bytes: pick(random, [2000, 16_000, 32 << 20]),
+            page_keys: pick(random, [2, 7, 1000]),
+            trim_age,
+            retains: trim_age.is_some() && random.bool(),
+            large_pushes: pick(random, [0.0, 0.02, 0.1]),
+            impatience: pick(random, [0.0, 0.05]),
+            deletes: pick(random, [0.0, 0.05, 0.3]),
+        }
+    }
+
+    pub fn of_sweep() -> Self {
+        Self {
+            stores: &STORES,
+            flush_bytes: 30_000,
+            flush_age: Duration::from_secs(20),
+            max_buffer: 1 << 30,
+            segment_bytes: 16_000,
+            page_keys: 3,
+            trim_age: None,
+            retains: false,
+            large_pushes: 0.0,
+            impatience: 0.0,
+            deletes: 0.0,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        let options = Options::default()
+            .flush_bytes(self.flush_bytes)
+            .flush_age(self.flush_age)
+            .max_buffer(self.max_buffer)
+            .full_wait(Duration::from_millis(600))
+            .lease(LEASE);
+        match self.trim_age {
+            Some(age) if self.retains => options.retain(age),
+            _ => options,
+        }
+    }
+}
+
+pub fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
+    choices[random.usize(..N)]
+}

@@ -1,0 +1,4 @@
+//! A quick share of the proof. `cargo xtask` runs the whole.
+
+mod real;
+mod simulation;

@@ -1,0 +1,86 @@
+use bucketlog_proof::simulation::{Blow, Case, Run, Sabotage, run_all};
+
+#[test]
+fn seeded_runs_meet_every_fault_and_lose_nothing() {
+    let tally = run_all(&Vec::from_iter((0..30).map(Case::Seed))).unwrap_or_else(|e| panic!("{e}"));
+    for event in [
+        "disk: torn write",
+        "disk: failed sync",
+        "disk: write met a full disk",
+        "bucket: put failed before its effect",
+        "bucket: put failed after its effect",
+        "bucket: body cut short",
+        "bucket: pause longer than a lease",
+        "clock: stepped",
+        "process: power cut",
+        "log: compacted",
+        "push: outcome unknown",
+        "push: repeat recognised",
+        "read: overtaken by a delete",
+        "read: records checked in the bucket alone",
+        "recover: machine lost",
+        "takeover: old writer refused a call",
+        "trim: by offset",
+    ] {
+        assert!(tally.get(event) > 0, "no run met `{event}`:\n{tally}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let run = |seed| Run::new(Case::Seed(seed)).finish().unwrap();
+    let first = run(100);
+    assert_eq!(first, run(100));
+    assert_ne!(first.digest, run(101).digest);
+}
+
+#[test]
+fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
+    let sweep = Case::whole_sweep().unwrap();
+    let unharmed = Run::new(Case::Sweep(u64::MAX, Blow::Kill));
+    let tally = unharmed.finish().unwrap().tally;
+    for event in [
+        "flush: done",
+        "log: compacted",
+        "trim: by offset",
+        "delete: done",
+    ] {
+        assert!(tally.get(event) > 0, "the scenario lacks `{event}`");
+    }
+    // A prime, so that the share has every kind of blow.
+    let share = Vec::from_iter(sweep.into_iter().step_by(47));
+    run_all(&share).unwrap_or_else(|e| panic!("{e}"));
+}
+
+/// Whether some early case of the sweep fails with `symptom` once the bug is in.
+fn is_caught(sabotage: Sabotage, blow: Blow, symptom: &str) -> bool {
+    let cases = (50..200).map(|call| Case::Sweep(call, blow));
+    let runs = cases.map(|case| Run::new(case).sabotage(sabotage).finish());
+    runs.filter_map(Result::err)
+        .map(|cause| cause.to_string())
+        .inspect(|failure| println!("{sabotage:?}: {failure}"))
+        .any(|failure| failure.contains(symptom) && failure.contains("--call"))
+}
+
+#[test]
+fn a_sync_that_is_left_out_is_caught() {
+    assert!(is_caught(
+        Sabotage::SkipPushSync,
+        Blow::PowerCut,
+        "are lost"
+    ));
+    assert!(is_caught(
+        Sabotage::SkipDirectorySync,
+        Blow::PowerCut,
+        "cannot open"
+    ));
+}
+
+#[test]
+fn a_batch_that_is_emptied_before_its_commit_is_caught() {
+    assert!(is_caught(
+        Sabotage::EmptyBeforeCommit,
+        Blow::Before,
+        "a read of"
+    ));
+}

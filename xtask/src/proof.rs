@@ -1,0 +1,38 @@
+//! `cargo xtask simulate`, `kill`, `power-cut` and `full-disk`: the programs of `crates/proof`.
+
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::minio::Minio;
+use crate::tools::{self, cargo};
+
+pub fn simulate(arguments: &[String]) -> Result<()> {
+    tools::run(optimised("simulate").args(arguments))
+}
+
+pub fn kill(arguments: &[String]) -> Result<()> {
+    let [kills] = arguments else {
+        bail!("usage: cargo xtask kill COUNT");
+    };
+    let minio = Minio::start()?;
+    let mut command = cargo("run --package bucketlog-proof -- kill");
+    tools::run(command.arg(kills).envs(minio.env()))
+}
+
+pub fn power_cut(arguments: &[String]) -> Result<()> {
+    ensure!(arguments.len() == 1, "usage: cargo xtask power-cut COUNT");
+    tools::run(optimised("power-cut").args(arguments))
+}
+
+pub fn full_disk(arguments: &[String]) -> Result<()> {
+    ensure!(arguments.is_empty(), "usage: cargo xtask full-disk");
+    tools::run(&mut optimised("full-disk"))
+}
+
+/// Without the AWS SDK, which takes many minutes to optimise.
+fn optimised(program: &str) -> Command {
+    let mut command = cargo("run --package bucketlog-proof --no-default-features --profile proof");
+    command.args(["--", program]);
+    command
+}
