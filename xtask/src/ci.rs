@@ -6,6 +6,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::bench;
 use crate::minio;
 use crate::postgres;
 use crate::tools::{self, cargo};
@@ -19,6 +20,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(&mut cargo("check --workspace"))?;
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
+    bench::check()?;
     minio::run(&[])?;
     crate::apify::run(&[])?;
     postgres::run(&[])?;

@@ -1,6 +1,7 @@
 //! The project's chores, run as `cargo xtask TASK`. A task is one file and one row of [`TASKS`].
 
 mod apify;
+mod bench;
 mod ci;
 mod demo;
 mod minio;
@@ -19,6 +20,7 @@ type Task = fn(&[String]) -> Result<()>;
 /// Each task's name, what it does, and its code.
 #[rustfmt::skip]
 const TASKS: &[(&str, &str, Task)] = &[
+    ("bench", "measure bucketlog beside its peers; --help lists the rows", bench::run),
     ("ci", "run every check that CI runs", ci::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),

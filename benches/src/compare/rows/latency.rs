@@ -1,0 +1,110 @@
+//! The time of single calls.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bucketlog::{Options, Records};
+
+use super::{GB, STORE, library::Library};
+use crate::{
+    bench::Bench,
+    measure::{Samples, alternate, seconds},
+    report::{Limit, Report, Unit, byte_sizes},
+    servers::{Load, Server},
+};
+
+const CALLS: usize = 500;
+/// A cost that grows less than this, for ten times the records, does not depend on them.
+const FLAT: Limit = Limit::Growth(1.25);
+const DEFAULT_FLUSH_BYTES: u64 = 16 << 20;
+
+pub fn length(bench: &Bench, report: &mut Report) -> Result<()> {
+    let sizes = bench.two_sizes(GB);
+    let filled = |bytes| -> Result<_> {
+        let folder = bench.folder()?;
+        let library = Library::open(folder.path(), Options::default(), Duration::ZERO)?;
+        let count = library.fill(bench, bytes)?;
+        Ok((library, count, folder))
+    };
+    let stores = [filled(sizes[0])?, filled(sizes[1])?];
+    let record = Records::parse(bench.data.typical())?;
+    let mut random = fastrand::Rng::with_seed(1);
+    let [push, read] = alternate(bench, &stores, |(library, count, _)| {
+        let push = median_seconds(|| {
+            library
+                .runtime
+                .block_on(library.store.push(STORE, record.clone()))?;
+            Ok(())
+        })?;
+        let read = median_seconds(|| {
+            let offset = random.u64(..count - 10);
+            library.read(offset..offset + 10)
+        })?;
+        Ok([push, read])
+    })?;
+    let sizes = format!("stores of {}", byte_sizes(sizes));
+    report.cost("A push of one record", &sizes, Unit::Time, FLAT, &push);
+    report.cost(
+        "A read of ten records at a random offset",
+        &sizes,
+        Unit::Time,
+        FLAT,
+        &read,
+    );
+    stores
+        .into_iter()
+        .try_for_each(|(library, _, _folder)| library.close())
+}
+
+pub fn tail(bench: &Bench, report: &mut Report) -> Result<()> {
+    let sizes = bench.two_sizes(DEFAULT_FLUSH_BYTES);
+    let [slowest, over_calm, over_median] = alternate(bench, &sizes, |&flush_bytes| {
+        let [_, calm] = push_times(bench, None)?;
+        let [median, slowest] = push_times(bench, Some(flush_bytes))?;
+        Ok([slowest, slowest / calm, slowest / median])
+    })?;
+    let sizes = format!("flushes of {}", byte_sizes(sizes));
+    let cost = "99th percentile of a push during flushes, 64 clients";
+    report.cost(cost, &sizes, Unit::Time, Limit::None, &slowest);
+    let cost = "The same, over the 99th percentile without flushes";
+    report.cost(cost, &sizes, Unit::Times, Limit::AtMost(3.0), &over_calm);
+    report.cost(
+        "The same, over the median",
+        &sizes,
+        Unit::Times,
+        Limit::None,
+        &over_median,
+    );
+    Ok(())
+}
+
+fn median_seconds(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+    let mut times = Samples::default();
+    for _ in 0..CALLS {
+        times.add(seconds(&mut call)?);
+    }
+    Ok(times.median())
+}
+
+/// The median and the 99th percentile, with flushes of this size or with none.
+fn push_times(bench: &Bench, flush_bytes: Option<u64>) -> Result<[f64; 2]> {
+    let folder = bench.folder()?;
+    let size = flush_bytes.unwrap_or(GB).to_string();
+    let server = Server::start(bench, folder.path(), &["--flush-bytes", &size])?;
+    let outcome = server.load(
+        bench,
+        Load {
+            clients: 64,
+            batch: 1,
+        },
+    )?;
+    let objects = server.figure(STORE, "objects")?;
+    match flush_bytes {
+        Some(_) => ensure!(
+            objects > 0,
+            "the round ended before its first flush; raise --seconds"
+        ),
+        None => ensure!(objects == 0, "the calm round had a flush; lower --seconds"),
+    }
+    Ok([outcome.median, outcome.slowest_percent])
+}

@@ -1,0 +1,65 @@
+//! The rows. A new one is a function and a line of [`ROWS`].
+
+mod bucket;
+mod file;
+mod http;
+mod latency;
+mod library;
+mod log;
+mod memory;
+mod start;
+
+use anyhow::{Result, ensure};
+
+use crate::{bench::Bench, report::Report};
+
+/// The store, stream or table that records go to.
+pub const STORE: &str = "events";
+const GB: u64 = 1_000_000_000;
+
+/// A row's name, what it measures, and its code.
+pub type Row = (
+    &'static str,
+    &'static str,
+    fn(&Bench, &mut Report) -> Result<()>,
+);
+
+#[rustfmt::skip]
+const ROWS: &[Row] = &[
+    ("log-1", "the log, 1 writer, against raft-engine", log::one_writer),
+    ("log-16", "the log, 16 writers", log::many_writers),
+    ("log-batch", "the log, batches of 1,000", log::batches),
+    ("log-replay", "opening and reading the log", log::replay),
+    ("http-1", "pushes from 1 client, against PostgreSQL, Redis and durable-streams", http::one_client),
+    ("http-64", "pushes from 64 clients", http::many_clients),
+    ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
+    ("file-push", "`push` of 1 GB, against cp and sync", file::push),
+    ("file-read", "`read` of that store, against zstd -dc", file::read),
+    ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),
+    ("memory-file", "peak memory of `push` and `read`, at 1 GB and 10 GB (needs 15 GB of disk)", memory::file),
+    ("memory-backlog", "peak memory of a server through an outage, up to 2 GB", memory::backlog),
+    ("memory-stores", "peak memory of a server with up to 10,000 active stores", memory::stores),
+    ("bucket-short", "the GETs and bytes of a read of ten records", bucket::short_read),
+    ("bucket-slow", "a bulk push and a full read, with 50 ms added to each request", bucket::slow),
+    ("latency-length", "a push and a short read, as the store grows", latency::length),
+    ("latency-tail", "the slowest 1% of pushes during flushes", latency::tail),
+    ("start", "how long a server takes to start, with up to 100,000 objects", start::start),
+];
+
+/// The rows that `names` stand for, or all if there are none.
+pub fn choose(names: &[String]) -> Result<Vec<&'static Row>> {
+    let is_named = |row: &Row, name: &str| row.0 == name || row.0.split('-').next() == Some(name);
+    for name in names {
+        let is_known = ROWS.iter().any(|row| is_named(row, name));
+        ensure!(is_known, "there is no row `{name}`; --help lists them");
+    }
+    let is_chosen = |row: &&Row| names.is_empty() || names.iter().any(|name| is_named(row, name));
+    Ok(ROWS.iter().filter(is_chosen).collect())
+}
+
+pub fn help() -> String {
+    let lines = ROWS
+        .iter()
+        .map(|(name, summary, _)| format!("\n  {name:<15} {summary}"));
+    format!("Rows:{}", String::from_iter(lines))
+}

@@ -1,0 +1,11 @@
+//! What the two kinds of benchmark share. `docs/performance.md` has the method and the results.
+//!
+//! - `src/compare` is `cargo xtask bench`: bucketlog beside its peers, and as the work grows.
+//! - `layers` is `cargo bench`: criterion benchmarks of each crate alone.
+
+mod data;
+
+pub use data::{Data, random_bytes};
+
+/// Where files go by default. `/tmp` is often in memory, where a sync costs nothing.
+pub const SCRATCH: &str = "/var/tmp";
