@@ -83,15 +83,6 @@ impl Settings {
     }
 }
 
-/// A piece of a large input must not overshoot the size to flush at, and must fit the buffer beside
-/// the piece before it.
-pub fn piece_limit(flush_bytes: Option<u64>, max_buffer: Option<u64>) -> Option<u64> {
-    flush_bytes
-        .into_iter()
-        .chain(max_buffer.map(|bytes| bytes / 2))
-        .min()
-}
-
 /// Calls one of a builder's setters if there is a value for it.
 pub fn set<B, T>(builder: B, value: Option<T>, setter: impl FnMut(B, T) -> B) -> B {
     value.into_iter().fold(builder, setter)

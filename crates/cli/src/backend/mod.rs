@@ -23,9 +23,9 @@ use crate::settings::set;
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// The size that a push should keep to, if another process's settings decide that.
-    fn piece_limit(&self) -> Option<u64> {
-        None
+    /// The size that each push of a large input should keep to.
+    fn piece_limit(&self) -> u64 {
+        u64::MAX
     }
     async fn push(
         &self,
@@ -48,6 +48,11 @@ pub trait Backend: Send + Sync {
     async fn close(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// A piece must not overshoot the size to flush at, and must fit the buffer beside the one before.
+fn piece_limit(flush_bytes: u64, max_buffer: u64) -> u64 {
+    flush_bytes.min(max_buffer / 2)
 }
 
 /// What must hold of a store for a push to go in.

@@ -5,11 +5,16 @@ use bucketlog::{
     Offset, PushOptions, Records, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
 impl Backend for SequentialStore {
+    fn piece_limit(&self) -> u64 {
+        let settings = self.settings();
+        piece_limit(settings.flush_bytes, settings.max_buffer)
+    }
+
     async fn push(
         &self,
         store: &StoreName,

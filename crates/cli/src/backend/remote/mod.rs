@@ -28,10 +28,10 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
-    settings::{Settings, piece_limit},
+    settings::Settings,
 };
 
 pub struct Remote {
@@ -91,14 +91,12 @@ fn route(store: Option<&StoreName>, action: impl Display) -> String {
 
 #[async_trait]
 impl Backend for Remote {
-    fn piece_limit(&self) -> Option<u64> {
+    fn piece_limit(&self) -> u64 {
         let storage = &self.settings.storage;
-        // A piece ends with the record that fills it, which must fit too.
-        let body = self.settings.max_body / 2;
-        Some(
-            piece_limit(storage.flush_bytes, storage.max_buffer)
-                .map_or(body, |limit| limit.min(body)),
-        )
+        let [flush_bytes, max_buffer] =
+            [storage.flush_bytes, storage.max_buffer].map(|size| size.unwrap_or(u64::MAX));
+        // A piece ends with the record that fills it, which must fit the body too.
+        piece_limit(flush_bytes, max_buffer).min(self.settings.max_body / 2)
     }
 
     async fn push(

@@ -19,7 +19,7 @@ use crate::{
     backend::{self, Access, Backend},
     failure::Outcome,
     interrupt, logging,
-    settings::{Settings, piece_limit},
+    settings::Settings,
     terminal::{self, counted},
 };
 
@@ -79,12 +79,7 @@ impl Push {
         let inputs = blocking::run(move || Inputs::check(files, options)).await?;
 
         let summary = backend::with(settings, Access::Push, async |backend| {
-            let limit = backend
-                .piece_limit()
-                .or(piece_limit(settings.flush_bytes, settings.max_buffer));
-            let piece_bytes = limit.map_or(PIECE_BYTES, |limit| limit.min(PIECE_BYTES));
-            self.push(backend, &store, inputs, piece_bytes as usize)
-                .await
+            self.push(backend, &store, inputs).await
         })
         .await?;
         if self.json {
@@ -103,9 +98,9 @@ impl Push {
         backend: &dyn Backend,
         store: &StoreName,
         inputs: Inputs,
-        piece_bytes: usize,
     ) -> Outcome<Summary> {
         let interrupt = interrupt::catch()?;
+        let piece_bytes = backend.piece_limit().min(PIECE_BYTES) as usize;
         let feed = inputs.start(piece_bytes, self.skip)?;
         let mut transfer = Transfer::new(backend, store, self.expect_offset.map(Offset::new));
         let ended = transfer.run(feed, &interrupt).await;
