@@ -125,9 +125,10 @@ fn stalled_readers_hold_no_thread_and_stop_downloading() {
                     .unwrap(),
             );
         }
-        for _ in 0..12 {
+        // More objects than the sockets and the read-ahead hold together.
+        for _ in 0..80 {
             let push = served.post("/v1/stores/long/records");
-            push.body(record_of(1 << 20).repeat(4)).answer().await.ok();
+            push.body(record_of(1 << 20)).answer().await.ok();
             served.store.flush("long").await.unwrap();
         }
 
@@ -138,6 +139,12 @@ fn stalled_readers_hold_no_thread_and_stop_downloading() {
         })
         .await;
         assert_eq!(served.read("last=1&format=csv&fields=a").await.status, 200);
+        let mut before = 0.0;
+        eventually("the downloads pause", async || {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            std::mem::replace(&mut before, downloaded().await) == before
+        })
+        .await;
         drop((reader, stalled));
         eventually("all have gone", async || {
             served.metric("open_reads").await == 0.0
