@@ -4,8 +4,6 @@ use std::{fmt, time::Duration};
 
 use bucketlog::{Error, ErrorKind, Result, limits::MAX_PUSH_BYTES};
 
-use crate::wire::Storage;
-
 /// Who may use the API, and how much of the machine they may hold.
 #[derive(Debug, Clone)]
 #[must_use]
@@ -19,7 +17,6 @@ pub struct Options {
     pub(crate) max_reads: usize,
     pub(crate) sender_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
-    pub(crate) storage: Storage,
 }
 
 impl Default for Options {
@@ -34,7 +31,6 @@ impl Default for Options {
             max_reads: 4096,
             sender_timeout: Duration::from_secs(10),
             shutdown_timeout: Duration::from_secs(20),
-            storage: Storage::default(),
         }
     }
 }
@@ -97,12 +93,6 @@ impl Options {
     /// the last flush the rest. The default is 20 seconds.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.shutdown_timeout = timeout;
-        self
-    }
-
-    /// Tells clients what the store was opened with.
-    pub fn storage(mut self, storage: Storage) -> Self {
-        self.storage = storage;
         self
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A store's description is a [`StoreInfo`], and a verification a [`bucketlog::Verification`].
 
+use std::time::Duration;
+
 use bucketlog::{Detail, Error, ErrorKind, Generation, Offset, StoreInfo, StoreName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -95,7 +97,7 @@ pub struct Settings {
     pub storage: Storage,
 }
 
-/// What a store was opened with. A setting is absent if the server was not told it.
+/// What a store was opened with. A setting that does not apply is `null`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Storage {
@@ -111,6 +113,20 @@ pub struct Storage {
     pub lease_ms: Option<u64>,
     /// Objects are trimmed at this age.
     pub retain_ms: Option<u64>,
+}
+
+impl From<bucketlog::Settings> for Storage {
+    fn from(settings: bucketlog::Settings) -> Self {
+        let millis = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        Self {
+            codec: Some(settings.codec.to_string()),
+            flush_bytes: Some(settings.flush_bytes),
+            flush_age_ms: Some(millis(settings.flush_age)),
+            max_buffer: Some(settings.max_buffer),
+            lease_ms: Some(millis(settings.lease)),
+            retain_ms: settings.retain.map(millis),
+        }
+    }
 }
 
 /// Whether records are reaching the bucket.

@@ -4,7 +4,7 @@ use std::{
 };
 
 use bucketlog::ErrorKind;
-use bucketlog_server::{Options, Server, wire::Storage};
+use bucketlog_server::{Options, Server};
 use clap::{Args, builder::BoolishValueParser};
 
 use crate::{
@@ -93,7 +93,7 @@ impl Serve {
             return Err(Failure::Usage(message.into()));
         }
         // The port comes first, so that a refusal creates no directory.
-        let server = Server::bind(self.listen, self.options(settings)).await;
+        let server = Server::bind(self.listen, self.options()).await;
         let server = server.map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             _ => error.into(),
@@ -107,9 +107,8 @@ impl Serve {
         Ok(server.run(store, stop.cancelled()).await?)
     }
 
-    fn options(&self, settings: &Settings) -> Options {
+    fn options(&self) -> Options {
         let options = Options::default().no_auth(self.no_auth);
-        let options = options.storage(self.storage(settings));
         let options = self.allow_host.iter().fold(options, Options::allow_host);
         let options = set(options, self.write_token.as_ref(), Options::write_token);
         let options = set(options, self.read_token.as_ref(), Options::read_token);
@@ -118,19 +117,6 @@ impl Serve {
         let options = set(options, self.max_reads, Options::max_reads);
         let options = set(options, self.sender_timeout, Options::sender_timeout);
         set(options, self.shutdown_timeout, Options::shutdown_timeout)
-    }
-
-    /// The flags, or else the store's defaults.
-    fn storage(&self, settings: &Settings) -> Storage {
-        let millis = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
-        let mut storage = Storage::default();
-        storage.codec = Some(settings.codec.unwrap_or_default().to_string());
-        storage.flush_bytes = settings.flush_bytes.or(Some(16 << 20));
-        storage.flush_age_ms = settings.flush_age.map(millis).or(Some(60_000));
-        storage.max_buffer = settings.max_buffer.or(Some(8 << 30));
-        storage.lease_ms = settings.lease.map(millis).or(Some(150_000));
-        storage.retain_ms = self.retain.map(millis);
-        storage
     }
 }
 

@@ -150,6 +150,6 @@ pub(crate) async fn settings(Reader(app): Reader) -> Json<Settings> {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         bucket: app.store.bucket_address(),
         max_body: app.options.max_body as u64,
-        storage: app.options.storage.clone(),
+        storage: app.store.settings().into(),
     })
 }

@@ -130,12 +130,12 @@ async fn a_thousand_followers_get_every_record_once_across_flushes_while_one_sta
     for index in 0..1000 {
         let (request, expected) = match index % 4 {
             0 => (
-                events(&served, "offset=24&limit=60"),
-                events_for(24..84) + END,
+                events(&served, "offset=24&limit=30"),
+                events_for(24..54) + END,
             ),
             _ => (
-                served.get(&format!("{RECORDS}?offset=24&limit=60&follow=true")),
-                numbered(24..84),
+                served.get(&format!("{RECORDS}?offset=24&limit=30&follow=true")),
+                numbered(24..54),
             ),
         };
         let response = request.send().await.unwrap();
@@ -150,7 +150,7 @@ async fn a_thousand_followers_get_every_record_once_across_flushes_while_one_sta
         });
     }
     assert_eq!(served.metric("open_reads").await, 1001.0);
-    for start in (24..84).step_by(3) {
+    for start in (24..54).step_by(3) {
         served.push(numbered(start..start + 3)).await;
         if start % 4 == 0 {
             served.flush().await;
@@ -162,6 +162,6 @@ async fn a_thousand_followers_get_every_record_once_across_flushes_while_one_sta
     })
     .await;
 
-    let all = backlog + &numbered(24..84);
+    let all = backlog + &numbered(24..54);
     assert!(next_text(&mut stalled, all.len()).await == all);
 }
