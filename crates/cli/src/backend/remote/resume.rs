@@ -94,7 +94,7 @@ impl Download {
                 continue;
             };
             let mut lines = bytes.slice(..=last);
-            self.rest.start = self.rest.start + memchr::memchr_iter(b'\n', &lines).count() as u64;
+            self.rest.start += memchr::memchr_iter(b'\n', &lines).count() as u64;
             if !self.unfinished.is_empty() {
                 self.unfinished.extend_from_slice(&lines);
                 lines = self.unfinished.split().freeze();
