@@ -86,7 +86,7 @@ test('a compressed push of nine mebibytes iterates both ways', async (t) => {
   const items = Array.from({ length: 2500 }, (_, i) => ({ i, text: 'x'.repeat(3770) }));
   const dataset = await create(t, 'large', items);
   assert.deepEqual(await all(dataset.listItems({ chunkSize: 1000 })), items);
-  assert.deepEqual(await all(dataset.listItems({ desc: true, chunkSize: 700 })), items.toReversed());
+  assert.deepEqual(await all(dataset.listItems({ desc: true, chunkSize: 700 })), [...items].reverse());
 });
 
 test('one bad item refuses the whole push', async (t) => {

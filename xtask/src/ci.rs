@@ -6,10 +6,8 @@
 
 use anyhow::{Result, ensure};
 
-use crate::bench;
-use crate::minio;
-use crate::postgres;
 use crate::tools::{self, cargo};
+use crate::{apify, bench, console, minio, postgres};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -22,7 +20,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(&mut cargo("test --workspace"))?;
     bench::check()?;
     minio::run(&[])?;
-    crate::apify::run(&[])?;
     postgres::run(&[])?;
+    apify::run(&[])?;
+    console::run(&[])?;
     Ok(())
 }

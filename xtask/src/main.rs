@@ -3,6 +3,7 @@
 mod apify;
 mod bench;
 mod ci;
+mod console;
 mod demo;
 mod minio;
 mod postgres;
@@ -23,6 +24,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("bench", "measure bucketlog beside its peers; --help lists the rows", bench::run),
     ("ci", "run every check that CI runs", ci::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
+    ("console", "test the console in headless Chromium", console::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),

@@ -95,7 +95,8 @@ pub fn free_port() -> Result<u16> {
         .port())
 }
 
-fn on_path(program: &str) -> Option<PathBuf> {
+/// Where `program` is on PATH.
+pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(format!("{program}{}", env::consts::EXE_SUFFIX)))
         .find(|path| path.is_file())

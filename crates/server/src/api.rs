@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Router, http::StatusCode};
 use bucketlog::{Result, SequentialStore};
 
-use crate::{Options, apify, app::App, monitor, openapi, reply::Refusal, v1};
+use crate::{Options, apify, app::App, console, monitor, openapi, reply::Refusal, v1};
 
 /// The HTTP API of one [`SequentialStore`]. Clones share their limits and metrics.
 #[derive(Clone)]
@@ -27,6 +27,7 @@ impl Api {
         Router::new()
             .merge(v1::routes())
             .merge(apify::routes())
+            .merge(console::routes())
             .merge(monitor::routes())
             .merge(openapi::routes())
             .fallback(no_route)

@@ -27,6 +27,7 @@
 mod api;
 mod apify;
 mod app;
+mod console;
 mod monitor;
 mod openapi;
 mod options;

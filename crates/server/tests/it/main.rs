@@ -9,6 +9,7 @@
 
 mod access;
 mod apify;
+mod console;
 mod exports;
 mod following;
 mod limits;

@@ -1,0 +1,19 @@
+//! `cargo xtask console`: drives the console in headless Chromium, against servers on loopback.
+
+use std::env;
+
+use anyhow::{Context, Result};
+
+use crate::{scripts, tools};
+
+pub fn run(arguments: &[String]) -> Result<()> {
+    let chromium = (env::var_os("CHROMIUM").map(Into::into))
+        .or_else(|| tools::on_path("chromium"))
+        .context("`chromium` is not on PATH; install it, or set CHROMIUM to the browser's path")?;
+    let binary = scripts::binary("console", arguments)?;
+    let mut test = scripts::node_test("console")?;
+    tools::run(
+        test.env("CHROMIUM", chromium)
+            .env("BUCKETLOG_BINARY", binary),
+    )
+}
