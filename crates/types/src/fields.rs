@@ -1,9 +1,13 @@
 //! The top-level field names of a run of records.
 
-use indexmap::IndexSet;
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_FIELD_BYTES, MAX_FIELDS};
+
+/// Up to this many names, going through them is quicker than hashing.
+const FEW: usize = 32;
 
 /// Field names in first-seen order, up to a [limit](crate::limits::MAX_FIELDS).
 ///
@@ -11,8 +15,11 @@ use crate::limits::{MAX_FIELD_BYTES, MAX_FIELDS};
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "Stored<String>")]
 pub struct FieldSet {
-    names: IndexSet<Box<str>>,
-    bytes: usize,
+    /// The names end to end. Every push makes a set, so a usual one takes only two allocations.
+    text: String,
+    ends: Vec<usize>,
+    /// The names after the first few.
+    many: HashSet<Box<str>>,
     cut: bool,
 }
 
@@ -32,14 +39,25 @@ impl FieldSet {
 
     /// Notes a name.
     pub fn insert(&mut self, name: &str) {
-        if self.cut || self.names.contains(name) {
+        if self.cut || self.contains(name) {
             return;
         }
-        self.cut = self.names.len() == MAX_FIELDS || self.bytes + name.len() > MAX_FIELD_BYTES;
-        if !self.cut {
-            self.bytes += name.len();
-            self.names.insert(name.into());
+        self.cut = self.len() == MAX_FIELDS || self.text.len() + name.len() > MAX_FIELD_BYTES;
+        if self.cut {
+            return;
         }
+        if self.is_empty() {
+            self.text.reserve(256);
+            self.ends.reserve(16);
+        } else if self.len() >= FEW {
+            self.many.insert(name.into());
+        }
+        self.text.push_str(name);
+        self.ends.push(self.text.len());
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.iter().take(FEW).any(|known| known == name) || self.many.contains(name)
     }
 
     /// Notes the names of records that came later.
@@ -52,29 +70,30 @@ impl FieldSet {
     #[must_use]
     pub fn beyond(&self, known: &Self) -> Self {
         // Most pushes have the fields of those before them, in the same order.
-        let same_as_before = !self.cut && self.iter().eq(known.iter().take(self.len()));
+        let same_as_before =
+            !self.cut && known.ends.starts_with(&self.ends) && known.text.starts_with(&self.text);
         if known.cut || same_as_before {
             return Self::new();
         }
-        Self::from_parts(
-            self.iter().filter(|name| !known.names.contains(*name)),
-            self.cut,
-        )
+        Self::from_parts(self.iter().filter(|name| !known.contains(name)), self.cut)
     }
 
     /// The names, in first-seen order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.names.iter().map(AsRef::as_ref)
+        let mut start = 0;
+        self.ends
+            .iter()
+            .map(move |&end| &self.text[std::mem::replace(&mut start, end)..end])
     }
 
     /// The number of names.
     pub fn len(&self) -> usize {
-        self.names.len()
+        self.ends.len()
     }
 
     /// Whether there are no names.
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+        self.ends.is_empty()
     }
 
     /// Whether the records have more names than the set holds.
@@ -131,7 +150,9 @@ mod tests {
     #[test]
     fn a_set_is_cut_at_either_limit_and_stays_a_prefix() {
         let mut many = FieldSet::from_parts((0..MAX_FIELDS).map(|n| n.to_string()), false);
-        many.insert("0");
+        for repeated in [0, FEW - 1, FEW, MAX_FIELDS - 1] {
+            many.insert(&repeated.to_string());
+        }
         assert!(!many.is_cut());
         many.insert("one more");
         assert_eq!((many.len(), many.is_cut()), (MAX_FIELDS, true));

@@ -29,6 +29,7 @@ impl RecordsBuilder {
     pub fn with_capacity(bytes: usize) -> Self {
         Self {
             lines: Vec::with_capacity(bytes),
+            new_keys: Vec::with_capacity(16),
             ..Self::default()
         }
     }
@@ -106,13 +107,17 @@ impl RecordsBuilder {
 }
 
 fn note_field(fields: &mut FieldSet, quoted: &[u8]) {
+    // The scan has checked the encoding.
+    let Ok(quoted) = str::from_utf8(quoted) else {
+        return;
+    };
     let as_typed = &quoted[1..quoted.len() - 1];
-    let unescaped = as_typed
-        .contains(&b'\\')
-        .then(|| serde_json::from_slice::<String>(quoted));
-    match unescaped {
+    match as_typed
+        .contains('\\')
+        .then(|| serde_json::from_str::<String>(quoted))
+    {
         Some(Ok(name)) => fields.insert(&name),
         // Half a surrogate pair is valid JSON but no text, so such a name is listed as typed.
-        Some(Err(_)) | None => fields.insert(&String::from_utf8_lossy(as_typed)),
+        Some(Err(_)) | None => fields.insert(as_typed),
     }
 }

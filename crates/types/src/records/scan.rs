@@ -42,7 +42,7 @@ pub(super) fn object(
     scanner.members(|scanner| {
         let expected = known.places.get(known_keys).filter(|_| keys.is_empty());
         match expected.map(|place| &known.text[place.clone()]) {
-            Some(key) if input[scanner.at..].starts_with(key) => {
+            Some(key) if begins_with(&input[scanner.at..], key) => {
                 known_keys += 1;
                 scanner.at += key.len();
             }
@@ -62,6 +62,19 @@ pub(super) fn object(
         }),
         Err(cause) => Err(BadRecord::new(cause.valid_up_to(), Problem::NotUtf8)),
     }
+}
+
+/// `starts_with`, for a key of a few words, where a call to `memcmp` takes longer than the comparing.
+#[inline(always)]
+fn begins_with(input: &[u8], key: &[u8]) -> bool {
+    let Some(input) = input.get(..key.len()) else {
+        return false;
+    };
+    if key.len() < 8 {
+        return input.iter().zip(key).all(|(a, b)| a == b);
+    }
+    let mut words = input.as_chunks::<8>().0.iter().zip(key.as_chunks().0);
+    input.last_chunk::<8>() == key.last_chunk() && words.all(|(a, b)| a == b)
 }
 
 /// Copies a well-formed object without the white space between its tokens.

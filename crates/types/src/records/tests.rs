@@ -42,6 +42,18 @@ fn top_level_fields_are_noted_unescaped_in_first_seen_order() {
 }
 
 #[test]
+fn a_key_that_differs_from_the_one_before_in_any_byte_is_noted() {
+    for len in 1..40 {
+        for at in 0..len {
+            let (before, mut after) = ("a".repeat(len), "a".repeat(len));
+            after.replace_range(at..=at, "b");
+            let records = Records::parse(format!(r#"{{"{before}":1}}{{"{after}":1}}"#)).unwrap();
+            assert!(records.fields().iter().eq([&before, &after]));
+        }
+    }
+}
+
+#[test]
 fn a_bad_record_leaves_no_trace_in_the_builder() {
     let mut builder = RecordsBuilder::new();
     builder.push_first(br#"{"a":1}"#).unwrap();
