@@ -12,17 +12,18 @@ use futures_util::{
 };
 use quick_cache::{Weighter, sync::Cache};
 
-use super::{CHUNK_BYTES, Chunk, ahead::ahead};
+use super::{
+    CHUNK_BYTES, Chunk,
+    ahead::{Allowance, ahead},
+};
 use crate::{
     engine::compute,
-    object::{Decompressor, Index},
+    object::{BlockPlace, Decompressor, Index},
 };
 
-const INDEXES_AHEAD: usize = 16;
-const REQUESTS_AHEAD: usize = 16;
-const CHUNKS_AHEAD: usize = 3;
-
-/// About how many bytes of blocks one request asks for.
+/// About how many bytes of blocks one request asks for. A read begins small, since its consumer may
+/// want the first records soon, or may never come for more.
+const FIRST_REQUEST_BYTES: u64 = 256 << 10;
 const REQUEST_BYTES: u64 = 2 << 20;
 
 /// The size of each of the two caches.
@@ -42,6 +43,9 @@ pub(crate) struct Downloader {
     bucket: Arc<dyn Bucket>,
     indexes: Arc<Cache<ObjectKey, Arc<Index>, BySize>>,
     blocks: Arc<Cache<(ObjectKey, usize), Bytes, BySize>>,
+    indexes_ahead: Allowance,
+    requests_ahead: Allowance,
+    chunks_ahead: Allowance,
 }
 
 /// Consecutive blocks of one object.
@@ -60,6 +64,9 @@ impl Downloader {
             bucket,
             indexes,
             blocks: Arc::new(Cache::with_weighter(32, CACHE_BYTES, BySize)),
+            indexes_ahead: Allowance::new(24, 256),
+            requests_ahead: Allowance::new(24, 48),
+            chunks_ahead: Allowance::new(6, 48),
         }
     }
 
@@ -75,28 +82,33 @@ impl Downloader {
             usage,
         });
         let for_indexes = Arc::clone(&reading);
-        let indexes = ahead(objects, INDEXES_AHEAD, move |object| {
+        let indexes = ahead(objects, &self.indexes_ahead, move |object| {
             Arc::clone(&for_indexes).index(object)
         });
+        let mut requested = 0;
         let requests = indexes.map_ok(move |index| {
             let wanted = Blocks {
                 numbers: index.blocks_in(range),
                 index,
                 bytes: Vec::new(),
             };
-            stream::iter(wanted.split(REQUEST_BYTES, |index, number| {
-                index.blocks[number].bytes.end - index.blocks[number].bytes.start
+            stream::iter(wanted.split(|block| {
+                let bytes = block.bytes.end - block.bytes.start;
+                requested += bytes;
+                (
+                    bytes,
+                    u64::clamp(requested / 2, FIRST_REQUEST_BYTES, REQUEST_BYTES),
+                )
             }))
         });
-        let fetched = ahead(requests.try_flatten(), REQUESTS_AHEAD, move |blocks| {
-            Arc::clone(&reading).fetch(blocks)
-        });
-        let pieces = fetched.map_ok(|blocks| {
-            stream::iter(blocks.split(CHUNK_BYTES, |index, number| {
-                index.blocks[number].plain_bytes
-            }))
-        });
-        ahead(pieces.try_flatten(), CHUNKS_AHEAD, move |blocks| {
+        let fetched = ahead(
+            requests.try_flatten(),
+            &self.requests_ahead,
+            move |blocks| Arc::clone(&reading).fetch(blocks),
+        );
+        let pieces = fetched
+            .map_ok(|blocks| stream::iter(blocks.split(|block| (block.plain_bytes, CHUNK_BYTES))));
+        ahead(pieces.try_flatten(), &self.chunks_ahead, move |blocks| {
             compute(blocks.plain_bytes(), move || blocks.decode(range))
         })
     }
@@ -175,12 +187,13 @@ impl Reading {
 }
 
 impl Blocks {
-    /// Cuts them into runs, each of which ends at the block that takes its `size` to `limit`.
-    fn split(self, limit: u64, size: impl Fn(&Index, usize) -> u64) -> Vec<Result<Self>> {
+    /// Cuts them into runs. `weigh` gives a block's size, and the total at which a run ends.
+    fn split(self, mut weigh: impl FnMut(&BlockPlace) -> (u64, u64)) -> Vec<Result<Self>> {
         let (mut runs, mut bytes) = (Vec::new(), self.bytes.into_iter());
         let (mut start, mut total) = (self.numbers.start, 0);
         for number in self.numbers.clone() {
-            total += size(&self.index, number);
+            let (size, limit) = weigh(&self.index.blocks[number]);
+            total += size;
             if total >= limit || number + 1 == self.numbers.end {
                 let numbers = start..number + 1;
                 runs.push(Ok(Self {

@@ -12,4 +12,4 @@ pub(crate) use options::check_not_trimmed;
 pub use stream::{Chunk, RecordStream};
 
 /// About how many bytes of records a chunk holds at most.
-const CHUNK_BYTES: u64 = 1 << 20;
+const CHUNK_BYTES: u64 = 512 << 10;
