@@ -20,6 +20,13 @@ use clap::{CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
 use crate::{commands::Command, failure::Outcome, settings::Settings};
 
+/// Every thread allocates buffers that another frees, which the system's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Their work is local files and compression, where more threads would only take memory.
+const BLOCKING_THREADS: usize = 64;
+
 /// Named, append-only stores of JSON records: acknowledged after one disk sync, kept in S3, read
 /// back by offset.
 #[derive(Parser)]
@@ -54,7 +61,10 @@ fn parse() -> Cli {
 fn run(Cli { command, settings }: Cli) -> Outcome {
     // A push holds all its files open, and a server its connections. The usual limit is only 1,024.
     rlimit::increase_nofile_limit(u64::MAX).ok();
-    let runtime = tokio::runtime::Runtime::new()
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .build()
         .map_err(|cause| Error::io("cannot start the threads to work on", &cause))?;
     let outcome = runtime.block_on(async {
         logging::start(command.is_service())?;
