@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 
 use super::{
     refusal::{ApifyRefusal, Reply},
-    request::{Apify, BODY_UNREAD, Flag, Home, Id},
+    request::{Apify, Flag, Home, Id},
 };
 use crate::{
     app::{App, random_hex},
+    reply::BODY_UNREAD,
     request::{Params, Reader, Writer},
 };
 

@@ -6,7 +6,6 @@ use axum::{
 };
 use bucketlog::Error;
 
-use super::request::BODY_UNREAD;
 use crate::reply::Refusal;
 
 pub(super) type Reply<T> = Result<T, ApifyRefusal>;
@@ -56,7 +55,7 @@ impl From<Error> for ApifyRefusal {
 
 impl IntoResponse for ApifyRefusal {
     fn into_response(self) -> Response {
-        (BODY_UNREAD, self.0).into_response()
+        self.0.into_response()
     }
 }
 

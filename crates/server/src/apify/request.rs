@@ -17,10 +17,6 @@ use serde::{Deserialize, Deserializer, de};
 use super::refusal::{ApifyRefusal, Reply};
 use crate::{app::App, reply::Refusal, request::InPath};
 
-/// For a reply that may leave its request's body unread. That ends the connection, and a client that
-/// is not told so sends its next request into it.
-pub(super) const BODY_UNREAD: [(&str, &str); 1] = [("connection", "close")];
-
 /// One of the server's extractors, which then refuses in Apify's terms.
 pub(super) struct Apify<T>(pub T);
 

@@ -7,5 +7,5 @@ mod stream;
 
 pub(crate) use events::events;
 pub(crate) use export::export;
-pub(crate) use refusal::Refusal;
+pub(crate) use refusal::{BODY_UNREAD, Refusal};
 pub(crate) use stream::{Lines, Reading, lines, lines_in, started};

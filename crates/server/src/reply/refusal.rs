@@ -12,6 +12,10 @@ use bucketlog::{Error, ErrorKind};
 
 use crate::wire::{ErrorReply, Problem};
 
+/// For a reply that may leave its request's body unread. That ends the connection, and a client that
+/// is not told so sends its next request into it.
+pub(crate) const BODY_UNREAD: [(&str, &str); 1] = [("connection", "close")];
+
 #[derive(Debug)]
 pub(crate) struct Refusal {
     pub status: StatusCode,
@@ -75,6 +79,10 @@ impl IntoResponse for Refusal {
         };
         let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
         response.headers_mut().extend(advice);
-        response
+        // A conflict is found after the body is read, and is part of a producer's ordinary work.
+        if status == StatusCode::CONFLICT {
+            return response;
+        }
+        (BODY_UNREAD, response).into_response()
     }
 }

@@ -138,3 +138,14 @@ async fn a_full_buffer_refuses_a_push_with_a_time_to_come_back() {
     assert_eq!(answer.header("retry-after"), "1");
     assert_eq!(served.read("").await.ok(), record_of(900));
 }
+
+#[tokio::test]
+async fn a_refusal_that_leaves_the_body_unread_says_that_the_connection_ends() {
+    let served = Served::with(Options::default().max_body(LIMIT)).await;
+    for path in [RECORDS, "/v1/stores/Bad/records?x=1", "/nowhere"] {
+        let request =
+            format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999\r\n\r\n");
+        let reply = rest_of(served.raw(request).await).await;
+        assert!(reply.contains("\r\nconnection: close\r\n"), "{reply}");
+    }
+}
