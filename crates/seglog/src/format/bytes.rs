@@ -46,21 +46,35 @@ impl<'a> Input<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
-    #[inline]
+    /// Most take one or two bytes. Those are decoded in line, and so without a trip through memory.
+    #[inline(always)]
     pub fn varint(&mut self) -> Decoded<u64> {
+        let value;
+        (value, *self) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (u64::from(low), Self(rest)),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, Self(rest))
+            }
+            _ => self.long_varint()?,
+        };
+        Ok(value)
+    }
+
+    #[inline(never)]
+    fn long_varint(mut self) -> Decoded<(u64, Self)> {
         let (mut value, mut shift) = (0, 0);
         while shift < 64 {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok(value);
+                return Ok((value, self));
             }
             shift += 7;
         }
         Err(Flaw::Damaged("a number is too long"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn length(&mut self) -> Decoded<usize> {
         usize::try_from(self.varint()?).map_err(|_| CUT_SHORT)
     }

@@ -30,7 +30,7 @@ impl Context {
         (self.seq, self.timestamp) = (entry.seq.get(), entry.timestamp);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode<'a>(&mut self, input: &mut Input<'a>) -> Decoded<Entry<'a>> {
         let op = decode_op(input.u8()?)?;
         let seq = step(Seq::new(self.seq), input.varint()?)?;

@@ -49,6 +49,7 @@ struct KeyRuns {
 }
 
 impl KeyRuns {
+    #[inline]
     fn add(&mut self, run: Run) {
         match (run.op, &mut self.appends) {
             (Op::Append, Some(appends)) => {
@@ -72,6 +73,9 @@ pub struct Summary {
     /// Each key's place in `runs`. Keeping the map's own entries small makes it quick to grow.
     keys: HashMap<Box<[u8]>, usize>,
     runs: Vec<KeyRuns>,
+    /// The last entry's key and its place. Keys come in runs, and comparing is cheaper than hashing.
+    latest_key: Vec<u8>,
+    latest_place: Option<usize>,
     key_bytes: usize,
     given_up: bool,
 }
@@ -83,21 +87,34 @@ impl Summary {
         if self.given_up {
             return;
         }
-        let place = match self.keys.get(entry.key) {
+        let place = match self.latest_place {
+            Some(place) if self.latest_key == entry.key => Some(place),
+            _ => self.turn_to(entry.key),
+        };
+        if let Some(place) = place {
+            self.runs[place].add(Run::of(entry, bytes));
+        }
+    }
+
+    /// Makes `key` the latest and gives its place, or gives up if it is new and there is no room.
+    fn turn_to(&mut self, key: &[u8]) -> Option<usize> {
+        let place = match self.keys.get(key) {
             Some(&place) => place,
             None => {
-                self.key_bytes += entry.key.len();
+                self.key_bytes += key.len();
                 if self.keys.len() == MAX_KEYS || self.key_bytes > MAX_KEY_BYTES {
                     *self = Self::default();
                     self.given_up = true;
-                    return;
+                    return None;
                 }
-                self.keys.insert(entry.key.into(), self.runs.len());
+                self.keys.insert(key.into(), self.runs.len());
                 self.runs.push(KeyRuns::default());
                 self.runs.len() - 1
             }
         };
-        self.runs[place].add(Run::of(entry, bytes));
+        key.clone_into(&mut self.latest_key);
+        self.latest_place = Some(place);
+        self.latest_place
     }
 
     /// The runs in the order of their first entries, and their members. Empty if given up.

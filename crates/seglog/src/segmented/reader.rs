@@ -128,7 +128,7 @@ impl SegmentReader {
         Ok(None)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_entry(&mut self) -> Result<Option<Located>> {
         while self.unread.is_empty() {
             if self.next_frame()?.is_none() {

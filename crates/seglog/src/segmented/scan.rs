@@ -82,7 +82,8 @@ impl Scan {
         Ok(())
     }
 
-    #[inline]
+    /// Always in line: returning its result through memory took as long as decoding the entry.
+    #[inline(always)]
     fn advance(&mut self) -> Result<Option<Located>> {
         while self.from <= self.to {
             if self.must_seek {
@@ -104,6 +105,7 @@ impl Scan {
     }
 
     /// Moves to the segment that has `from`, and near it. After an error it can be tried again.
+    #[cold]
     fn seek(&mut self) -> Result<()> {
         let from = self.from;
         self.current

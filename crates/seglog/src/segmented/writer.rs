@@ -6,13 +6,14 @@ use crate::{
     format::{frame::Frames, segment::Origin},
 };
 
-/// A sync that grows a file must save the file's length too, which costs about as much as writing
-/// this many more bytes. Writes up to this size go to blocks that were filled with zeros before.
-const SMALL_WRITE: usize = 8 << 10;
+/// A sync that grows a file must save the file's length too, which costs more than writing this
+/// many bytes twice. Writes up to this size go to blocks that were filled with zeros before.
+const SMALL_WRITE: usize = 32 << 10;
 /// A process that writes only a few times would gain nothing from that.
 const SMALL_WRITES_BEFORE_WRITING_AHEAD: u64 = 8;
-/// Steps grow by this much for each small write so far, up to `ZEROS`, which takes about 1 ms.
-const STEP_GROWTH: u64 = 512;
+/// A step has room for as many small writes as there have been, counting each as at least this
+/// long. It is at most `ZEROS`, which takes about 1 ms.
+const SHORTEST_WRITE: u64 = 512;
 static ZEROS: [u8; 256 << 10] = [0; _];
 
 pub struct Writer {
@@ -79,7 +80,8 @@ impl Writer {
                 && end == active.allocated
                 && self.small_writes >= SMALL_WRITES_BEFORE_WRITING_AHEAD
             {
-                let step = (self.small_writes * STEP_GROWTH).min(ZEROS.len() as u64);
+                let each = SHORTEST_WRITE.max(frames.len() as u64);
+                let step = (self.small_writes * each).min(ZEROS.len() as u64);
                 let step = step.min(self.segment_bytes.saturating_sub(end));
                 if !write_ahead(active, step) {
                     self.small_writes = 0;

@@ -143,7 +143,7 @@ fn small_writes_go_to_space_written_ahead_which_closing_cuts_off() {
     let disk = FaultyFileSystem::new(1);
     let log = open(&disk, LARGE).unwrap();
     let file_len = || read_file(&disk, &files(&disk, ".seg")[0]).len() as u64;
-    fill(&log, 20, 20_000);
+    fill(&log, 20, 40_000);
     assert_eq!(file_len(), log.size());
     fill(&log, 50, 100);
     assert!(file_len() > log.size());
