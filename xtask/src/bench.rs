@@ -14,10 +14,11 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(command.arg("--").args(arguments))
 }
 
-/// Keeps the benchmarks compiling, without building raft-engine or measuring anything.
+/// Keeps the benchmarks working, without building raft-engine or measuring anything. As a test,
+/// each criterion benchmark runs once.
 pub fn check() -> Result<()> {
     tools::run(&mut cargo(&format!("fmt --check {MANIFEST}")))?;
-    tools::run(&mut cargo(&format!(
-        "clippy --all-targets --no-default-features {MANIFEST} -- -D warnings"
-    )))
+    let all = format!("--all-targets --no-default-features {MANIFEST}");
+    tools::run(&mut cargo(&format!("clippy {all} -- -D warnings")))?;
+    tools::run(&mut cargo(&format!("test {all}")))
 }

@@ -9,11 +9,6 @@ use crate::{
     servers::{Load, Postgres, Server, durable_streams, redis},
 };
 
-const MANY: Load = Load {
-    clients: 64,
-    batch: 1,
-};
-
 pub fn one_client(bench: &Bench, report: &mut Report) -> Result<()> {
     compare(
         bench,
@@ -28,7 +23,7 @@ pub fn one_client(bench: &Bench, report: &mut Report) -> Result<()> {
 }
 
 pub fn many_clients(bench: &Bench, report: &mut Report) -> Result<()> {
-    compare(bench, report, "HTTP push, 64 clients", MANY, 1.25)
+    compare(bench, report, "HTTP push, 64 clients", Load::MANY, 1.25)
 }
 
 pub fn bulk(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -50,11 +45,11 @@ pub fn shared(bench: &Bench, report: &mut Report) -> Result<()> {
     let through_postgres = |url: &str| {
         let bucket = bench.folder()?;
         let bucket = bucket.path().to_str().context("--scratch is not UTF-8")?;
-        ours(bench, MANY, &["--postgres", url, "--bucket", bucket])
+        ours(bench, Load::MANY, &["--postgres", url, "--bucket", bucket])
     };
     let field = vec![
         Contender::ours(|| postgres.with_database(through_postgres)),
-        Contender::new("INSERT", Role::Peer, || postgres.round(bench, MANY)),
+        Contender::new("INSERT", Role::Peer, || postgres.round(bench, Load::MANY)),
     ];
     report.race(
         "`--postgres`, 64 clients",
@@ -86,5 +81,5 @@ fn compare(bench: &Bench, report: &mut Report, work: &str, load: Load, target: f
 fn ours(bench: &Bench, load: Load, flags: &[&str]) -> Result<f64> {
     let folder = bench.folder()?;
     let server = Server::start(bench, folder.path(), flags)?;
-    Ok(server.load(bench, load)?.rate)
+    Ok(server.load(bench, load, bench.duration)?.rate)
 }

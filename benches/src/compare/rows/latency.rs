@@ -91,13 +91,9 @@ fn push_times(bench: &Bench, flush_bytes: Option<u64>) -> Result<[f64; 2]> {
     let folder = bench.folder()?;
     let size = flush_bytes.unwrap_or(GB).to_string();
     let server = Server::start(bench, folder.path(), &["--flush-bytes", &size])?;
-    let outcome = server.load(
-        bench,
-        Load {
-            clients: 64,
-            batch: 1,
-        },
-    )?;
+    // Long enough for several flushes, and for the log to give back a segment.
+    let duration = bench.duration * if flush_bytes.is_some() { 2 } else { 1 };
+    let outcome = server.load(bench, Load::MANY, duration)?;
     let objects = server.figure(STORE, "objects")?;
     match flush_bytes {
         Some(_) => ensure!(

@@ -1,6 +1,6 @@
 //! `bucketlog serve`.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -33,8 +33,8 @@ impl Server {
     }
 
     /// One round of pushes to an empty [`STORE`].
-    pub fn load(&self, bench: &Bench, load: Load) -> Result<wrk::Outcome> {
-        let outcome = wrk::post(bench, &self.store_url(STORE, "/records"), load)?;
+    pub fn load(&self, bench: &Bench, load: Load, duration: Duration) -> Result<wrk::Outcome> {
+        let outcome = wrk::post(bench, &self.store_url(STORE, "/records"), load, duration)?;
         let per_push = |seconds: f64| seconds * 1e6 / outcome.answered as f64;
         let [user, kernel] = self.daemon.processor_seconds()?.map(per_push);
         eprintln!(

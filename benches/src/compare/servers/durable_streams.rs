@@ -27,7 +27,7 @@ pub fn round(bench: &Bench, load: Load) -> Result<f64> {
             .is_ok()
     };
     let _daemon = Daemon::start(&mut command, folder.path(), create)?;
-    let outcome = wrk::post(bench, &url, load)?;
+    let outcome = wrk::post(bench, &url, load, bench.duration)?;
     load.check_stored(outcome.answered, count(&url)?)?;
     Ok(outcome.rate)
 }

@@ -19,6 +19,11 @@ pub struct Load {
 }
 
 impl Load {
+    pub const MANY: Self = Self {
+        clients: 64,
+        batch: 1,
+    };
+
     /// Checks that every answered request was stored, whole. One more for each client may have
     /// been under way when the time ran out.
     fn check_stored(self, answered: u64, stored: u64) -> Result<()> {

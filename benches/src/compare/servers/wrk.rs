@@ -1,6 +1,6 @@
 //! HTTP load. Every server gets the same bodies: an object, or an array of them.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,8 +16,8 @@ pub struct Outcome {
     pub slowest_percent: f64,
 }
 
-/// Posts to `url` for one round, and fails if any request does.
-pub fn post(bench: &Bench, url: &str, load: Load) -> Result<Outcome> {
+/// Posts to `url` for `duration`, and fails if any request does.
+pub fn post(bench: &Bench, url: &str, load: Load, duration: Duration) -> Result<Outcome> {
     let folder = bench.folder()?;
     let (script, bodies) = (folder.path().join("wrk.lua"), folder.path().join("bodies"));
     let body = |records: &Vec<&str>| match records[..] {
@@ -32,7 +32,7 @@ pub fn post(bench: &Bench, url: &str, load: Load) -> Result<Outcome> {
             .args(["--threads", "1", "--timeout", "10s", "--script"])
             .arg(script)
             .args(["--connections", &load.clients.to_string()])
-            .args(["--duration", &bench.duration.as_secs().to_string()])
+            .args(["--duration", &duration.as_secs().to_string()])
             .args([url, "--"])
             .arg(bodies),
     )?;
