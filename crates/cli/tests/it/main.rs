@@ -10,6 +10,8 @@
 mod log;
 mod main_job;
 mod managing;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod pushing;
 mod reading;
 mod recovering;
