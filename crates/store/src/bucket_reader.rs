@@ -102,7 +102,10 @@ impl BucketReader {
                         let end = chunk.range().end;
                         Ok(Some((chunk, (reader, state, chunks, end))))
                     }
-                    Some(Err(cause)) => reader.check_still_there(&state, at).await.and(Err(cause)),
+                    Some(Err(cause)) if cause.kind() == ErrorKind::Damaged => {
+                        reader.check_still_there(&state, at).await.and(Err(cause))
+                    }
+                    Some(Err(cause)) => Err(cause),
                     None => Ok(None),
                 },
             );
@@ -157,9 +160,10 @@ impl BucketReader {
             })
     }
 
-    /// Tells whether a delete or a trim explains why the read failed at `at`.
+    /// Tells whether a delete or a trim explains why the read failed at `at`. If that cannot be found
+    /// out, the reason is the error: an object that may only be trimmed is never called missing.
     async fn check_still_there(&self, state: &StoreState, at: Offset) -> Result<()> {
-        let Ok(Some(latest)) = StoreMeta::latest(&*self.bucket, &state.name).await else {
+        let Some(latest) = StoreMeta::latest(&*self.bucket, &state.name).await? else {
             return Ok(());
         };
         if latest.last_deleted_generation() >= Some(state.generation) {

@@ -26,6 +26,8 @@ pub enum Step {
     RemoveReply,
     CloseGeneration,
     CountDownload,
+    Get,
+    List,
 }
 
 pub const PERSIST_STEPS: [Step; 5] = [
@@ -125,6 +127,9 @@ impl Bucket for Gated<MemoryBucket> {
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        if !key.starts_with("_meta/") {
+            self.1.pass(Step::Get, key).await?;
+        }
         let body = self.0.get(key, range).await?;
         if !key.starts_with("_meta/") {
             self.1.gets.lock().push(body.as_ref().map_or(0, Bytes::len));
@@ -133,6 +138,7 @@ impl Bucket for Gated<MemoryBucket> {
     }
 
     async fn list(&self, prefix: &str, page: Option<String>) -> Result<Page> {
+        self.1.pass(Step::List, prefix).await?;
         self.0.list(prefix, page).await
     }
 

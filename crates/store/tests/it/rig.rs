@@ -162,7 +162,7 @@ impl Rig {
     }
 
     pub fn reader(&self) -> BucketReader {
-        BucketReader::new(Arc::new(self.bucket.clone()))
+        BucketReader::new(Arc::new(Gated(self.bucket.clone(), self.gates.clone())))
     }
 
     /// Gives the offset of the first record.

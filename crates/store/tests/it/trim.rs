@@ -143,3 +143,14 @@ async fn a_store_that_is_trimmed_to_nothing_keeps_its_count_and_fields_through_r
     assert_eq!(rig.store.info("a").await.unwrap().fields, ["gone", "n"]);
     assert_eq!(rig.read("a").await, lines(2..4));
 }
+
+#[tokio::test]
+async fn a_reader_of_the_bucket_that_cannot_check_for_a_trim_does_not_report_a_loss() {
+    let rig = Rig::with_objects([0..10, 10..20]).await;
+    let reader = rig.reader();
+    let stream = reader.get_stream("a", ReadOptions::default()).await;
+    rig.store.trim("a", 10).await.unwrap();
+    rig.gates.fail(Step::List, "_meta/");
+    let error = stream.unwrap().read_to_end().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+}
