@@ -45,9 +45,23 @@ impl Engine {
         let state = self.live_state(store).await?;
         let (mut before, partly_old) = self.end_of_old_objects(&state, cutoff).await?;
         if let Some(object) = partly_old {
-            let index = Index::fetch(self.bucket(), &object.key, object.stored_bytes).await?;
-            before = object.key.range.start
-                + index.fetch_details(self.bucket()).await?.pushed_by(cutoff);
+            let details = async {
+                let index = Index::fetch(self.bucket(), &object.key, object.stored_bytes).await?;
+                index.fetch_details(self.bucket()).await
+            };
+            before = match details.await {
+                Ok(details) => object.key.range.start + details.pushed_by(cutoff),
+                Err(cause) if cause.kind() == ErrorKind::Damaged => {
+                    // A delete, another trim or a later writer is the better account of it.
+                    self.confirm_ownership().await?;
+                    let latest = self.state_in(store, state.generation).await?;
+                    if latest.first_offset < object.key.range.end {
+                        return Err(cause);
+                    }
+                    latest.first_offset
+                }
+                Err(cause) => return Err(cause),
+            };
         }
         self.trim(&state, before).await
     }

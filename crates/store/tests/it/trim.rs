@@ -154,3 +154,30 @@ async fn a_reader_of_the_bucket_that_cannot_check_for_a_trim_does_not_report_a_l
     let error = stream.unwrap().read_to_end().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
 }
+
+#[tokio::test]
+async fn a_trim_by_age_whose_object_is_removed_meanwhile_does_not_report_a_loss() {
+    for (rival, expected) in [
+        ("trim", Ok(10)),
+        ("delete", Err(ErrorKind::NotFound)),
+        ("new writer", Err(ErrorKind::Setup)),
+        ("a real loss", Err(ErrorKind::Damaged)),
+    ] {
+        let rig = Rig::with_objects(Some(0..10)).await;
+        let (mut paused, store) = (rig.gates.pause(Step::Get), rig.store.clone());
+        let by_age = tokio::spawn(async move { store.trim_older_than("a", SECOND).await });
+        paused.reached().await;
+        match rival {
+            "trim" => drop(rig.store.trim("a", 10).await.unwrap()),
+            "delete" => drop(rig.store.delete("a").await.unwrap()),
+            "new writer" => {
+                let (new, _) = rig.recover(OnLoss::Refuse).await.unwrap();
+                new.store.delete("a").await.unwrap();
+            }
+            _ => drop(rig.take_object(&key("a", 1, 0..10)).await),
+        }
+        drop(paused);
+        let outcome = by_age.await.unwrap().map_err(|error| error.kind());
+        assert_eq!(outcome.map(|first| first.get()), expected, "{rival}");
+    }
+}
