@@ -86,20 +86,16 @@ impl Engine {
                 .filter(|summary| summary.generation == state.generation)
                 .map_or(fields, |summary| summary.fields);
         }
+        self.publish_with(state, fields).await
+    }
+
+    /// Like [`publish`](Self::publish), for fields that reporting does not have yet.
+    pub async fn publish_with(&self, state: &StoreState, fields: FieldSet) -> Result<StoreMeta> {
         let meta = StoreMeta::of(state, fields);
         meta.put(self.bucket(), self.held_claim().await?.epoch)
             .await?;
         self.confirm_ownership().await?;
         Ok(meta)
-    }
-
-    /// Removes objects that `state` makes garbage.
-    pub async fn remove_objects(&self, state: &StoreState, keys: &[ObjectKey]) -> Result<()> {
-        if keys.is_empty() {
-            return Ok(());
-        }
-        self.publish(state).await?;
-        self.delete_keys(keys).await
     }
 
     /// Only for keys that a [published](Self::publish) state makes garbage.

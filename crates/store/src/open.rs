@@ -153,11 +153,16 @@ impl Engine {
             damage.iter().for_each(
                 |finding| tracing::warn!(%finding, "found damage while rebuilding reporting"),
             );
-            self.reporting.restore(&summary, &survey.objects).await?;
-            // A trim that is not finished finds its objects in the catalog, which now lacks them.
-            if state.cleanup.is_some() {
-                self.remove_objects(&state, &survey.garbage).await?;
+            // An unfinished trim looks for its objects in the catalog, which will lack them, so they
+            // go first. A writer that has been replaced removes nothing, and still has to open.
+            if state.cleanup.is_some() && !survey.garbage.is_empty() {
+                match self.publish_with(&state, summary.fields.clone()).await {
+                    Ok(_) => self.delete_keys(&survey.garbage).await?,
+                    Err(_) if self.ownership.check_not_lost().is_err() => {}
+                    Err(cause) => return Err(cause),
+                }
             }
+            self.reporting.restore(&summary, &survey.objects).await?;
             Ok(damage)
         };
         rebuilt.await.map_err(|cause: Error| {

@@ -250,8 +250,8 @@ impl Engine {
             .ok_or_else(|| StoreState::not_found(&key.store))?;
         let is_late = StoreMeta::of(&state, FieldSet::new()).is_garbage(key);
         if is_late {
-            self.remove_objects(&state, std::slice::from_ref(key))
-                .await?;
+            self.publish(&state).await?;
+            self.delete_keys(std::slice::from_ref(key)).await?;
         }
         Ok(is_late)
     }

@@ -181,3 +181,34 @@ async fn a_trim_by_age_whose_object_is_removed_meanwhile_does_not_report_a_loss(
         assert_eq!(outcome.map(|first| first.get()), expected, "{rival}");
     }
 }
+
+/// Store `a`, trimmed to 12 but not yet in the bucket, on a machine that has lost its reporting.
+async fn unfinished_trim_without_reporting() -> Rig {
+    let mut rig = Rig::with_objects([0..10, 10..20]).await;
+    rig.gates.fail(Step::Remove, "");
+    rig.store.trim("a", 12).await.unwrap_err();
+    rig.machine.reporting_log = Default::default();
+    rig
+}
+
+#[tokio::test]
+async fn a_rebuild_that_fails_to_finish_a_trim_leaves_it_to_the_next() {
+    let rig = unfinished_trim_without_reporting().await;
+    assert!(rig.machine.clone().open().await.is_err());
+    let rig = rig.crash().await;
+    rig.store.flush_all().await.unwrap();
+    assert_eq!(rig.keys("a/").await, [key("a", 1, 10..20)]);
+}
+
+#[tokio::test]
+async fn a_replaced_writer_with_an_unfinished_trim_opens_and_removes_nothing() {
+    let rig = unfinished_trim_without_reporting().await;
+    rig.push("a", 20..25).await;
+    let trimmed = key("a", 1, 0..10);
+    let bytes = rig.take_object(&trimmed).await;
+    rig.recover(OnLoss::Refuse).await.unwrap();
+    rig.put_object(&trimmed, bytes).await;
+    let rig = rig.crash().await;
+    assert_eq!(rig.read("a").await, lines(12..25));
+    assert!(rig.keys("a/").await.contains(&trimmed));
+}
