@@ -5,6 +5,7 @@ mod bench;
 mod ci;
 mod console;
 mod demo;
+mod fuzz;
 mod minio;
 mod postgres;
 mod proof;
@@ -32,6 +33,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),
     ("power-cut", "cut the power of a loop image under real processes (needs root)", proof::power_cut),
     ("full-disk", "fill a small tmpfs under a store, and see it drain (needs root)", proof::full_disk),
+    ("fuzz", "fuzz every decoder, for so many seconds a target (needs nightly)", fuzz::run),
 ];
 
 fn main() -> ExitCode {
