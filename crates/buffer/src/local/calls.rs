@@ -93,8 +93,18 @@ impl Buffer for LocalBuffer {
         let clock = Arc::clone(&self.clock);
         self.in_scratch(move |scratch| {
             let opened_at = |name: &StoreName| {
-                journal
-                    .peek(|ledger| Some(ledger.stores.get(name)?.open.as_ref()?.totals.opened_at))
+                journal.peek(|ledger| {
+                    Some(
+                        ledger
+                            .stores
+                            .get(name)
+                            .filter(|store| store.damage.is_none())?
+                            .open
+                            .as_ref()?
+                            .totals
+                            .opened_at,
+                    )
+                })
             };
             let mut names = std::mem::take(&mut *newly_opened.lock());
             let mut old = None;
@@ -382,8 +392,19 @@ impl LocalBuffer {
         let contents = self
             .blocking(move |journal| planned.read(&*journal.log, max_bytes))
             .await?;
-        if contents.is_none() && self.journal.view(plan).await?.is_some() {
-            return Err(incomplete(format_args!("a push to store {name}")));
+        let check = |ledger: &Ledger| {
+            let Some(store) = ledger
+                .live(name, generation)
+                .filter(|_| plan(ledger).is_some())
+            else {
+                return Ok(());
+            };
+            store
+                .check_is_whole()
+                .and(Err(incomplete(format_args!("a push to store {name}"))))
+        };
+        if contents.is_none() {
+            self.journal.view(check).await??;
         }
         Ok(contents)
     }

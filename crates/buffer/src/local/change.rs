@@ -55,6 +55,7 @@ impl<'a> Change<'a> {
             .as_ref()
             .or(known)
             .ok_or_else(|| StoreState::not_found(name))?;
+        store.check_is_whole()?;
         let (state, open) = (&store.state, store.open.as_ref());
         limits.check_room(self.ledger.plain_bytes, push.plain_bytes())?;
 
@@ -134,6 +135,7 @@ impl<'a> Change<'a> {
         else {
             return Ok(None);
         };
+        store.check_is_whole()?;
         let key = store.key(batch.totals.range);
         let mut entries = Entries::default();
         entries.append_to_batch(
@@ -196,9 +198,15 @@ impl<'a> Change<'a> {
         let mut entries = Entries::default();
         entries.put_store(&state)?;
         if state.deleted {
-            store
+            let stranded = store
+                .damage
+                .iter()
+                .flat_map(|damage| damage.batches.iter().copied());
+            let starts = store
                 .totals()
-                .for_each(|batch| entries.delete_batch(&state, batch.range.start));
+                .map(|batch| batch.range.start)
+                .chain(stranded);
+            starts.for_each(|start| entries.delete_batch(&state, start));
             store
                 .producers
                 .keys()

@@ -210,7 +210,7 @@ impl Journal {
         self.room.release_if_full();
         let resumed = self.log.resume().map_err(Error::from);
         let ledger = suspect
-            .then(|| replay(&*self.log)?.ok_or_else(|| incomplete("everything")))
+            .then(|| replay(&self.log)?.ok_or_else(|| incomplete("everything")))
             .transpose();
 
         let mut state = self.state.lock();

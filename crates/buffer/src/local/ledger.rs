@@ -4,7 +4,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bucketlog_seglog::Seq;
-use bucketlog_types::{FieldSet, Generation, ObjectKey, Offset, OffsetRange, StoreName, Timestamp};
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    Timestamp,
+};
 
 use super::entries::{PushHeader, PushPlace};
 use crate::{Backlog, Prepared, ProducerMark, StoreState, Writer};
@@ -50,6 +53,8 @@ pub(super) struct Store {
     pub state: StoreState,
     pub sealed: VecDeque<SealedBatch>,
     pub open: Option<OpenBatch>,
+    /// Set if the log lacks some of its pushes. `open` then holds all that is left from there on.
+    pub damage: Option<Damage>,
     /// The field names of all batches since the store last had none.
     pub fields: FieldSet,
     pub producers: BTreeMap<String, ProducerMark>,
@@ -61,9 +66,33 @@ impl Store {
             state,
             sealed: VecDeque::new(),
             open: None,
+            damage: None,
             fields: FieldSet::new(),
             producers: BTreeMap::new(),
         }
+    }
+
+    /// A store with a gap can only be read and deleted, since its offsets must not move.
+    pub fn check_is_whole(&self) -> Result<()> {
+        let Some(damage) = &self.damage else {
+            return Ok(());
+        };
+        let gaps: Vec<_> = damage
+            .gaps
+            .iter()
+            .take(5)
+            .map(ToString::to_string)
+            .collect();
+        let lacking = if gaps.is_empty() {
+            "the end of a batch".to_owned()
+        } else {
+            gaps.join(", ")
+        };
+        let message = format!(
+            "the buffer log lacks {lacking} of store {}; read out the records around that, and delete the store",
+            self.state.name
+        );
+        Err(Error::new(ErrorKind::Damaged, message))
     }
 
     /// The totals of its batches, oldest first.
@@ -112,6 +141,15 @@ impl Store {
     }
 }
 
+/// What a repair of the log has cost a store.
+pub(super) struct Damage {
+    /// The batches before this are whole.
+    pub start: Offset,
+    pub gaps: Vec<OffsetRange>,
+    /// Where each batch began that is now joined to the open one.
+    pub batches: Vec<Offset>,
+}
+
 /// What is known of a batch, open or sealed.
 #[derive(Clone, Copy)]
 pub(super) struct Totals {
@@ -157,7 +195,7 @@ impl OpenBatch {
             offset: push.offset,
         });
         self.fields.merge(&push.new_fields);
-        self.totals.range.end += push.count();
+        self.totals.range.end = push.offset + push.count();
         self.totals.plain_bytes += push.plain_bytes();
         self.totals.logged_bytes += PUSH_OVERHEAD
             + push

@@ -56,7 +56,7 @@ pub struct LocalOptions {
 }
 
 impl LocalOptions {
-    /// Keeps the locks and timestamps in sled, in this directory, whose content is replaced.
+    /// Keeps the locks and timestamps in sled, in this directory. sled's files there are replaced.
     #[must_use]
     pub fn locks_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.locks_dir = Some(dir.into());
@@ -101,7 +101,7 @@ impl LocalBuffer {
         options: LocalOptions,
     ) -> Result<Self> {
         let journal = blocking::run(move || {
-            let ledger = match replay::replay(&*log)? {
+            let ledger = match replay::replay(&log)? {
                 Some(ledger) => ledger,
                 None => create(&*log, options.writer_id)?,
             };

@@ -76,7 +76,10 @@ impl Plan {
             |visit| log.scan_each(&seqs, visit),
             |entry| reader.take(&entry),
         )?;
-        Ok(reader.is_done().then_some(reader.contents))
+        // What lies before a gap is good to read, but it is not a whole batch.
+        let is_enough =
+            reader.is_done() || (max_bytes < u64::MAX && !reader.contents.blocks.is_empty());
+        Ok(is_enough.then_some(reader.contents))
     }
 }
 

@@ -8,23 +8,56 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use bucketlog_seglog::{Entry, Op, Seq, TransactionLog};
 use bucketlog_types::{
-    Error, ErrorKind, FieldSet, Generation, Offset, Result, StoreName, Timestamp, logged,
+    Error, ErrorKind, FieldSet, Generation, Offset, OffsetRange, Result, StoreName, Timestamp,
+    logged,
 };
 
 use super::{
     entries::{Key, LOG_NAME, Value},
-    ledger::{Ledger, OpenBatch, SealedBatch, Store},
+    ledger::{Damage, Ledger, OpenBatch, SealedBatch, Store},
 };
 use crate::{ProducerMark, Writer};
 
 /// Gives `None` for a log that no buffer has written to.
-pub(super) fn replay(log: &dyn TransactionLog) -> Result<Option<Ledger>> {
+pub(super) fn replay(log: &impl TransactionLog) -> Result<Option<Ledger>> {
     let mut gathered = Gathered::default();
-    try_scan(
-        |visit| log.scan(Seq::new(1)..=Seq::new(u64::MAX), visit),
-        |entry| gathered.note(&entry).map(ControlFlow::Continue),
-    )?;
-    gathered.assemble()
+    log.try_for_each(|entry| gathered.note(&entry))?;
+    let Some(mut ledger) = gathered.assemble()? else {
+        return Ok(None);
+    };
+    if ledger.stores.values().any(|store| store.damage.is_some()) {
+        log.try_for_each(|entry| note_stranded(&mut ledger, &entry))?;
+    }
+    Ok(Some(ledger))
+}
+
+/// Joins what is left of a damaged store's batches into its open one, where it can still be read.
+fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
+    let (Key::Batch(name, generation, start), Op::Append) = (Key::of(entry)?, entry.op) else {
+        return Ok(());
+    };
+    if let Some(store) = ledger
+        .stores
+        .get_mut(&name)
+        .filter(|store| store.state.is_live(generation))
+        && let Some(damage) = store
+            .damage
+            .as_mut()
+            .filter(|damage| damage.batches.contains(&start))
+        && let (Value::Push(push), _) = logged::decode(LOG_NAME, entry)?
+    {
+        let gap = OffsetRange::new(store.state.count, push.offset);
+        damage.gaps.extend((!gap.is_empty()).then_some(gap));
+        store
+            .open
+            .get_or_insert_with(|| OpenBatch::new(&push))
+            .totals
+            .range
+            .start = damage.start;
+        store.note_push(entry.seq, &push);
+        ledger.plain_bytes += push.plain_bytes();
+    }
+    Ok(())
 }
 
 /// Runs one of the log's scans with a visitor that can fail.
@@ -135,6 +168,11 @@ impl Gathered {
             plain_bytes: 0,
             garbage_bytes: self.logged_bytes,
         };
+        let last_starts: BTreeMap<_, _> = self
+            .batches
+            .keys()
+            .map(|(name, _, start)| (name.clone(), *start))
+            .collect();
         for ((name, generation, start), batch) in self.batches {
             let store = ledger
                 .stores
@@ -143,12 +181,17 @@ impl Gathered {
             let store =
                 store.ok_or_else(|| incomplete(format_args!("the header of store {name}")))?;
             let totals = batch.pushes.totals;
-            let follows_on = store.open.is_none() && start == store.state.count;
-            if !follows_on || totals.range.start != start || batch.has_gap {
-                return Err(incomplete(format_args!(
-                    "what store {name} holds from offset {}",
-                    store.state.count
-                )));
+            let follows_on = store.damage.is_none() && start == store.state.count;
+            // Only the last batch can be open.
+            let lacks_seal = batch.seal.is_none() && last_starts.get(&name) != Some(&start);
+            if !follows_on || lacks_seal || totals.range.start != start || batch.has_gap {
+                let begin = || Damage {
+                    start: store.state.count,
+                    gaps: Vec::new(),
+                    batches: Vec::new(),
+                };
+                store.damage.get_or_insert_with(begin).batches.push(start);
+                continue;
             }
             match batch.seal {
                 Some(seal) => store.sealed.push_back(SealedBatch { totals, seal }),
@@ -177,7 +220,7 @@ pub(super) fn incomplete(what: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Damaged,
         format!(
-            "the buffer log lacks {what}; restore it from a copy, or recover into a new directory"
+            "the buffer log lacks {what}; restore it from a copy, or give up its records and recover into a new directory"
         ),
     )
 }

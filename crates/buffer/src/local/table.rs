@@ -92,8 +92,16 @@ impl Table {
 }
 
 fn open_empty(dir: &Path) -> sled::Result<sled::Db> {
-    if dir.is_dir() {
-        fs::remove_dir_all(dir)?;
+    // Only sled's own files go: the folder may be one that a user already had.
+    for file in fs::read_dir(dir).into_iter().flatten() {
+        let file = file?;
+        match &*file.file_name().to_string_lossy() {
+            "blobs" => fs::remove_dir_all(file.path())?,
+            name if name == "conf" || name == "db" || name.starts_with("snap.") => {
+                fs::remove_file(file.path())?
+            }
+            _ => {}
+        }
     }
     sled::Config::new()
         .path(dir)

@@ -194,7 +194,7 @@ async fn an_entry_of_a_later_format_is_refused_by_its_version() {
 }
 
 #[tokio::test]
-async fn a_log_that_lacks_a_push_is_refused_so_that_no_offset_moves() {
+async fn a_log_that_lacks_a_push_stops_only_that_store_and_moves_no_offset() {
     let log = Arc::new(MemoryLog::new());
     let buffer = LocalBuffer::on_log(log.clone(), clock(), LocalOptions::default())
         .await
@@ -207,8 +207,9 @@ async fn a_log_that_lacks_a_push_is_refused_so_that_no_offset_moves() {
             buffer.prepare_to_persist(&name("a")).await.unwrap();
         }
     }
+    push(&buffer, "b", "{}").await;
     // Nothing can show that the very last one is gone.
-    for missing in &pushes[..5] {
+    for (gap, missing) in (0..).zip(&pushes[..5]) {
         let repaired = Arc::new(MemoryLog::new());
         let copy = |entry: bucketlog_seglog::Entry<'_>| {
             if entry.seq.get() != *missing {
@@ -216,7 +217,45 @@ async fn a_log_that_lacks_a_push_is_refused_so_that_no_offset_moves() {
             }
         };
         log.for_each(copy).unwrap();
-        let opened = LocalBuffer::on_log(repaired, clock(), LocalOptions::default()).await;
-        assert_eq!(opened.err().unwrap().kind(), ErrorKind::Damaged);
+        let open = async || {
+            LocalBuffer::on_log(repaired.clone(), clock(), LocalOptions::default())
+                .await
+                .unwrap()
+        };
+        let (buffer, store) = (open().await, name("a"));
+        for offset in 0..6_u64 {
+            let rest = OffsetRange::starting_at(offset.into(), 9);
+            match buffer.read(&store, Generation::FIRST, rest, 99).await {
+                Ok(blocks) => assert!(offset != gap && blocks[0].offset.get() == offset),
+                Err(error) => assert!(
+                    offset == gap
+                        && error
+                            .to_string()
+                            .contains(&format!("offsets {gap} to {gap}"))
+                ),
+            }
+        }
+        assert_eq!(
+            buffer.prepare_to_persist(&store).await.unwrap_err().kind(),
+            ErrorKind::Damaged
+        );
+        assert_eq!(buffer.get_old(Duration::ZERO).await.unwrap(), [name("b")]);
+
+        buffer.end_generation(&store, MINUTE).await.unwrap();
+        let buffer = open().await;
+        push(&buffer, "a", "{}").await;
+        assert_eq!(buffer.backlog().await.unwrap().bytes, 6);
     }
+}
+
+#[tokio::test]
+async fn a_users_own_files_in_the_locks_folder_stay() {
+    let dir = tempfile::tempdir().unwrap();
+    let mine = dir.path().join("locks/db.txt");
+    fs::create_dir(dir.path().join("locks"))
+        .and_then(|()| fs::write(&mine, "mine"))
+        .unwrap();
+    let buffer = LocalBuffer::open(dir.path(), clock()).await.unwrap();
+    buffer.get_old(MINUTE).await.unwrap();
+    assert!(mine.exists() && dir.path().join("locks/db").exists());
 }
