@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::{
     Fault, Finding, ReadOptions, RecordStream, StoreInfo, Verification,
-    bucket_side::{StoreMeta, Survey, survey},
+    bucket_side::{StoreMeta, Survey, is_claimed, survey},
     info::addresses,
     read::{Downloader, check_not_trimmed},
     verify::check_objects,
@@ -41,7 +41,7 @@ impl BucketReader {
     /// Describes every store from one listing. That leaves out `fields` and `pushed_at`, which
     /// [`info`](Self::info) has.
     pub async fn list(&self) -> Result<Vec<StoreInfo>> {
-        let surveys = survey::of_all(&*self.bucket).await?;
+        let (surveys, _) = survey::of_all_with_strays(&*self.bucket).await?;
         let live = surveys.iter().filter(|survey| !survey.meta.deleted);
         Ok(live
             .map(|survey| {
@@ -116,11 +116,21 @@ impl BucketReader {
     ///
     /// An upload that the writer has yet to commit may show as unlisted.
     pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
-        let surveys = match store {
-            Some(store) => vec![self.survey(&store.parse()?).await?],
-            None => survey::of_all(&*self.bucket).await?,
+        let (surveys, strays) = match store {
+            Some(store) => (vec![self.survey(&store.parse()?).await?], Vec::new()),
+            None => survey::of_all_with_strays(&*self.bucket).await?,
         };
+        if !is_claimed(&*self.bucket).await? {
+            let message = format!(
+                "{} has no _meta/writer/, so it is no bucket of bucketlog's; check its address",
+                self.bucket.address()
+            );
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
         let mut verification = Verification::default();
+        verification
+            .findings
+            .extend(strays.iter().map(Finding::unlisted));
         for survey in surveys {
             verification.stores += u64::from(!survey.meta.deleted);
             verification.objects += survey.objects.len() as u64;

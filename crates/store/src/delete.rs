@@ -20,7 +20,7 @@ impl Engine {
         let Some(before) = self.buffer.get_state(store).await? else {
             return Ok(false);
         };
-        self.ready_to_write().await?;
+        self.ready_to_remove(store).await?;
         self.buffer
             .end_generation(store, self.options.lease)
             .await?;

@@ -10,10 +10,12 @@ use bucketlog_reporting::LocalReporting;
 use bucketlog_s3::{Bucket, DirectoryBucket};
 use bucketlog_types::{Clock, Error, ErrorKind, Result, SystemClock, blocking};
 
-use crate::{OnLoss, Options, Parts, Recovery, SequentialStore};
+use crate::{OnLoss, Options, Parts, Recovery, SequentialStore, bucket_side::check_unclaimed};
 
 /// The default bucket is remembered under this name and not by its path, so the directory can be moved.
 const OWN_BUCKET: &str = "its own objects folder";
+
+const STATE_FOLDERS: [&str; 3] = ["buffer", "reporting", "locks"];
 
 /// Opens a [`SequentialStore`] on a local directory, which one process holds at a time.
 ///
@@ -66,12 +68,22 @@ impl Embedded {
     }
 
     /// Opens the directory, or gives `None` and creates nothing if it holds no stores' state.
+    ///
+    /// A directory with no stores is refused if the bucket has another writer, whose stores it would
+    /// seem to deny.
     pub async fn open_existing(self, options: Options) -> Result<Option<SequentialStore>> {
-        if self.has_state().await? {
-            self.open(options).await.map(Some)
-        } else {
-            Ok(None)
+        if !self.has_state().await? {
+            let bucket = self
+                .chosen_bucket()
+                .await?
+                .unwrap_or_else(|| self.own_bucket());
+            return check_unclaimed(&*bucket).await.map(|()| None);
         }
+        let store = self.open(options).await?;
+        if let Err(refusal) = store.check_bucket_is_not_anothers().await {
+            return store.close().await.and(Err(refusal));
+        }
+        Ok(Some(store))
     }
 
     /// Builds the directory anew from the bucket: see [`SequentialStore::recover`].
@@ -91,7 +103,7 @@ impl Embedded {
                 (false, true) => Err(Error::new(
                     ErrorKind::Setup,
                     format!(
-                        "{} has lost its buffer folder; put it back, or run `bucketlog recover` with a new directory",
+                        "{} has lost its buffer folder; put it back, or remove the reporting folder too and run `bucketlog recover`",
                         dir.display()
                     ),
                 )),
@@ -101,17 +113,39 @@ impl Embedded {
         .await
     }
 
+    fn own_bucket(&self) -> Arc<dyn Bucket> {
+        Arc::new(DirectoryBucket::new(self.dir.join("objects")))
+    }
+
+    async fn chosen_bucket(&self) -> Result<Option<Arc<dyn Bucket>>> {
+        let Some(address) = &self.bucket else {
+            return Ok(None);
+        };
+        let bucket = bucketlog_s3::open(address).await?;
+        let (path, dir) = (bucket.address(), DirectoryBucket::new(&self.dir).address());
+        let is_taken = |inside: &Path| {
+            inside
+                .iter()
+                .next()
+                .is_none_or(|first| STATE_FOLDERS.iter().any(|folder| first == *folder))
+        };
+        if Path::new(&path).strip_prefix(&dir).is_ok_and(is_taken) {
+            let message = format!(
+                "{path} holds the directory's own state, so it cannot be the bucket too; name another folder"
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(Some(bucket))
+    }
+
     async fn parts(self) -> Result<Parts> {
         // What can be refused without creating anything comes first.
         self.has_state().await?;
-        let chosen = match &self.bucket {
-            Some(address) => Some(bucketlog_s3::open(address).await?),
-            None => None,
-        };
+        let chosen = self.chosen_bucket().await?;
         let buffer = LocalBuffer::open(&self.dir, self.clock.clone()).await?;
         let reporting = LocalReporting::open(self.dir.join("reporting")).await?;
 
-        let own: Arc<dyn Bucket> = Arc::new(DirectoryBucket::new(self.dir.join("objects")));
+        let own = self.own_bucket();
         let bucket = match (chosen, buffer.get_writer().await?.claim) {
             (Some(chosen), _) => chosen,
             (None, Some(claim)) if claim.bucket != OWN_BUCKET => {

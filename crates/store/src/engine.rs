@@ -46,6 +46,14 @@ impl Engine {
         &*self.bucket
     }
 
+    /// The state of a store that exists, or once did.
+    pub async fn known_state(&self, store: &StoreName) -> Result<StoreState> {
+        self.buffer
+            .get_state(store)
+            .await?
+            .ok_or_else(|| StoreState::not_found(store))
+    }
+
     /// The state of a store that exists.
     pub async fn live_state(&self, store: &StoreName) -> Result<StoreState> {
         self.buffer

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bucketlog_buffer::{Contents, Lease, Lock, Prepared, StoreState};
+use bucketlog_buffer::{Contents, Lease, Lock, Prepared};
 use bucketlog_reporting::{PersistedObject, Progress};
 use bucketlog_s3::Put;
 use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Offset, Result, StoreName};
@@ -76,10 +76,11 @@ impl Engine {
             .buffer
             .get_prepared(Some(store), BATCHES_IN_A_ROUND)
             .await?;
-        if batches.is_empty() {
+        let Some(first) = batches.first() else {
             return Ok(Round::Done);
-        }
-        self.clear_for_upload(&batches).await?;
+        };
+        self.clear_for_upload(&first.key).await?;
+        let are_several = batches.len() > 1;
 
         let failed = &AtomicBool::new(false);
         let leased = stream::unfold(
@@ -115,11 +116,11 @@ impl Engine {
                 round.and(outcome.map(|()| Round::More))
             });
         let round = round.await;
-        if round
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::Full)
-        {
-            self.buffer.release_reserve().await;
+        match &round {
+            // The records are persisted whether or not this succeeds.
+            Ok(Round::More) if are_several => drop(self.vouch_for_last_batches(store).await),
+            Err(error) if error.kind() == ErrorKind::Full => self.buffer.release_reserve().await,
+            _ => {}
         }
         round
     }
@@ -224,7 +225,7 @@ impl Engine {
             Ok(Index { trailer, .. }) if trailer.digest == object.trailer.digest => {
                 Ok(PersistedObject::new(key.clone(), size, trailer.newest_push))
             }
-            Ok(_) => Err(self.taken_by_other_records(key)),
+            Ok(_) => Err(self.holds_other_records(key)),
             Err(cause) => {
                 Err(cause
                     .context("the batch stays in the buffer until what has its key is moved away"))
@@ -232,22 +233,9 @@ impl Engine {
         }
     }
 
-    fn taken_by_other_records(&self, key: &ObjectKey) -> Error {
-        let message = format!(
-            "{}/{key} already holds other records, and is left as it is; if this directory is an old copy, \
-             read out its buffer and run `bucketlog recover` with a new one",
-            self.bucket().address()
-        );
-        Error::new(ErrorKind::Setup, message)
-    }
-
     /// Removes an upload that a delete or a trim has overtaken, and tells whether it was one.
     async fn remove_if_late(&self, key: &ObjectKey) -> Result<bool> {
-        let state = self
-            .buffer
-            .get_state(&key.store)
-            .await?
-            .ok_or_else(|| StoreState::not_found(&key.store))?;
+        let state = self.known_state(&key.store).await?;
         let is_late = StoreMeta::of(&state, FieldSet::new()).is_garbage(key);
         if is_late {
             self.publish(&state).await?;
@@ -257,43 +245,29 @@ impl Engine {
     }
 
     /// What must hold before this process puts its first object of a generation.
-    async fn clear_for_upload(&self, batches: &[Prepared]) -> Result<()> {
-        let Some(Prepared { key: first, .. }) = batches.first() else {
-            return Ok(());
-        };
+    async fn clear_for_upload(&self, first: &ObjectKey) -> Result<()> {
         if self.cleared_for_upload.lock().get(&first.store) == Some(&first.generation) {
             return self.ownership.check_not_lost();
         }
-        self.confirm_ownership().await?;
+        self.check_is_latest_copy(&first.store).await?;
         if first.range.start == Offset::ZERO {
             // A takeover then either sees this generation and goes past it, or is seen here.
-            let state = self
-                .buffer
-                .get_state(&first.store)
-                .await?
-                .ok_or_else(|| StoreState::not_found(&first.store))?;
-            self.publish(&state).await?;
+            self.publish(&self.known_state(&first.store).await?).await?;
         }
-        // An old copy of the buffer has the writer's id too. It shows by sealing ranges that the
-        // bucket already holds with other ends.
-        for Prepared { key: batch, .. } in batches {
-            let listed = self.bucket().list_all(&batch.start_prefix()).await?;
-            let keys = listed
-                .iter()
-                .filter_map(|object| object.key.parse::<ObjectKey>().ok());
-            let same_start: Vec<_> = keys
-                .filter(|key| key.generation == batch.generation)
-                .collect();
-            if let Some(other) = same_start.iter().find(|key| *key != batch) {
-                return Err(self.taken_by_other_records(other));
-            }
-            if same_start.is_empty() {
-                self.cleared_for_upload
-                    .lock()
-                    .insert(first.store.clone(), first.generation);
-                break;
-            }
-        }
+        self.cleared_for_upload
+            .lock()
+            .insert(first.store.clone(), first.generation);
         Ok(())
+    }
+
+    /// An object tells how many records were committed when it was written, so batches that uploaded
+    /// together cannot vouch for one another. If no later object is about to, `_meta/` does.
+    async fn vouch_for_last_batches(&self, store: &StoreName) -> Result<()> {
+        if !self.buffer.get_prepared(Some(store), 1).await?.is_empty() {
+            return Ok(());
+        }
+        let meta = self.publish(&self.known_state(store).await?).await?;
+        meta.remove_earlier_points(self.bucket(), self.held_claim().await?.epoch)
+            .await
     }
 }

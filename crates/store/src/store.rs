@@ -64,6 +64,10 @@ impl SequentialStore {
         }
     }
 
+    pub(crate) async fn check_bucket_is_not_anothers(&self) -> Result<()> {
+        self.engine.check_bucket_is_not_anothers().await
+    }
+
     /// Appends records to a store, all or none, and returns once they are synced.
     ///
     /// The first push creates the store, even one with no records. Concurrent pushes share a sync.

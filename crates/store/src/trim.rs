@@ -23,7 +23,7 @@ impl Engine {
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        self.ready_to_write().await?;
+        self.ready_to_remove(store).await?;
         // The bucket alone must account for every offset, so only what it has held can be trimmed.
         if before > state.emptied {
             self.flush(store).await?;
@@ -44,7 +44,7 @@ impl Engine {
         self.flush(store).await?;
         let state = self.live_state(store).await?;
         let (mut before, partly_old) = self.end_of_old_objects(&state, cutoff).await?;
-        if let Some(object) = partly_old {
+        if let Some(object) = partly_old.filter(|object| !object.is_lost()) {
             let details = async {
                 let index = Index::fetch(self.bucket(), &object.key, object.stored_bytes).await?;
                 index.fetch_details(self.bucket()).await
@@ -77,7 +77,7 @@ impl Engine {
         {
             let (before, _) = self.end_of_old_objects(state, cutoff).await?;
             if before > state.first_offset {
-                self.ready_to_write().await?;
+                self.ready_to_remove(&state.name).await?;
                 match self
                     .buffer
                     .trim(&state.name, state.generation, before)
@@ -137,7 +137,7 @@ impl Engine {
                 .after_trim(&meta.store, meta.generation, last.range.end)
                 .await?;
         }
-        meta.remove_earlier_trim_points(self.bucket(), self.held_claim().await?.epoch)
+        meta.remove_earlier_points(self.bucket(), self.held_claim().await?.epoch)
             .await
     }
 }

@@ -113,7 +113,7 @@ pub(crate) async fn check_objects(
             Ok(_) if size == object.stored_bytes => return Ok(Vec::new()),
             Ok(_) => object::damaged(
                 &key,
-                "it is whole, but not the object in the catalog; recover to take it in",
+                "it is whole, but not the one in the catalog; remove the reporting to have that rebuilt",
             ),
             Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(cause),
             Err(cause) => cause,
@@ -193,14 +193,11 @@ impl Engine {
         }
         let faults = check_objects(self.bucket(), objects).await?;
         self.read_through_buffer(state).await?;
-        if state.emptied > Offset::ZERO
-            && StoreMeta::latest(self.bucket(), &state.name)
-                .await?
-                .is_none()
-        {
+        if !self.meta_is_there(state).await? {
             let key = StoreMeta::prefix(&state.name);
-            let message =
-                format!("{key} is missing, so the bucket alone cannot give this store back");
+            let message = format!(
+                "the latest object under {key} is missing, so the bucket alone cannot give this store back as it is"
+            );
             verification.findings.push(Finding {
                 fault: Fault::Missing,
                 key,
@@ -229,6 +226,19 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Whether `_meta/` tells all that it should by now.
+    async fn meta_is_there(&self, state: &StoreState) -> Result<bool> {
+        let due = match state.cleanup {
+            None if state.deleted || state.emptied > Offset::ZERO => {
+                (state.generation, state.deleted, state.first_offset)
+            }
+            Some(_) if state.emptied > Offset::ZERO => (state.generation, false, Offset::ZERO),
+            _ => return Ok(true),
+        };
+        let latest = StoreMeta::latest(self.bucket(), &state.name).await?;
+        Ok(latest.is_some_and(|meta| (meta.generation, meta.deleted, meta.first_offset) >= due))
     }
 
     /// The buffer checks whatever it reads.

@@ -56,6 +56,13 @@ impl Backend for Absent {
     }
 
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {
-        store.map_or(Ok(Verification::default()), |store| self.not_found(store))
+        // A scheduled check of the wrong place must not pass for ever.
+        let message = format!(
+            "nothing has been pushed to {}, so there is nothing to verify; check its name",
+            self.place
+        );
+        store.map_or(Err(Error::new(ErrorKind::NotFound, message)), |store| {
+            self.not_found(store)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Background jobs. Each runs at most once at a time and backs off on its own, so one store's trouble
 //! never delays another.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use bucketlog_types::{Error, Result, StoreName};
 use parking_lot::Mutex;
@@ -28,6 +28,20 @@ pub(crate) enum Job {
     MakeRoom,
     Retain(Duration),
     Reclaim,
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Persist(store) => write!(f, "move the records of store {store} to the bucket"),
+            Self::Clean(store) => {
+                write!(f, "remove the deleted or trimmed objects of store {store}")
+            }
+            Self::Tick | Self::MakeRoom => f.write_str("flush the stores that are due"),
+            Self::Retain(_) => f.write_str("trim old records"),
+            Self::Reclaim => f.write_str("give back disk space"),
+        }
+    }
 }
 
 pub(crate) struct Jobs {
@@ -154,7 +168,7 @@ impl Engine {
             loop {
                 let failure = engine.run_job(&job).await.err();
                 if let Some(cause) = &failure {
-                    tracing::warn!(?job, %cause, "background work failed, and will be retried");
+                    tracing::warn!(%cause, "cannot {job} for now");
                 }
                 engine.jobs.note_outcome(&job, failure.as_ref());
                 if !engine.jobs.end(&job) {

@@ -2,11 +2,12 @@
 
 mod meta;
 mod metered;
+mod old_copy;
 mod ownership;
 mod store_meta;
 pub(crate) mod survey;
 
 pub(crate) use metered::Metered;
-pub(crate) use ownership::Ownership;
+pub(crate) use ownership::{Ownership, check_unclaimed, is_claimed};
 pub(crate) use store_meta::StoreMeta;
 pub(crate) use survey::Survey;

@@ -6,7 +6,7 @@
 use std::{sync::OnceLock, time::Duration};
 
 use bucketlog_buffer::{Claim, Writer};
-use bucketlog_s3::Put;
+use bucketlog_s3::{Bucket, Put};
 use bucketlog_types::{Error, ErrorKind, ObjectKey, Result, Timestamp, WriterId};
 use futures_util::future::try_join;
 use serde::{Deserialize, Serialize};
@@ -18,9 +18,9 @@ use crate::engine::Engine;
 const PREFIX: &str = "_meta/writer/";
 const FIRST_EPOCH: u64 = 1;
 
-/// How long a process's first write waits to hear whether the bucket is still its own. In an outage
-/// it then goes on.
-const FIRST_CHECK: Duration = Duration::from_secs(2);
+/// How long a change that needs no bucket waits to hear whether the bucket is still its own. In an
+/// outage it then goes on.
+pub(super) const QUICK_CHECK: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 struct ClaimObject {
@@ -59,7 +59,7 @@ impl Ownership {
     fn adopt(&self, claim: Claim) -> Result<&Claim> {
         if claim.bucket != self.bucket_name {
             let message = format!(
-                "these stores keep their objects in {}, not in {}; name that bucket, or use another directory",
+                "these stores keep their objects in {}, not in {}; name that bucket, or use another directory or database",
                 claim.bucket, self.bucket_name
             );
             return Err(Error::new(ErrorKind::Setup, message));
@@ -86,7 +86,7 @@ impl Engine {
             if self.known_claim().await?.is_none() {
                 return self.claim_empty_bucket().await;
             }
-            timeout(FIRST_CHECK, self.confirm_ownership()).await.ok();
+            timeout(QUICK_CHECK, self.confirm_ownership()).await.ok();
             Ok(())
         };
         if !self.ownership.checked.initialized() {
@@ -123,7 +123,7 @@ impl Engine {
         if self.claim_is_ours(epoch).await? {
             Ok(())
         } else {
-            Err(self.has_another_writer())
+            Err(has_another_writer(self.bucket()))
         }
     }
 
@@ -132,9 +132,22 @@ impl Engine {
         self.ownership.check_not_lost().map(|()| claim)
     }
 
+    /// Fails if this buffer has no claim, and the bucket is another's.
+    pub async fn check_bucket_is_not_anothers(&self) -> Result<()> {
+        if self.known_claim().await?.is_some() {
+            return Ok(());
+        }
+        match latest_epoch(self.bucket()).await? {
+            // It may be ours, from an attempt whose answer was lost.
+            Some(FIRST_EPOCH) if self.claim_is_ours(FIRST_EPOCH).await? => Ok(()),
+            Some(_) => Err(has_another_writer(self.bucket())),
+            None => Ok(()),
+        }
+    }
+
     /// Makes this the bucket's writer. The caller records the claim, with the stores that it finds.
     pub async fn take_over(&self) -> Result<Claim> {
-        let Some(latest) = self.latest_epoch().await? else {
+        let Some(latest) = latest_epoch(self.bucket()).await? else {
             let message = format!(
                 "{} has no {PREFIX}, so there is nothing to recover; check the bucket's address",
                 self.bucket().address()
@@ -166,10 +179,10 @@ impl Engine {
             .iter()
             .any(|object| object.key.parse::<ObjectKey>().is_ok());
         // The first epoch may be ours: an attempt whose answer was lost, or another node's.
-        match self.latest_epoch().await? {
+        match latest_epoch(self.bucket()).await? {
             None if !holds_stores => {}
             Some(FIRST_EPOCH) => {}
-            _ => return Err(self.has_another_writer()),
+            _ => return Err(has_another_writer(self.bucket())),
         }
         let claim = self.put_claim(FIRST_EPOCH).await?;
         self.buffer
@@ -193,7 +206,7 @@ impl Engine {
         if meta::put(self.bucket(), &key(epoch), &object).await? == Put::AlreadyExists
             && !self.claim_is_ours(epoch).await?
         {
-            return Err(self.has_another_writer());
+            return Err(has_another_writer(self.bucket()));
         }
         Ok(Claim::new(&self.ownership.bucket_name, epoch))
     }
@@ -209,24 +222,37 @@ impl Engine {
         };
         Ok(object.writer == self.ownership.id.to_string())
     }
+}
 
-    async fn latest_epoch(&self) -> Result<Option<u64>> {
-        let listed = self.bucket().list_all(PREFIX).await?;
-        Ok(listed
-            .iter()
-            .filter_map(|object| object.key.strip_prefix(PREFIX)?.parse::<u32>().ok())
-            .max()
-            .map(u64::from))
-    }
+async fn latest_epoch(bucket: &dyn Bucket) -> Result<Option<u64>> {
+    let listed = bucket.list_all(PREFIX).await?;
+    let epochs = listed
+        .iter()
+        .filter_map(|object| object.key.strip_prefix(PREFIX)?.parse::<u32>().ok());
+    Ok(epochs.max().map(u64::from))
+}
 
-    fn has_another_writer(&self) -> Error {
-        let message = format!(
-            "{} belongs to another writer; use its directory or another prefix, read it with --bucket-only, \
-             or take it over with `bucketlog recover`",
-            self.bucket().address()
-        );
-        Error::new(ErrorKind::Setup, message)
+/// Whether any writer has ever written to the bucket.
+pub(crate) async fn is_claimed(bucket: &dyn Bucket) -> Result<bool> {
+    Ok(latest_epoch(bucket).await?.is_some())
+}
+
+/// For a directory with no stores, whose answers would be wrong for a bucket that has some.
+pub(crate) async fn check_unclaimed(bucket: &dyn Bucket) -> Result<()> {
+    if is_claimed(bucket).await? {
+        Err(has_another_writer(bucket))
+    } else {
+        Ok(())
     }
+}
+
+fn has_another_writer(bucket: &dyn Bucket) -> Error {
+    let message = format!(
+        "{} belongs to another writer; use its directory or another prefix, read it with --bucket-only, \
+         or take it over with `bucketlog recover`",
+        bucket.address()
+    );
+    Error::new(ErrorKind::Setup, message)
 }
 
 fn unclaimed() -> Error {

@@ -1,4 +1,5 @@
-//! What the objects cannot say of a store: its generations, its tombstone and its trim point.
+//! What the objects cannot say of a store: its generations, its tombstone, its trim point, and
+//! how far it is known to be committed.
 //!
 //! Each `_meta/stores/NAME/EPOCH-GENERATION-POINT` is complete by itself, and the last in key order
 //! holds. The epoch comes first, so whatever an old writer puts after a takeover is overruled.
@@ -15,10 +16,10 @@ use super::meta;
 
 pub(super) const PREFIX: &str = "_meta/stores/";
 
-/// Stands in the key in place of the first offset, and sorts after every one.
+/// Stands in the key in place of the first offset and the committed count, and sorts after all.
 const TOMBSTONE: &str = "deleted";
 
-/// How often a reader looks again when a trim replaces the object that it has just listed.
+/// How often a reader looks again when the writer replaces the object that it has just listed.
 const ATTEMPTS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub(crate) struct StoreMeta {
     pub deleted: bool,
     pub inherited: Vec<Inherited>,
     pub first_offset: Offset,
+    /// At least the records below this were committed.
+    pub committed: Offset,
     pub created_at: Timestamp,
     /// The store's fields when it was last trimmed, since trimmed objects take theirs with them.
     pub fields: FieldSet,
@@ -41,6 +44,7 @@ impl StoreMeta {
             deleted,
             inherited,
             first_offset,
+            emptied: committed,
             created_at,
             ..
         } = state.clone();
@@ -50,6 +54,7 @@ impl StoreMeta {
             deleted,
             inherited,
             first_offset,
+            committed,
             created_at,
             fields,
         }
@@ -93,19 +98,24 @@ impl StoreMeta {
         format!("{PREFIX}{store}/")
     }
 
+    fn epoch_prefix(store: &StoreName, epoch: u64) -> String {
+        format!("{}{epoch:020}-", Self::prefix(store))
+    }
+
     fn generation_prefix(&self, epoch: u64) -> String {
         format!(
-            "{}{epoch:020}-{:020}-",
-            Self::prefix(&self.store),
+            "{}{:020}-",
+            Self::epoch_prefix(&self.store, epoch),
             self.generation
         )
     }
 
-    fn key(&self, epoch: u64) -> String {
+    /// Each part only ever rises, so a later state has a later key.
+    pub(super) fn key(&self, epoch: u64) -> String {
         let point = if self.deleted {
             TOMBSTONE.to_owned()
         } else {
-            format!("{:020}", self.first_offset)
+            format!("{:020}-{:020}", self.first_offset, self.committed)
         };
         self.generation_prefix(epoch) + &point
     }
@@ -114,25 +124,38 @@ impl StoreMeta {
     pub(super) fn parse_key(key: &str) -> Option<(StoreName, u64)> {
         let (store, name) = key.strip_prefix(PREFIX)?.split_once('/')?;
         let is_number =
-            |part: &str| part.len() == 20 && part.bytes().all(|byte| byte.is_ascii_digit());
-        match name.split('-').collect::<Vec<_>>()[..] {
-            [epoch, generation, point]
-                if is_number(epoch)
-                    && is_number(generation)
-                    && (is_number(point) || point == TOMBSTONE) =>
-            {
-                Some((store.parse().ok()?, epoch.parse().ok()?))
-            }
-            _ => None,
-        }
+            |part: &&str| part.len() == 20 && part.bytes().all(|byte| byte.is_ascii_digit());
+        let parts: Vec<_> = name.split('-').collect();
+        let numbers = match &parts[..] {
+            [_, _, TOMBSTONE] => &parts[..2],
+            [_, _, _, _] => &parts[..],
+            _ => return None,
+        };
+        numbers
+            .iter()
+            .all(is_number)
+            .then_some((store.parse().ok()?, parts[0].parse().ok()?))
+    }
+
+    /// The key of the latest that the writer of `epoch` has put for `store`.
+    pub(super) async fn last_key(
+        bucket: &dyn Bucket,
+        store: &StoreName,
+        epoch: u64,
+    ) -> Result<Option<String>> {
+        let listed = bucket.list_all(&Self::epoch_prefix(store, epoch)).await?;
+        Ok(listed
+            .into_iter()
+            .map(|object| object.key)
+            .rfind(|key| Self::parse_key(key).is_some()))
     }
 
     pub async fn put(&self, bucket: &dyn Bucket, epoch: u64) -> Result<()> {
         meta::put(bucket, &self.key(epoch), self).await.map(drop)
     }
 
-    /// Keeps the trim points from piling up. Tombstones stay.
-    pub async fn remove_earlier_trim_points(&self, bucket: &dyn Bucket, epoch: u64) -> Result<()> {
+    /// Keeps a generation's points from piling up. Tombstones stay.
+    pub async fn remove_earlier_points(&self, bucket: &dyn Bucket, epoch: u64) -> Result<()> {
         let (own, listed) = (
             self.key(epoch),
             bucket.list_all(&self.generation_prefix(epoch)).await?,
@@ -163,7 +186,7 @@ impl StoreMeta {
         }
         Err(Error::new(
             ErrorKind::Unavailable,
-            format!("store {store} is being trimmed faster than it can be looked at"),
+            format!("store {store} is changing faster than it can be looked at"),
         ))
     }
 

@@ -1,7 +1,7 @@
 //! Works out a store's catalog from the bucket alone.
 //!
 //! What counts as persisted is the unbroken run of objects. A gap in it is a lost object if anything
-//! shows that the records there were committed: a cut-off, or an object beyond the gap. Otherwise
+//! shows that the records there were committed: `_meta/`, or an object beyond the gap. Otherwise
 //! the objects beyond it are unfinished uploads.
 
 use std::collections::BTreeMap;
@@ -33,8 +33,19 @@ pub(crate) struct Survey {
     pub foreign: Vec<String>,
 }
 
-/// Surveys every store in the bucket, deleted ones included, by name.
+/// Surveys every store in the bucket, deleted ones included, by name. Objects of a store that
+/// `_meta/` does not know are an error.
 pub(crate) async fn of_all(bucket: &dyn Bucket) -> Result<Vec<Survey>> {
+    let (surveys, strays) = of_all_with_strays(bucket).await?;
+    strays
+        .first()
+        .map_or(Ok(surveys), |key| Err(unaccounted_for(key)))
+}
+
+/// Like [`of_all`], but gives those objects too.
+pub(crate) async fn of_all_with_strays(
+    bucket: &dyn Bucket,
+) -> Result<(Vec<Survey>, Vec<ObjectKey>)> {
     // Objects are listed before `_meta/`, which then accounts for all that are there or have gone.
     let mut folders: BTreeMap<StoreName, Vec<Listed>> = BTreeMap::new();
     for object in bucket.list_all("").await? {
@@ -57,9 +68,11 @@ pub(crate) async fn of_all(bucket: &dyn Bucket) -> Result<Vec<Survey>> {
         .into_iter()
         .map(|(store, key)| (folders.remove(&store).unwrap_or_default(), store, key))
         .collect();
-    folders
-        .values()
-        .try_for_each(|listed| check_no_objects(listed))?;
+    let strays = folders
+        .into_values()
+        .flatten()
+        .filter_map(|object| object.key.parse().ok())
+        .collect();
 
     let surveys = stream::iter(stores).map(|(listed, store, key)| async move {
         if let Some(meta) = StoreMeta::get(bucket, &key).await? {
@@ -71,7 +84,7 @@ pub(crate) async fn of_all(bucket: &dyn Bucket) -> Result<Vec<Survey>> {
         of_one(bucket, &store).await
     });
     let surveys: Vec<_> = surveys.buffered(REQUESTS_AT_ONCE).try_collect().await?;
-    Ok(surveys.into_iter().flatten().collect())
+    Ok((surveys.into_iter().flatten().collect(), strays))
 }
 
 /// Surveys one store, while its writer may be at work.
@@ -189,7 +202,8 @@ impl Survey {
         for (at, object) in objects.iter().enumerate() {
             let range = object.key.range;
             if range.start > self.persisted && committed.is_none() {
-                committed = Some(highest_committed(bucket, objects[at..].to_vec()).await?);
+                let vouched = highest_committed(bucket, objects[at..].to_vec()).await?;
+                committed = Some(vouched.max(self.meta.committed));
             }
             self.note_lost_up_to(generation, range.start.min(committed.unwrap_or_default()));
             if range.start > self.persisted || cut_off.is_some_and(|cut_off| range.end > cut_off) {
@@ -207,7 +221,7 @@ impl Survey {
                 self.objects.push(object.clone());
             }
         }
-        self.note_lost_up_to(generation, cut_off.unwrap_or_default());
+        self.note_lost_up_to(generation, cut_off.unwrap_or(self.meta.committed));
         Ok(())
     }
 
@@ -255,7 +269,8 @@ impl Survey {
     }
 
     /// Reads each object's index, for the store's fields and the objects' push times. An object that
-    /// cannot tell is reported, and is dated `unknown`.
+    /// cannot tell is reported. It is dated like the next that can, or else `unknown`, so that a trim
+    /// by age never takes it too soon.
     pub async fn read_indexes(
         &mut self,
         bucket: &dyn Bucket,
@@ -273,23 +288,29 @@ impl Survey {
             .buffered(REQUESTS_AT_ONCE)
             .enumerate();
         let (mut fields, mut findings) = (self.meta.fields.clone(), Vec::new());
+        let mut undated = 0;
         while let Some((at, outcome)) = indexes.next().await {
-            let object = &mut self.objects[at];
+            let key = &self.objects[at].key;
             match outcome {
                 Ok((newest_push, own_fields)) => {
-                    object.newest_push = newest_push;
+                    self.objects[undated..=at]
+                        .iter_mut()
+                        .for_each(|object| object.newest_push = newest_push);
+                    undated = at + 1;
                     fields.merge(&own_fields);
                 }
-                Err(cause) if cause == crate::object::missing(&object.key) => {
-                    findings.push(Finding::missing(&object.key))
+                Err(cause) if cause == crate::object::missing(key) => {
+                    findings.push(Finding::missing(key))
                 }
                 Err(cause) if cause.kind() == ErrorKind::Damaged => {
-                    object.newest_push = unknown;
-                    findings.push(Finding::damaged(&object.key, &cause));
+                    findings.push(Finding::damaged(key, &cause))
                 }
                 Err(cause) => return Err(cause),
             }
         }
+        self.objects[undated..]
+            .iter_mut()
+            .for_each(|object| object.newest_push = unknown);
         Ok((self.summary(fields), findings))
     }
 }

@@ -193,3 +193,65 @@ async fn a_directory_in_use_is_refused_and_one_that_is_not_there_is_not_made_for
             .is_some()
     );
 }
+
+#[tokio::test]
+async fn an_older_copy_can_neither_delete_nor_trim_nor_fill_in_what_was_trimmed() {
+    for real_one_trims in [false, true] {
+        let (_root, dir, older) = with_older_copy().await;
+        let real = SequentialStore::open(&dir).await.unwrap();
+        real.trim("a", if real_one_trims { 20 } else { 0 })
+            .await
+            .unwrap();
+        real.close().await.unwrap();
+
+        let copy = Embedded::new(&older);
+        fs::rename(dir.join("objects"), older.join("objects")).unwrap();
+        assert_eq!(
+            push_and_flush(copy.clone(), 50..55)
+                .await
+                .unwrap_err()
+                .kind(),
+            ErrorKind::Setup
+        );
+        let copy = copy.open(Options::default()).await.unwrap();
+        assert_eq!(
+            copy.trim("a", 10).await.unwrap_err().kind(),
+            ErrorKind::Setup
+        );
+        assert_eq!(copy.delete("a").await.unwrap_err().kind(), ErrorKind::Setup);
+        copy.close().await.unwrap();
+
+        fs::rename(older.join("objects"), dir.join("objects")).unwrap();
+        let real = SequentialStore::open(&dir).await.unwrap();
+        assert_eq!(real.verify(None).await.unwrap().findings, []);
+    }
+}
+
+#[tokio::test]
+async fn a_new_directory_does_not_deny_the_stores_of_anothers_bucket() {
+    let (root, dir, _) = with_older_copy().await;
+    let new = Embedded::new(root.path().join("new")).bucket(dir.join("objects").to_str().unwrap());
+    for _before_and_after_it_exists in 0..2 {
+        let refusal = new
+            .clone()
+            .open_existing(Options::default())
+            .await
+            .err()
+            .unwrap();
+        assert!(refusal.to_string().contains("recover"), "{refusal}");
+        push_and_flush(new.clone(), 0..1).await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_bucket_among_the_directorys_own_state_is_refused() {
+    let root = tempfile::tempdir().unwrap();
+    for inside in ["", "locks", "buffer/x"] {
+        let embedded =
+            Embedded::new(root.path()).bucket(root.path().join(inside).to_str().unwrap());
+        assert_eq!(
+            push_and_flush(embedded, 0..1).await.unwrap_err().kind(),
+            ErrorKind::InvalidInput
+        );
+    }
+}

@@ -197,7 +197,14 @@ impl Model {
         rig.clock.advance(10 * PAST_THE_LEASE);
         rig.store.flush_all().await.unwrap();
         assert_eq!(rig.store.verify(None).await.unwrap().findings, []);
-        assert_eq!(rig.reader().verify(None).await.unwrap().findings, []);
+        let from_the_bucket = rig
+            .reader()
+            .verify(None)
+            .await
+            .ok()
+            .map(|verification| verification.findings);
+        let was_pushed_to = !self.generations.is_empty();
+        assert_eq!(from_the_bucket, was_pushed_to.then(Vec::new));
         for (name, store) in self
             .stores
             .iter()

@@ -4,7 +4,7 @@ use bucketlog::{ErrorKind, OffsetRange, OnLoss, ReadOptions, Records, bucket::Bu
 
 use crate::{
     gates::Step,
-    rig::{Machine, Rig, key, lines, range},
+    rig::{Machine, Rig, SECOND, key, lines, range},
 };
 
 #[tokio::test]
@@ -250,4 +250,36 @@ async fn another_machine_sees_what_is_persisted_and_writes_nothing() {
         ErrorKind::NotFound
     );
     assert_eq!(rig.keys("").await, before);
+}
+
+#[tokio::test]
+async fn the_loss_of_any_batch_that_was_uploaded_beside_others_is_a_loss() {
+    for lost in [100..110, 110..120, 120..130] {
+        let old = Rig::with_sealed_batch().await;
+        for numbers in [110..120, 120..130] {
+            old.push("a", numbers).await;
+            old.seal("a").await;
+        }
+        old.store.flush("a").await.unwrap();
+        assert_eq!(old.keys("_meta/stores/").await.len(), 1);
+        old.take_object(&key("a", 1, lost.clone())).await;
+        let error = old.recover(OnLoss::Refuse).await.err().unwrap();
+        assert!(error.to_string().contains(&key("a", 1, lost)), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_trim_by_age_leaves_a_lost_range_as_long_as_the_records_after_it() {
+    let old = Rig::with_objects([0..10, 10..20]).await;
+    old.take_object(&key("a", 1, 0..10)).await;
+    let (new, _) = old.recover(OnLoss::Accept).await.unwrap();
+    assert_eq!(
+        new.store.trim_older_than("a", SECOND).await.unwrap().get(),
+        0
+    );
+    new.clock.advance(SECOND);
+    assert_eq!(
+        new.store.trim_older_than("a", SECOND).await.unwrap().get(),
+        20
+    );
 }

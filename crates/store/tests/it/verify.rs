@@ -66,7 +66,11 @@ async fn work_that_is_under_way_is_no_finding() {
 #[tokio::test]
 async fn a_store_that_the_bucket_alone_could_not_give_back_is_a_finding() {
     let rig = Rig::with_objects(Some(0..10)).await;
-    rig.take_object(&rig.keys("_meta/stores/").await[0]).await;
+    rig.store.delete("a").await.unwrap();
+    rig.push("a", 0..1).await;
+    rig.store.flush("a").await.unwrap();
+    rig.take_object(&rig.keys("_meta/stores/").await.pop().unwrap())
+        .await;
     let findings = rig.store.verify(None).await.unwrap().findings;
     assert!(
         findings
@@ -74,4 +78,14 @@ async fn a_store_that_the_bucket_alone_could_not_give_back_is_a_finding() {
             .map(|finding| (finding.fault, finding.key.as_str()))
             .eq([(Fault::Missing, "_meta/stores/a/")])
     );
+}
+
+#[tokio::test]
+async fn from_the_bucket_alone_a_stray_folder_is_a_finding_and_a_wrong_address_an_error() {
+    Rig::new().await.reader().verify(None).await.unwrap_err();
+    let (rig, stray) = (Rig::with_objects(Some(0..10)).await, key("a.bak", 1, 0..10));
+    rig.put_object(&stray, "a copy").await;
+    let findings = rig.reader().verify(None).await.unwrap().findings;
+    assert!(findings.iter().map(|finding| &finding.key).eq([&stray]));
+    assert_eq!(rig.reader().list().await.unwrap().len(), 1);
 }
