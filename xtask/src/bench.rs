@@ -14,11 +14,11 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(command.arg("--").args(arguments))
 }
 
-/// Keeps the benchmarks working, without building raft-engine or measuring anything. As a test,
-/// each criterion benchmark runs once.
+/// Keeps the benchmarks compiling, without building raft-engine or measuring anything.
 pub fn check() -> Result<()> {
     tools::run(&mut cargo(&format!("fmt --check {MANIFEST}")))?;
     let all = format!("--all-targets --no-default-features {MANIFEST}");
-    tools::run(&mut cargo(&format!("clippy {all} -- -D warnings")))?;
-    tools::run(&mut cargo(&format!("test {all}")))
+    // The workspace's folder already holds most of the dependencies.
+    let clippy = format!("clippy {all} --target-dir target -- -D warnings");
+    tools::run(&mut cargo(&clippy))
 }

@@ -1,8 +1,8 @@
 //! `cargo xtask ci`: every check, the quickest first.
 //!
 //! The AWS SDK takes minutes, and is compiled again for each set of features beneath it. So every
-//! step takes the whole workspace with its default features: `check` and `doc` share one check of
-//! the SDK, clippy makes another with the tests' features, and all tests share one build.
+//! step takes the whole workspace with its default features: clippy, `check` and `doc` share one
+//! check of the SDK, and all tests share one build.
 
 use anyhow::{Result, ensure};
 
