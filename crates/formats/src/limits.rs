@@ -20,6 +20,9 @@ pub const MAX_FLAT_NAME_BYTES: usize = 64 << 20;
 /// The most fields that one export unwinds.
 pub const MAX_UNWOUND_FIELDS: usize = 32;
 
+/// The most rows that one record unwinds to, with those that are then skipped as empty.
+pub const MAX_UNWOUND_ROWS: usize = 100_000;
+
 /// The most rows in XLSX, with the header.
 pub const MAX_XLSX_ROWS: u32 = 1_048_576;
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
+    iter,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +13,8 @@ use tempfile::TempPath;
 /// Writes beside its path, and takes that name at [`commit`](Self::commit). If it is dropped
 /// before, nothing is left, and a file that had the name is as it was.
 ///
-/// A device or a named pipe cannot be replaced, so it is written directly.
+/// A device, a named pipe or an open descriptor such as `/dev/stdout` is not this file's to replace,
+/// so it is appended to directly.
 #[derive(Debug)]
 pub struct OutputFile {
     file: File,
@@ -30,9 +32,9 @@ impl OutputFile {
     fn begin(path: &Path) -> io::Result<Self> {
         let existing = fs::metadata(path).ok();
         let path = match &existing {
-            Some(found) if !found.is_file() => {
+            Some(found) if !found.is_file() || names_a_descriptor(path) => {
                 return Ok(Self {
-                    file: File::create(path)?,
+                    file: File::options().append(true).open(path)?,
                     draft: None,
                     path: path.to_owned(),
                 });
@@ -76,6 +78,17 @@ impl Write for OutputFile {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+/// Whether `path` leads, link by link, to a file that some process has open. A prefix would not tell:
+/// `/dev/shm` holds ordinary files, and a link anywhere may point to `/dev/stdout`.
+fn names_a_descriptor(path: &Path) -> bool {
+    const MAX_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    iter::successors(std::path::absolute(path).ok(), follow)
+        .take(MAX_LINKS)
+        .filter_map(|step| fs::canonicalize(step.parent()?).ok())
+        .any(|folder| folder.starts_with("/proc") || folder.starts_with("/dev/fd"))
 }
 
 fn cannot_write(path: &Path, cause: &io::Error) -> Error {

@@ -7,7 +7,10 @@ use super::{
     xlsx::XlsxWriter,
 };
 
-/// Writes records in one format. After an error the output is incomplete: drop it.
+/// Writes records in one format. After an error the output is incomplete.
+///
+/// A text format can still be flushed or finished after [`ExportError::Refused`]. It then holds the
+/// rows before the refused one.
 ///
 /// XLSX rows wait in a temporary file, and all of the output is written by [`finish`](Self::finish).
 pub struct Exporter<W: Write> {

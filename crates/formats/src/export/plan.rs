@@ -73,6 +73,11 @@ impl Plan {
             && self.shape.changes_nothing()
     }
 
+    /// Whether one record can make many rows, so that its size says little of the work.
+    pub fn unwinds(&self) -> bool {
+        !self.options.unwind.is_empty()
+    }
+
     /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
     /// It does nothing if no first pass is needed.
     pub fn survey(&mut self, chunk: &[u8]) -> Result<()> {

@@ -10,7 +10,7 @@ use super::{
     error::{too_large, two_values},
     value::{Member, each_child, has_children, members, not_a_record},
 };
-use crate::limits::{MAX_FLAT_NAME_BYTES, MAX_FLAT_VALUES};
+use crate::limits::{MAX_FLAT_NAME_BYTES, MAX_FLAT_VALUES, MAX_UNWOUND_ROWS};
 
 type Emit<'e> = &'e mut dyn FnMut(&[Member<'_>]) -> Result<(), ExportError>;
 
@@ -69,7 +69,7 @@ impl Shape {
             *records += 1;
             members(line, None)
                 .map_err(ExportError::from)
-                .and_then(|record| self.unwind(record, &self.unwind, emit))
+                .and_then(|record| self.unwind(record, &self.unwind, &mut 0, emit))
                 .map_err(|error| match error {
                     ExportError::Refused(error) => error
                         .context(format_args!("record {records} of the export"))
@@ -80,29 +80,37 @@ impl Shape {
         Ok(())
     }
 
+    /// Arrays multiply, so a small record can make any number of rows. `rows` counts them.
     fn unwind(
         &self,
         mut record: Vec<Member<'_>>,
         names: &[String],
+        rows: &mut usize,
         emit: Emit<'_>,
     ) -> Result<(), ExportError> {
         let Some((name, later)) = names.split_first() else {
+            *rows += 1;
+            if *rows > MAX_UNWOUND_ROWS {
+                let message =
+                    format!("it unwinds to more than {MAX_UNWOUND_ROWS} rows; unwind fewer fields");
+                return Err(too_large(message).into());
+            }
             let row = self.row(record)?;
             let skipped = self.skip_empty && row.is_empty();
             return if skipped { Ok(()) } else { emit(&row) };
         };
         let found = record.iter().rposition(|member| member.name() == *name);
         let Some(at) = found.filter(|_| !self.omit.contains(name)) else {
-            return self.unwind(record, later, emit);
+            return self.unwind(record, later, rows, emit);
         };
         record[at].rank = self.rank(name).or(record[at].rank);
         let value = record[at].value;
         if value.starts_with('[') && has_children(value) {
             each_child(value, |_, element| {
-                self.unwind(merge(&record, at, element)?, later, emit)
+                self.unwind(merge(&record, at, element)?, later, rows, emit)
             })
         } else {
-            self.unwind(merge(&record, at, value)?, later, emit)
+            self.unwind(merge(&record, at, value)?, later, rows, emit)
         }
     }
 

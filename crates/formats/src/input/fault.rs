@@ -49,10 +49,12 @@ impl Cause {
         let line = &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())];
         let is_json_value = serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
         match line {
-            [0x1f, 0x8b, ..] => Self::Other("this is gzip data; decompress it, or name it *.gz"),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                Self::Other("this is Zstandard data; decompress it, or name it *.zst")
-            }
+            [0x1f, 0x8b, ..] => Self::Other(
+                "this is gzip data; name it *.gz, or decompress it first, as with `gunzip |`",
+            ),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Other(
+                "this is Zstandard data; name it *.zst, or decompress it first, as with `unzstd |`",
+            ),
             [b'P', b'K', 3, 4, ..] => {
                 Self::Other("this is a ZIP or XLSX file; unpack it, or convert it to JSON Lines")
             }

@@ -1,7 +1,7 @@
 //! An input by its path: checked first where it can be read twice, and decompressed by its name.
 
 use std::{
-    fs::File,
+    fs::{File, Metadata},
     io::{self, Read, Seek},
     path::{Path, PathBuf},
     sync::{
@@ -20,7 +20,9 @@ const CHECK_PIECE_BYTES: usize = 256 << 10;
 /// An open file, named pipe or device. One named `*.gz` or `*.zst` is decompressed.
 #[derive(Debug)]
 pub struct InputFile {
-    file: Arc<File>,
+    /// `None` once it is released.
+    file: Option<Arc<File>>,
+    identity: Identity,
     path: PathBuf,
     /// Where a regular file's input begins, and its length from there.
     extent: Option<(u64, u64)>,
@@ -59,12 +61,21 @@ impl InputFile {
         let start = metadata.is_file().then(|| file.stream_position());
         let start = start.transpose().map_err(failed)?;
         Ok(Self {
-            file: Arc::new(file),
+            file: Some(Arc::new(file)),
+            identity: identity(&metadata),
             path: path.to_owned(),
             extent: start.map(|start| (start, metadata.len().saturating_sub(start))),
             checked_bytes: None,
             progress: Progress::default(),
         })
+    }
+
+    /// Closes a regular file, for a caller with more than a process may hold open. Each pass then
+    /// opens its path anew, and fails if another file has taken that name.
+    pub fn release(&mut self) {
+        if self.extent.is_some() {
+            self.file = None;
+        }
     }
 
     /// The size of a regular file, before decompression. Anything else has none.
@@ -103,13 +114,23 @@ impl InputFile {
             .may_stall(self.extent.is_none()))
     }
 
+    fn reopen(&self) -> io::Result<Arc<File>> {
+        let file = File::open(&self.path)?;
+        if identity(&file.metadata()?) != self.identity {
+            return Err(io::Error::other(
+                "another file has taken its name meanwhile",
+            ));
+        }
+        Ok(Arc::new(file))
+    }
+
     fn source(&self) -> io::Result<Box<dyn Read + Send>> {
+        let file = self.file.clone().map_or_else(|| self.reopen(), Ok)?;
         if let Some((start, _)) = self.extent {
-            (&*self.file).seek(io::SeekFrom::Start(start))?;
+            (&*file).seek(io::SeekFrom::Start(start))?;
         }
         self.progress.0.store(0, Ordering::Relaxed);
-        let bytes = Counted(Arc::clone(&self.file), self.progress())
-            .take(self.checked_bytes.unwrap_or(u64::MAX));
+        let bytes = Counted(file, self.progress()).take(self.checked_bytes.unwrap_or(u64::MAX));
         let ending = self
             .path
             .extension()
@@ -121,6 +142,20 @@ impl InputFile {
             _ => Box::new(bytes),
         })
     }
+}
+
+/// A file's device and inode, where the system has them.
+type Identity = (u64, u64);
+
+#[cfg(unix)]
+fn identity(metadata: &Metadata) -> Identity {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.dev(), metadata.ino())
+}
+
+#[cfg(not(unix))]
+fn identity(_: &Metadata) -> Identity {
+    (0, 0)
 }
 
 struct Counted(Arc<File>, Progress);

@@ -51,6 +51,8 @@ enum Within {
 pub(super) struct Parser {
     within: Within,
     indent: usize,
+    /// Whether the last `[` is on this line.
+    on_bracket_line: bool,
     unfinished: Unfinished,
     skip: Option<Skip>,
     lines: Option<TextLines>,
@@ -116,7 +118,7 @@ impl Parser {
 
     fn step(&mut self, text: &[u8], ended: bool, out: &mut RecordsBuilder) -> Step {
         match text[0] {
-            b'\n' | b'\r' => self.indent = 0,
+            b'\n' | b'\r' => (self.indent, self.on_bracket_line) = (0, false),
             b' ' | b'\t' => self.indent += 1,
             _ => return self.token(text, ended, out),
         }
@@ -134,12 +136,20 @@ impl Parser {
         self.within = match (self.within, text[0]) {
             (Within::Nothing, b'{') => return self.record(text, ended, out),
             (Within::ArrayStart | Within::ArrayAfterComma, b'{') => {
-                self.within = Within::ArrayAfterComma;
-                let len = self.record(text, ended, out)?;
-                self.within = Within::ArrayAfterRecord;
-                return Ok(len);
+                let step = self.record(text, ended, out);
+                match &step {
+                    Ok(_) => self.within = Within::ArrayAfterRecord,
+                    // A line such as `[{worker-1}] started` has not shown itself to be an array.
+                    Err(Stop::Bad(fault)) if self.on_bracket_line && has_no_key(text, fault) => {}
+                    Err(Stop::Bad(_)) => self.within = Within::ArrayAfterComma,
+                    Err(_) => {}
+                }
+                return step;
             }
-            (Within::Nothing, b'[') => Within::ArrayStart,
+            (Within::Nothing, b'[') => {
+                self.on_bracket_line = true;
+                Within::ArrayStart
+            }
             (Within::ArrayStart | Within::ArrayAfterRecord, b']') => Within::Nothing,
             (Within::ArrayAfterRecord, b',') => Within::ArrayAfterComma,
             (Within::ArrayAfterRecord, _) => {
@@ -225,6 +235,12 @@ impl TextLines {
             .map_err(|bad| spoiled(bad.problem))?;
         Ok(used)
     }
+}
+
+/// Whether the fault is the first thing after the `{` that begins `text`, and on its line.
+fn has_no_key(text: &[u8], fault: &Fault) -> bool {
+    let between = text.get(1..fault.at);
+    between.is_some_and(|between| between.iter().all(|byte| b" \t".contains(byte)))
 }
 
 fn spoiled(problem: Problem) -> Stop {

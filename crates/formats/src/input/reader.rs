@@ -101,7 +101,12 @@ impl<R: Read> Reader<R> {
 
     fn skip_or_fail(&mut self, fault: Fault) -> Result<()> {
         if !self.options.skip_invalid {
-            return Err(self.window.error(fault));
+            let error = self.window.error(fault);
+            return Err(if self.options.text_lines {
+                with_advice_to_skip(&error)
+            } else {
+                error
+            });
         }
         if !self.parser.skip_bad_line() {
             return Err(self
@@ -148,6 +153,12 @@ impl<R: Read> Iterator for Reader<R> {
         }
         self.failure.take().map(Err)
     }
+}
+
+/// A log's stray bytes are seldom its owner's to mend.
+fn with_advice_to_skip(error: &Error) -> Error {
+    let message = format!("{error}, or leave out such lines with --skip-invalid");
+    (error.detail().into_iter()).fold(Error::new(error.kind(), message), Error::with_detail)
 }
 
 fn cannot_read(cause: &io::Error) -> Error {

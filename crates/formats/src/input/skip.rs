@@ -6,9 +6,9 @@
 pub(super) struct Skip {
     /// How far the bad line is indented.
     indent: usize,
-    /// Whether the bad line ended in the middle of a value. Unknown until its end.
+    /// Whether the bad line began as JSON and ended in the middle of a value, once that is known.
     goes_on: Option<bool>,
-    last_token: u8,
+    last_token: Option<u8>,
     in_line: bool,
 }
 
@@ -17,7 +17,7 @@ impl Skip {
         Self {
             indent,
             goes_on: None,
-            last_token: 0,
+            last_token: None,
             in_line: true,
         }
     }
@@ -31,11 +31,15 @@ impl Skip {
     pub fn pass_line(&mut self, text: &[u8]) -> usize {
         let end = memchr::memchr2(b'\n', b'\r', text);
         let line = &text[..end.unwrap_or(text.len())];
-        self.last_token = *line.trim_ascii_end().last().unwrap_or(&self.last_token);
+        // Prose such as `Traceback:` opens no value, however it ends.
+        if self.last_token.is_none() && !is_one_of(line.first().copied(), b"{}[],\"") {
+            self.goes_on = Some(false);
+        }
+        self.last_token = line.trim_ascii_end().last().copied().or(self.last_token);
         if end.is_some() {
             self.in_line = false;
             self.goes_on
-                .get_or_insert(b"{[,:".contains(&self.last_token));
+                .get_or_insert(is_one_of(self.last_token, b"{[,:"));
         }
         line.len()
     }
@@ -45,4 +49,8 @@ impl Skip {
         self.in_line = self.goes_on == Some(true) && indent > self.indent;
         self.in_line
     }
+}
+
+fn is_one_of(token: Option<u8>, tokens: &[u8]) -> bool {
+    token.is_some_and(|token| tokens.contains(&token))
 }

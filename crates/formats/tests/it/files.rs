@@ -125,3 +125,24 @@ fn an_output_file_keeps_a_link_and_its_targets_permissions() {
     );
     assert!(link.is_symlink());
 }
+
+#[test]
+#[cfg(unix)]
+fn a_released_file_gives_what_was_checked_unless_another_took_its_name() {
+    let (dir, options) = (tempfile::tempdir().unwrap(), ReadOptions::new());
+    let path = dir.path().join("log");
+    fs::write(&path, "{}\n").unwrap();
+    let [grown, rotated] = [(); 2].map(|()| {
+        let mut file = InputFile::open(&path).unwrap();
+        file.release();
+        file.check(&options).unwrap();
+        file
+    });
+    fs::write(&path, "{}\n{\"half").unwrap();
+    let found = drain(grown.read(&options).unwrap());
+    assert_eq!((&*found.lines, found.error), ("{}\n", None));
+
+    fs::rename(&path, dir.path().join("log.1")).unwrap();
+    fs::write(&path, "{}\n").unwrap();
+    assert_says(&rotated.read(&options).err().unwrap(), "another file");
+}

@@ -73,7 +73,7 @@ fn an_error_has_its_place_and_cause_and_follows_the_good_records() {
         (b"```json\n{}\n```", 0, 1, 1, "code fence"),
         (b"// note\n{}", 0, 1, 1, "comments"),
         (b"{\0}\0", 0, 1, 2, "UTF-16 without"),
-        (b"\x1f\x8b\x08", 0, 1, 1, "gzip"),
+        (b"\x1f\x8b\x08", 0, 1, 1, "gunzip |"),
         (
             b"\xff\xfe{\0\"\0\x00\xd8\"\0:\x001\0}\0",
             0,
@@ -149,8 +149,29 @@ fn skipping_a_pretty_record_takes_none_of_its_parts_for_records() {
 }
 
 #[test]
+fn a_line_of_prose_is_skipped_alone_whatever_it_looks_like() {
+    for prose in [
+        "[{worker-1}] started",
+        "[{ 7 }] up",
+        "Traceback:",
+        "[INFO] got:",
+        "one, two,",
+    ] {
+        let found = read(format!("{{}}\n{prose}\n  {A}\n{B}\n"), &skipping());
+        let expected = (format!("{{}}\n{A}\n{B}\n"), None);
+        assert_eq!((found.lines, found.error), expected, "{prose}");
+        assert_eq!(found.tally.invalid_lines, 1, "{prose}");
+    }
+}
+
+#[test]
 fn a_fault_inside_an_array_is_not_skipped() {
-    for (input, good) in [("[{},{\"a\":NaN},{}]", 1), ("[{\"a\":NaN},{}]", 0)] {
+    for (input, good) in [
+        ("[{},{a:1},{}]", 1),
+        ("[\n{a:1},\n{}]", 0),
+        ("[{},{\"a\":NaN},{}]", 1),
+        ("[{\"a\":NaN},{}]", 0),
+    ] {
         let found = read(input, &skipping());
         assert_says(&found.error.unwrap(), "cannot skip inside a JSON array");
         assert_eq!(found.tally.records, good);
@@ -174,7 +195,7 @@ fn text_lines_become_records() {
     let strict = read(input, &ReadOptions::new().text_lines(true));
     assert_says(
         &strict.error.unwrap(),
-        "line 3, column 3: bytes that are not UTF-8",
+        "line 3, column 3: bytes that are not UTF-8; save the text as UTF-8, or leave out such lines with --skip-invalid",
     );
     let lenient = read(input, &skipping().text_lines(true));
     assert_eq!(

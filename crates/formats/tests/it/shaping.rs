@@ -149,3 +149,22 @@ fn a_format_is_known_by_its_name_or_a_files_ending() {
         "use jsonl, json, csv or xlsx",
     );
 }
+
+#[test]
+fn a_record_unwinds_to_a_limited_number_of_rows_even_if_all_are_skipped() {
+    let zeros = |count| vec!["0"; count].join(",");
+    let record = |a, b| format!("{{\"a\":[{}],\"b\":[{}]}}\n", zeros(a), zeros(b));
+    let options = |format| {
+        let unwinding = ExportOptions::new(format).unwind(["a", "b"]);
+        unwinding.fields(["x"]).skip_empty(true)
+    };
+    let at_the_limit = record(1000, 100) + &record(1, 1);
+    assert_eq!(export(&at_the_limit, options(Format::JsonLines)), "");
+    for error in [
+        export_bytes(&record(9091, 11), options(Format::JsonLines)).unwrap_err(),
+        crate::support::refusal(&record(9091, 11), options(Format::Csv)),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert_says(&error, "more than 100000 rows");
+    }
+}
