@@ -16,6 +16,7 @@ pub struct Options {
     pub(crate) max_in_flight: usize,
     pub(crate) max_reads: usize,
     pub(crate) sender_timeout: Duration,
+    pub(crate) reader_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
 }
 
@@ -30,6 +31,7 @@ impl Default for Options {
             max_in_flight: 256 << 20,
             max_reads: 4096,
             sender_timeout: Duration::from_secs(10),
+            reader_timeout: Duration::from_secs(5 * 60),
             shutdown_timeout: Duration::from_secs(20),
         }
     }
@@ -89,6 +91,13 @@ impl Options {
         self
     }
 
+    /// A [`Server`](crate::Server) breaks a connection that takes nothing of its reply for this long.
+    /// The default is 5 minutes.
+    pub fn reader_timeout(mut self, timeout: Duration) -> Self {
+        self.reader_timeout = timeout;
+        self
+    }
+
     /// How long a [`Server`](crate::Server) may take to stop. Requests get up to half of it, and
     /// the last flush the rest. The default is 20 seconds.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
@@ -104,7 +113,7 @@ impl Options {
         let timeouts = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
         let mut tokens = self.write_token.iter().chain(&self.read_token);
         let fault = if !tokens.all(Token::fits_a_header) {
-            "a token must be printable ASCII, not empty, and with no space at either end"
+            "a token must be printable ASCII, not empty, and with no space"
         } else if self.has_token() && self.write_token == self.read_token {
             "the read token is the same as the write token; give each its own"
         } else if self.has_token() && self.no_auth {
@@ -118,6 +127,7 @@ impl Options {
         } else if self.max_reads == 0 {
             "the limit on reads must be more than 0"
         } else if !timeouts.contains(&self.sender_timeout)
+            || !timeouts.contains(&self.reader_timeout)
             || !timeouts.contains(&self.shutdown_timeout)
         {
             "a timeout must be from 1 ms to 1 day"
@@ -134,8 +144,7 @@ pub(crate) struct Token(pub String);
 
 impl Token {
     fn fits_a_header(&self) -> bool {
-        let is_printable = self.0.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        is_printable && !self.0.is_empty() && self.0.trim() == self.0
+        !self.0.is_empty() && self.0.bytes().all(|byte| byte.is_ascii_graphic())
     }
 }
 

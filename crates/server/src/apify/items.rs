@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     app::App,
-    reply::{self, Reading},
+    reply::{self, Delivery, Reading},
     request::{self, Params, Writer, comma_list},
 };
 
@@ -93,9 +93,8 @@ pub(super) async fn read(
         }
     };
     let first_pass = reply::started(records()).await?;
-    let pieces = reply::export(app, format, export, first_pass, records()).await?;
     // The clients repeat a read that breaks off, and never learn why. A status tells them.
-    let pieces = reply::started(pieces).await?;
+    let pieces = reply::export(app, format, export, Delivery::Whole, first_pass, records()).await?;
     let mut response = reading.reply(format.media_type(), pieces);
 
     let headers = response.headers_mut();

@@ -8,13 +8,13 @@ use std::{
 };
 
 use bucketlog::{Error, Result};
-use bucketlog_formats::{ExportOptions, Exporter, Format, Plan};
+use bucketlog_formats::{ExportError, ExportOptions, Exporter, Format, Plan};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio_util::io::ReaderStream;
 
-use super::Lines;
+use super::{Lines, started};
 use crate::app::App;
 
 /// A step ends at the first record that brings its output to this size.
@@ -26,13 +26,26 @@ const INLINE_STEP_BYTES: usize = 2 << 10;
 /// Unwinding can multiply a record, and a record's output is held whole.
 const MAX_RECORD_OUTPUT: usize = 256 << 20;
 
-/// The bytes of an export of `records`, in the `format` of `options`.
+/// How an export's client learns of a record that cannot be exported.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// It gets every row before that record, and the reason when it asks again from there.
+    Resumable,
+    /// The same, but the first record is yet to be pushed, so the reply begins without it.
+    Waiting,
+    /// It would only start over, so a step's rows give way to the reason.
+    Whole,
+}
+
+/// The bytes of an export of `records`, in the `format` of `options`. Unless it is
+/// [`Delivery::Waiting`], it fails here if its first record does.
 ///
 /// A table reads the records twice, so `again` gives the same ones. It is polled only then.
 pub(crate) async fn export(
     app: &Arc<App>,
     format: Format,
     options: ExportOptions,
+    delivery: Delivery,
     mut records: Lines,
     again: Lines,
 ) -> Result<Lines> {
@@ -52,12 +65,19 @@ pub(crate) async fn export(
     }
     let output = Output::default();
     let text = Text {
+        inline_bytes: if plan.unwinds() { 0 } else { INLINE_STEP_BYTES },
+        delivery,
+        awaits_first_record: delivery != Delivery::Waiting,
+        failure: None,
         exporter: Some(plan.start(output.clone())?),
         output,
         unwritten: Bytes::new(),
     };
     let steps = stream::try_unfold((Arc::clone(app), text, records), next_piece);
-    Ok(steps.boxed())
+    match delivery {
+        Delivery::Waiting => Ok(steps.boxed()),
+        Delivery::Resumable | Delivery::Whole => started(steps.boxed()).await,
+    }
 }
 
 /// A workbook is a ZIP file that is written all at once, so it goes through a temporary file.
@@ -85,9 +105,14 @@ async fn next_piece((app, mut text, mut records): Progress) -> Result<Option<(By
         if let Some(exporter) = &mut text.exporter {
             exporter.flush()?;
         }
-        let piece = mem::take(&mut *text.output.0.lock());
-        if !piece.is_empty() {
-            return Ok(Some((piece.into(), (app, text, records))));
+        if !text.awaits_first_record || text.exporter.is_none() {
+            let piece = mem::take(&mut *text.output.0.lock());
+            if !piece.is_empty() {
+                return Ok(Some((piece.into(), (app, text, records))));
+            }
+        }
+        if let Some(failure) = text.failure {
+            return Err(failure);
         }
         if text.exporter.is_none() {
             return Ok(None);
@@ -97,7 +122,7 @@ async fn next_piece((app, mut text, mut records): Progress) -> Result<Option<(By
                 Some(lines) => text.unwritten = lines,
                 None => drop(text.exporter.take().map(Exporter::finish).transpose()?),
             }
-        } else if text.unwritten.len() < INLINE_STEP_BYTES {
+        } else if text.unwritten.len() < text.inline_bytes {
             text = text.step()?;
         } else {
             text = app.export_workers.run(move || text.step()).await??;
@@ -111,6 +136,13 @@ struct Text {
     exporter: Option<Exporter<Output>>,
     output: Output,
     unwritten: Bytes,
+    /// A step on less input than this stays on the runtime's thread.
+    inline_bytes: usize,
+    delivery: Delivery,
+    /// Holds back a header, since after it a failure could have no status.
+    awaits_first_record: bool,
+    /// What ends the export once the rows before it are sent.
+    failure: Option<Error>,
 }
 
 impl Text {
@@ -118,11 +150,20 @@ impl Text {
     fn step(mut self) -> Result<Self> {
         while let Some(exporter) = &mut self.exporter
             && !self.unwritten.is_empty()
-            && self.output.0.lock().len() < STEP_BYTES
+            && (self.awaits_first_record || self.output.0.lock().len() < STEP_BYTES)
         {
             let newline = memchr::memchr(b'\n', &self.unwritten);
             let end = newline.map_or(self.unwritten.len(), |at| at + 1);
-            exporter.write(&self.unwritten.split_to(end))?;
+            match exporter.write(&self.unwritten.split_to(end)) {
+                Ok(()) => self.awaits_first_record = false,
+                Err(ExportError::Refused(failure))
+                    if !self.awaits_first_record && self.delivery != Delivery::Whole =>
+                {
+                    self.failure = Some(failure);
+                    break;
+                }
+                Err(failure) => return Err(failure.into()),
+            }
         }
         Ok(self)
     }

@@ -6,6 +6,6 @@ mod refusal;
 mod stream;
 
 pub(crate) use events::events;
-pub(crate) use export::export;
+pub(crate) use export::{Delivery, export};
 pub(crate) use refusal::{BODY_UNREAD, Refusal};
 pub(crate) use stream::{Lines, Reading, lines, lines_in, started};

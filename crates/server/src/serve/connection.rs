@@ -10,6 +10,8 @@ use tokio::{io, net::TcpStream, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
+use super::stall::StallGuard;
+
 /// After this much silence the system asks whether the client is still there.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
@@ -20,6 +22,7 @@ pub(super) async fn serve(
     mut socket: TcpStream,
     router: Router,
     head_timeout: Duration,
+    reader_timeout: Duration,
     stopping: CancellationToken,
 ) {
     // These fail only for a client that has already gone, which the first read finds too.
@@ -29,11 +32,12 @@ pub(super) async fn serve(
 
     let outcome = {
         let service = service_fn(|request| router.clone().call(request));
+        let guarded = StallGuard::new(&mut socket, reader_timeout);
         let mut requests = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(head_timeout)
-                .serve_connection(TokioIo::new(&mut socket), service)
+                .serve_connection(TokioIo::new(guarded), service)
         );
         match stopping.run_until_cancelled(requests.as_mut()).await {
             Some(outcome) => outcome,

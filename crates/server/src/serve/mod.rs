@@ -2,6 +2,7 @@
 
 mod connection;
 mod local;
+mod stall;
 
 use std::{
     net::SocketAddr,
@@ -138,6 +139,7 @@ async fn accept_until(
                     socket,
                     router.clone(),
                     head_timeout,
+                    api.app.options.reader_timeout,
                     stopping,
                 ));
             }

@@ -1,8 +1,11 @@
 //! Reading, exporting and following.
 
 use axum::{
-    http::{HeaderMap, HeaderValue, header::ACCEPT},
-    response::Response,
+    http::{
+        HeaderMap, HeaderValue, StatusCode,
+        header::{ACCEPT, CACHE_CONTROL},
+    },
+    response::{IntoResponse, Response},
 };
 use bucketlog::{Error, ErrorKind, Offset, ReadOptions};
 use bucketlog_formats::{ExportOptions, Flatten, Format};
@@ -12,7 +15,7 @@ use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    reply::{self, Lines, Reading, Refusal},
+    reply::{self, Delivery, Lines, Reading, Refusal},
     request::{InPath, Params, comma_list, header_text},
     wire::header,
 };
@@ -81,6 +84,9 @@ pub(crate) struct Wanted {
             ("Bucketlog-End" = u64, description = "The offset after the last, unless the read follows without a limit."),
             ("Bucketlog-Count" = u64, description = "The store's count when the read began."),
         ),
+    ), (
+        status = 204,
+        description = "Resumed events have nothing left, so the client is not to come back.",
     )),
 )]
 pub(crate) async fn read(
@@ -92,8 +98,10 @@ pub(crate) async fn read(
     let app = &reading.app;
     let format = (wanted.format.as_deref()).map_or(Ok(Format::default()), str::parse)?;
     let as_events = accepts_events(&headers);
+    let mut last_id = None;
     if as_events {
-        wanted.fit_to_events(format, header_text(&headers, "last-event-id")?)?;
+        last_id = header_text(&headers, "last-event-id")?.filter(|id| !id.is_empty());
+        wanted.fit_to_events(format, last_id)?;
     }
     let export = wanted.export_options(format);
     // Wrong options are refused before anything is downloaded.
@@ -101,15 +109,21 @@ pub(crate) async fn read(
 
     let records = app.store.get_stream(&store, wanted.read_options()?).await?;
     let (generation, range, count) = (records.generation(), records.range(), records.store_count());
-    let mut lines = reply::lines(records);
+    // An `EventSource` comes back after every end of a reply, but for this status.
+    if last_id.is_some() && range.is_empty() {
+        return Ok((StatusCode::NO_CONTENT, [(CACHE_CONTROL, "no-store")]).into_response());
+    }
+    let (mut lines, mut delivery) = (reply::lines(records), Delivery::Resumable);
     if range.start.get() < count {
         lines = reply::started(lines).await?;
+    } else if wanted.follows() {
+        delivery = Delivery::Waiting;
     }
     if wanted.follows() {
         lines = until_stopping(app, lines);
     }
     let again = reply::lines_in(app, &store, generation, range);
-    let pieces = reply::export(app, format, export, lines, again).await?;
+    let pieces = reply::export(app, format, export, delivery, lines, again).await?;
     let mut response = if as_events {
         reading.reply(EVENT_STREAM, reply::events(pieces, generation, range.start))
     } else {
@@ -168,7 +182,7 @@ impl Wanted {
             ));
         }
         self.follow.get_or_insert(true);
-        let Some(id) = last_id.filter(|id| !id.is_empty()) else {
+        let Some(id) = last_id else {
             return Ok(());
         };
         let number = |text: &str| {

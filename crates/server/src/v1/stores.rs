@@ -79,7 +79,11 @@ pub(crate) async fn delete(
 /// Flush a store
 #[utoipa::path(post, path = "/v1/stores/{store}/flush", params(InPath),
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
-pub(crate) async fn flush(Writer(app): Writer, InPath { store }: InPath) -> Reply<Flushed> {
+pub(crate) async fn flush(
+    Writer(app): Writer,
+    InPath { store }: InPath,
+    _: Params<Nothing>,
+) -> Reply<Flushed> {
     app.store.flush(&store).await?;
     Ok(Json(Flushed {}))
 }
@@ -87,7 +91,7 @@ pub(crate) async fn flush(Writer(app): Writer, InPath { store }: InPath) -> Repl
 /// Flush every store
 #[utoipa::path(post, path = "/v1/flush",
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
-pub(crate) async fn flush_all(Writer(app): Writer) -> Reply<Flushed> {
+pub(crate) async fn flush_all(Writer(app): Writer, _: Params<Nothing>) -> Reply<Flushed> {
     app.store.flush_all().await?;
     Ok(Json(Flushed {}))
 }

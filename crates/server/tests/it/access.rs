@@ -123,6 +123,11 @@ async fn an_unsafe_or_senseless_set_up_is_refused_before_it_listens() {
         ("127.0.0.1:0", defaults().write_token(""), "not empty"),
         (
             "127.0.0.1:0",
+            defaults().read_token("two words"),
+            "no space",
+        ),
+        (
+            "127.0.0.1:0",
             defaults().write_token("secret\n"),
             "printable",
         ),

@@ -2,7 +2,7 @@ use std::io::Cursor;
 
 use calamine::{Reader, Xlsx};
 
-use crate::support::{Served, numbered};
+use crate::support::{Ask, RECORDS, Served, numbered, until_broken};
 
 async fn two_records() -> Served {
     let served = Served::start().await;
@@ -79,4 +79,38 @@ async fn what_a_table_cannot_hold_is_refused_before_its_first_byte() {
         .read("format=xlsx")
         .await
         .refused(413, "too_large", "cell");
+}
+
+#[tokio::test]
+async fn a_record_that_cannot_be_exported_comes_after_the_good_rows_and_then_gives_its_reason() {
+    let served = Served::start().await;
+    served
+        .push(r#"{"n":0} {"a.b":1,"a":{"b":2},"n":1,"n":2}"#)
+        .await;
+    for (query, good) in [
+        ("flatten=true", "{\"n\":0}\n"),
+        ("flatten=true&follow=true", "{\"n\":0}\n"),
+        ("flatten=true&format=json", "[\n{\"n\":0}"),
+        ("format=csv&fields=n", "n\n0\n"),
+    ] {
+        let first = served.get(&format!("{RECORDS}?{query}")).send().await;
+        assert_eq!(until_broken(first.unwrap()).await, good, "{query}");
+        let again = served.read(&format!("{query}&offset=1")).await;
+        again.refused(400, "invalid_input", "two values");
+    }
+    let whole = served.get("/v2/datasets/events/items?format=csv&fields=n");
+    (whole.answer().await).refused(400, "invalid-request", "two values");
+}
+
+#[tokio::test]
+async fn a_small_record_that_unwinds_without_end_is_refused() {
+    let served = Served::start().await;
+    let array = vec![0; 100];
+    let record = serde_json::json!({"a": array, "b": array, "c": array, "d": array, "e": array});
+    served.push(record.to_string()).await;
+    for format in ["json", "csv"] {
+        let query = format!("unwind=a,b,c,d,e&fields=x&clean=1&format={format}");
+        let items = served.get(&format!("/v2/datasets/events/items?{query}"));
+        (items.answer().await).refused(413, "request-too-large", "unwind fewer");
+    }
 }

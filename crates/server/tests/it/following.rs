@@ -58,6 +58,9 @@ async fn events_carry_their_offsets_and_resume_after_the_last_one_seen() {
         resume("last=5&follow=false", "2").await.ok(),
         events_for(3..5) + END
     );
+    for (query, last) in [("offset=1&limit=3", "1:3"), ("follow=false", "1:4")] {
+        assert_eq!(resume(query, last).await.status, 204, "{query}");
+    }
     assert_eq!(
         resume("", "2:1").await.refused(409, "conflict", "")["generation"],
         1

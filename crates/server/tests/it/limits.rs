@@ -5,7 +5,10 @@ use tokio::{io::AsyncWriteExt, time::sleep};
 
 use crate::{
     pushing::gzip,
-    support::{Ask, RECORDS, Served, eventually, head, numbered, record_of, rest_of},
+    support::{
+        Ask, RECORDS, Served, eventually, head, next_text, numbered, record_of, rest_of,
+        until_broken,
+    },
 };
 
 const LIMIT: usize = 200_000;
@@ -148,4 +151,21 @@ async fn a_refusal_that_leaves_the_body_unread_says_that_the_connection_ends() {
         let reply = rest_of(served.raw(request).await).await;
         assert!(reply.contains("\r\nconnection: close\r\n"), "{reply}");
     }
+}
+
+#[tokio::test]
+async fn a_reader_that_stalls_is_broken_off_and_an_idle_follower_is_not() {
+    let served = Served::with(Options::default().reader_timeout(Duration::from_millis(300))).await;
+    // More than the sockets hold.
+    served.push(record_of(1 << 20).repeat(24)).await;
+    let idle = served.get(&format!("{RECORDS}?follow=true&last=0"));
+    let mut idle = idle.send().await.unwrap();
+    let stalled = served.get(RECORDS).send().await.unwrap();
+    eventually("its place is free", async || {
+        served.metric("open_reads").await == 1.0
+    })
+    .await;
+    assert!(until_broken(stalled).await.len() < 24 << 20);
+    served.push(numbered(0..1)).await;
+    assert_eq!(next_text(&mut idle, 8).await, numbered(0..1));
 }

@@ -145,3 +145,12 @@ async fn an_unknown_route_or_method_is_refused_in_the_usual_form() {
     answer.refused(405, "wrong_method", "Allow");
     assert!(answer.header("allow").contains("POST"));
 }
+
+#[tokio::test]
+async fn a_flush_refuses_a_parameter_that_it_would_ignore() {
+    let served = Served::start().await;
+    served.push("{}").await;
+    for path in ["/v1/stores/events/flush?wait=0", "/v1/flush?store=events"] {
+        (served.post(path).answer().await).refused(400, "invalid_input", "unknown field");
+    }
+}

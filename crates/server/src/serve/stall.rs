@@ -1,0 +1,89 @@
+//! Drops a client that has stopped reading, since its reply holds memory and a place.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    time::{Sleep, sleep},
+};
+
+/// A socket whose write fails once it has waited too long for room. A write that need not wait
+/// sets no timer.
+pub(super) struct StallGuard<'a> {
+    socket: Pin<&'a mut TcpStream>,
+    allowed: Duration,
+    stall: Option<Pin<Box<Sleep>>>,
+}
+
+impl<'a> StallGuard<'a> {
+    pub fn new(socket: &'a mut TcpStream, allowed: Duration) -> Self {
+        Self {
+            socket: Pin::new(socket),
+            allowed,
+            stall: None,
+        }
+    }
+
+    fn watch(
+        &mut self,
+        context: &mut Context<'_>,
+        written: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if written.is_ready() {
+            self.stall = None;
+            return written;
+        }
+        let stall = (self.stall).get_or_insert_with(|| Box::pin(sleep(self.allowed)));
+        ready!(stall.as_mut().poll(context));
+        let stopped = io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading");
+        Poll::Ready(Err(stopped))
+    }
+}
+
+impl AsyncRead for StallGuard<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.socket.as_mut().poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for StallGuard<'_> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = self.socket.as_mut().poll_write(context, bytes);
+        self.watch(context, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = self.socket.as_mut().poll_write_vectored(context, slices);
+        self.watch(context, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket.as_mut().poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.socket.as_mut().poll_shutdown(context)
+    }
+}
