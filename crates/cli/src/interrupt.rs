@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, for commands that have something to finish first.
+//! Ctrl-C, SIGTERM and SIGHUP, for commands that have something to finish first.
 
 use std::{io, process};
 
@@ -10,9 +10,11 @@ use crate::terminal;
 /// From now on, the first signal only cancels the token. A second ends the process, which is as
 /// safe as a crash.
 pub fn catch() -> Result<CancellationToken> {
-    let (mut interrupt, mut terminate) =
-        listen().map_err(|cause| Error::io("cannot listen for signals", &cause))?;
+    let deaf = |cause| Error::io("cannot listen for signals", &cause);
+    let (mut interrupt, mut terminate) = listen().map_err(deaf)?;
     let token = CancellationToken::new();
+    #[cfg(target_os = "linux")]
+    cancel_on_hangup(token.clone()).map_err(deaf)?;
     let caught = token.clone();
     tokio::spawn(async move {
         loop {
@@ -30,6 +32,31 @@ pub fn catch() -> Result<CancellationToken> {
         }
     });
     Ok(token)
+}
+
+/// A hangup never counts as the second signal, since a closing terminal can send two.
+#[cfg(target_os = "linux")]
+fn cancel_on_hangup(token: CancellationToken) -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    // Listening would undo `nohup`.
+    if ignores_hangup() == Some(false) {
+        let mut hangup = signal(SignalKind::hangup())?;
+        tokio::spawn(async move {
+            hangup.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(())
+}
+
+/// SIGHUP is the lowest bit of the mask. The file is in memory, so reading it does not block.
+#[cfg(target_os = "linux")]
+fn ignores_hangup() -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u128::from_str_radix(mask.trim(), 16).ok()? & 1 == 1)
 }
 
 #[cfg(unix)]

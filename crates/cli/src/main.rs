@@ -59,7 +59,7 @@ fn parse() -> Cli {
 }
 
 fn run(Cli { command, settings }: Cli) -> Outcome {
-    // A push holds all its files open, and a server its connections. The usual limit is only 1,024.
+    // Each of a server's connections is an open file. The usual limit is only 1,024.
     rlimit::increase_nofile_limit(u64::MAX).ok();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()

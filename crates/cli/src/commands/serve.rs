@@ -80,6 +80,10 @@ pub struct Serve {
     #[arg(long, env = "BUCKETLOG_SENDER_TIMEOUT", value_name = "TIME", value_parser = duration)]
     sender_timeout: Option<Duration>,
 
+    /// Break a connection that takes nothing of its reply for this long [default: 5m]
+    #[arg(long, env = "BUCKETLOG_READER_TIMEOUT", value_name = "TIME", value_parser = duration)]
+    reader_timeout: Option<Duration>,
+
     /// Take at most this long to finish requests and flush, when stopping [default: 20s]
     #[arg(long, env = "BUCKETLOG_SHUTDOWN_TIMEOUT", value_name = "TIME", value_parser = duration)]
     shutdown_timeout: Option<Duration>,
@@ -116,6 +120,7 @@ impl Serve {
         let options = set(options, self.max_in_flight, Options::max_in_flight);
         let options = set(options, self.max_reads, Options::max_reads);
         let options = set(options, self.sender_timeout, Options::sender_timeout);
+        let options = set(options, self.reader_timeout, Options::reader_timeout);
         set(options, self.shutdown_timeout, Options::shutdown_timeout)
     }
 }

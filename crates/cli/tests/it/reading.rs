@@ -181,3 +181,44 @@ fn the_bucket_alone_gives_what_is_persisted_and_creates_nothing() {
     }
     assert_eq!(fs::read_dir(reader.path("")).unwrap().count(), 0);
 }
+
+#[cfg(unix)]
+#[test]
+fn an_output_that_names_an_open_descriptor_is_appended_to() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("s", 1);
+    sandbox.write("all", "");
+    std::os::unix::fs::symlink("/dev/stdout", sandbox.path("link")).unwrap();
+    for (offset, output) in ["/dev/stdout", "/dev/fd/1", "link"].iter().enumerate() {
+        let all = fs::File::options().append(true).open(sandbox.path("all"));
+        let mut read = sandbox.command(&format!("read s --offset {offset} --limit 1 -o {output}"));
+        crate::support::Running::spawn(read.stdout(all.unwrap()))
+            .wait()
+            .ok();
+    }
+    assert_eq!(
+        fs::read_to_string(sandbox.path("all")).unwrap(),
+        numbered(0..3)
+    );
+}
+
+#[test]
+fn an_ending_that_the_file_would_belie_is_refused() {
+    let sandbox = with_nested_records();
+    for (flags, way_out) in [
+        ("out.csv.gz", "| gzip"),
+        ("out.ZST --format jsonl", "compress"),
+        ("out.tsv", "--delimiter tab"),
+        ("out.xls", "*.xlsx"),
+        ("out.parquet", "--format"),
+    ] {
+        sandbox
+            .run(&format!("read s -o {flags}"))
+            .is_wrong_usage(&[way_out]);
+    }
+    assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 1);
+    sandbox
+        .run("read s -o out.tsv --format csv --delimiter tab")
+        .ok();
+    sandbox.run("read s -o out.txt").ok();
+}

@@ -50,7 +50,14 @@ impl Sandbox {
 
     /// The command for `line`, which is split at spaces, with its three streams piped.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_bucketlog"));
+        self.command_under(&[], line)
+    }
+
+    /// The same, started by `launcher`, such as `nohup`.
+    pub fn command_under(&self, launcher: &[&str], line: &str) -> Command {
+        let words = [launcher, &[env!("CARGO_BIN_EXE_bucketlog")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy().to_uppercase();
             if text.starts_with("BUCKETLOG_")

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 
 use super::{
     call::{ANSWER_TIME, Call},
+    certificate,
     retry::{Miss, Patience},
 };
 use crate::failure::{Failure, Outcome};
@@ -172,9 +173,13 @@ impl Link {
     ) -> Result<T, Miss> {
         match timeout(time, step).await {
             Ok(Ok(done)) => Ok(done),
-            Ok(Err(cause)) if cause.is_connect() => {
-                Err(Miss::Unsent(self.unreachable(root_cause(&cause))))
-            }
+            Ok(Err(cause)) if cause.is_connect() => Err(match certificate::fault_in(&cause) {
+                Some(fault) => {
+                    let message = format!("the certificate of {} {fault}", self.name);
+                    Miss::Refused(Error::new(ErrorKind::Setup, message))
+                }
+                None => Miss::Unsent(self.unreachable(root_cause(&cause))),
+            }),
             Ok(Err(cause)) => Err(Miss::Unanswered(self.unreachable(root_cause(&cause)))),
             Err(_) => Err(Miss::Unanswered(self.unreachable("it is silent"))),
         }

@@ -4,6 +4,7 @@
 //! pushes, and `resume` for reads. `flags` refuses what the server would not honour.
 
 mod call;
+mod certificate;
 mod flags;
 mod link;
 mod producer;

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, IsTerminal},
+    mem,
     path::PathBuf,
     sync::mpsc::RecvTimeoutError,
     thread,
@@ -10,10 +11,14 @@ use std::{
 
 use bucketlog::{Error, ErrorKind, Records, Result};
 use bucketlog_formats::{InputFile, Progress, ReadOptions};
+use bucketlog_types::RecordsBuilder;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
 use crate::terminal::{self, REDRAW};
+
+/// This many files stay open from their check on, so that rotating a log meanwhile does no harm.
+const KEPT_OPEN: usize = 64;
 
 /// What the reading thread sends. `End` or an error is the last.
 pub enum Item {
@@ -53,7 +58,9 @@ impl Inputs {
         if paths.is_empty() {
             paths.push("-".into());
         }
-        let inputs = paths.into_iter().map(Input::open).collect::<Result<_>>()?;
+        let inputs = (paths.into_iter().enumerate())
+            .map(|(index, path)| Input::open(path, index < KEPT_OPEN))
+            .collect::<Result<_>>()?;
         let mut all = Self { inputs, options };
         let bar = terminal::progress_bar("checking", Some(all.sizes().flatten().sum()));
         for input in &mut all.inputs {
@@ -79,6 +86,7 @@ impl Inputs {
             piece_bytes,
             skip,
             left_out: LeftOut::default(),
+            joined: RecordsBuilder::new(),
         };
         thread::Builder::new()
             .name("input".into())
@@ -100,7 +108,7 @@ impl Inputs {
 }
 
 impl Input {
-    fn open(path: PathBuf) -> Result<Self> {
+    fn open(path: PathBuf, keep_open: bool) -> Result<Self> {
         if path.as_os_str() == "-" {
             if io::stdin().is_terminal() {
                 terminal::note("reading records from the terminal; end them with Ctrl-D");
@@ -111,7 +119,11 @@ impl Input {
         } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             Ok(Self::Later(path))
         } else {
-            InputFile::open(path).map(Self::Open)
+            let mut file = InputFile::open(path)?;
+            if !keep_open {
+                file.release();
+            }
+            Ok(Self::Open(file))
         }
     }
 }
@@ -131,6 +143,8 @@ struct Feeder {
     piece_bytes: usize,
     skip: u64,
     left_out: LeftOut,
+    /// Records of regular files that wait for more, so that small files share a push.
+    joined: RecordsBuilder,
 }
 
 impl Feeder {
@@ -138,6 +152,7 @@ impl Feeder {
         let outcome = inputs
             .into_iter()
             .try_for_each(|input| self.feed(input, &options));
+        let outcome = self.send_joined().and(outcome);
         self.sender
             .blocking_send(outcome.map(|()| Item::End(self.left_out)))
             .ok();
@@ -145,8 +160,10 @@ impl Feeder {
 
     fn feed(&mut self, input: Input, options: &ReadOptions) -> Result<()> {
         let file = match input {
-            Input::Open(file) => file,
-            Input::Later(path) => InputFile::open(path)?,
+            Input::Open(file) if file.size().is_some() => file,
+            // A pipe may keep the records before it waiting for any time.
+            Input::Open(pipe) => self.send_joined().map(|()| pipe)?,
+            Input::Later(path) => self.send_joined().and_then(|()| InputFile::open(path))?,
         };
         let options = options
             .clone()
@@ -154,14 +171,14 @@ impl Feeder {
         let progress = file.progress();
         let tally = if file.size().is_some() {
             let mut reader = file.read(&options.piece_bytes(self.piece_bytes))?;
-            self.send(&mut reader, &progress)?;
+            self.send(&mut reader, &progress, self.piece_bytes)?;
             reader.tally().clone()
         } else {
             // Reading ahead joins up to two pieces.
             let mut reader = file
                 .read(&options.piece_bytes(self.piece_bytes / 2))?
                 .read_ahead()?;
-            self.send(&mut reader, &progress)?;
+            self.send(&mut reader, &progress, 0)?;
             reader.tally()
         };
         self.left_out.skipped_records += tally.skipped_records;
@@ -170,19 +187,36 @@ impl Feeder {
         Ok(())
     }
 
+    /// Joins pieces up to `join_bytes`.
     fn send(
-        &self,
+        &mut self,
         pieces: impl Iterator<Item = Result<Records>>,
         progress: &Progress,
+        join_bytes: usize,
     ) -> Result<()> {
         let before = self.bar.position();
         for piece in pieces {
-            self.sender
-                .blocking_send(Ok(Item::Piece(piece?)))
-                .map_err(|_| Error::new(ErrorKind::Unavailable, "the push has ended"))?;
+            let piece = piece?;
+            if self.joined.size() + piece.lines().len() > join_bytes {
+                self.send_joined()?;
+            }
+            self.joined.append(piece);
+            if self.joined.size() >= join_bytes {
+                self.send_joined()?;
+            }
             self.bar.set_position(before + progress.bytes());
         }
         Ok(())
+    }
+
+    fn send_joined(&mut self) -> Result<()> {
+        let records = mem::take(&mut self.joined).finish();
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.sender
+            .blocking_send(Ok(Item::Piece(records)))
+            .map_err(|_| Error::new(ErrorKind::Unavailable, "the push has ended"))
     }
 }
 

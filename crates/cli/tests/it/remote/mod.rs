@@ -198,3 +198,29 @@ fn a_pusher_and_a_follower_outlive_a_killed_server() {
     pusher.wait().says(&["pushed 30 records"]).ok();
     assert_eq!(sandbox.run("read s").ok(), numbered(0..30));
 }
+
+#[test]
+fn a_follower_that_fails_keeps_its_file_and_names_the_next_offset() {
+    let sandbox = Sandbox::new();
+    let _server = Server::start(&sandbox, "");
+    let clash = r#"{"a.b":1,"a":{"b":2}}"#;
+    sandbox.pipe("push s", numbered(0..3) + clash).ok();
+    let file = |name| fs::read_to_string(sandbox.path(name)).unwrap();
+    sandbox
+        .run("read s --follow --offset 1 --flatten -o out.json")
+        .fails_with(&["two values", "holds 2 records", "next offset is 3"]);
+    assert_eq!(file("out.json"), "[\n{\"n\":1},\n{\"n\":2}\n]\n");
+
+    fs::create_dir(sandbox.path("all")).unwrap();
+    let follower = sandbox.start("read s --follow -o all/s.jsonl");
+    let all = numbered(0..3) + clash + "\n";
+    crate::support::eventually("the draft has every record", || {
+        let mut drafts = fs::read_dir(sandbox.path("all")).unwrap();
+        drafts.any(|draft| fs::read(draft.unwrap().path()).unwrap() == all.as_bytes())
+    });
+    sandbox.run("delete s").ok();
+    follower
+        .wait()
+        .fails_with(&["no store", "next offset is 4"]);
+    assert_eq!(file("all/s.jsonl"), all);
+}

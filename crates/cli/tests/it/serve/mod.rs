@@ -22,7 +22,12 @@ pub struct Server {
 
 impl Server {
     pub fn start(sandbox: &Sandbox, flags: &str) -> Self {
-        let mut command = sandbox.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        Self::start_under(sandbox, &[], flags)
+    }
+
+    fn start_under(sandbox: &Sandbox, launcher: &[&str], flags: &str) -> Self {
+        let line = format!("serve --listen 127.0.0.1:0 {flags}");
+        let mut command = sandbox.command_under(launcher, &line);
         command.stderr(File::create(sandbox.path("serve.log")).unwrap());
         let (mut process, mut address) = (Running::spawn(&mut command), None);
         eventually("the server listens", || {

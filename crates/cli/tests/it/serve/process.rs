@@ -108,3 +108,49 @@ fn a_refused_start_names_its_cause_and_creates_nothing() {
         .fails_with(&["first"]);
     assert!(sandbox.path("first/server.json").exists());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hangup_flushes_and_stops_unless_under_nohup() {
+    let sandbox = Sandbox::new();
+    let mut server = Server::start_under(&sandbox, &["nohup"], "");
+    server.process.signal("HUP");
+    assert_eq!(server.call(PUSH, "", &numbered(0..1)).0, 200);
+    assert!(!log(&sandbox).contains("stopping"));
+    assert_eq!(server.terminate(), Some(0));
+
+    // The tests themselves may run under nohup.
+    let mut server = Server::start_under(&sandbox, &["env", "--default-signal=HUP"], "");
+    assert_eq!(server.call(PUSH, "", &numbered(1..2)).0, 200);
+    server.process.signal("HUP");
+    server.process.wait().ok();
+    assert_eq!(
+        sandbox.run("read events --bucket-only").ok(),
+        numbered(0..2)
+    );
+}
+
+#[test]
+fn more_small_files_than_may_be_open_go_in_as_one_push() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "");
+    let mut line = "push s".to_owned();
+    for n in 0..300 {
+        sandbox.write(&n.to_string(), numbered(n..n + 1));
+        line += &format!(" {n}");
+    }
+    let limited = ["sh", "-c", "ulimit -n 128 && exec \"$@\"", "sh"];
+    crate::support::Running::spawn(&mut sandbox.command_under(&limited, &line))
+        .wait()
+        .ok();
+    assert_eq!(sandbox.run("read s").ok(), numbered(0..300));
+
+    let mut socket = server.connect();
+    let request = "GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+    socket.write_all(request.as_bytes()).unwrap();
+    let metrics = std::io::read_to_string(socket).unwrap();
+    assert!(
+        metrics.contains("push_duration_seconds_count 1\n"),
+        "{metrics}"
+    );
+}

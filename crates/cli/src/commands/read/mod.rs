@@ -1,18 +1,19 @@
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+//! `read`: `ending` chooses a file's format, and `pass` goes over the records.
+
+mod ending;
+mod pass;
+
+use std::{io, path::PathBuf};
 
 use bucketlog::StoreName;
-use bucketlog_formats::{ExportOptions, Flatten, Format, OutputFile, Plan};
+use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
 use bucketlog_types::blocking;
-use bytes::Bytes;
 use clap::Args;
-use futures_util::{StreamExt, stream::BoxStream};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use self::pass::Pass;
 use crate::{
     backend::{self, Access, Backend, Selection},
     failure::{Failure, Outcome},
@@ -89,8 +90,10 @@ impl Read {
     }
 
     fn plan(&self) -> Outcome<Plan> {
-        let by_ending = || self.output.as_ref().and_then(Format::of_path);
-        let format = self.format.or_else(by_ending).unwrap_or_default();
+        let format = match &self.output {
+            Some(path) => ending::format_for(path, self.format)?,
+            None => self.format.unwrap_or_default(),
+        };
         if format == Format::Xlsx
             && self.output.is_none()
             && io::IsTerminal::is_terminal(&io::stdout())
@@ -132,8 +135,11 @@ impl Read {
         } else {
             CancellationToken::new()
         };
+        let start = reading.range.start;
         let pass = |chunks, doing| Pass {
             chunks,
+            start,
+            written: 0,
             runtime: Handle::current(),
             interrupt: interrupt.clone(),
             follows: self.follow,
@@ -152,66 +158,5 @@ impl Read {
         }
         let (last, output) = (pass(reading.chunks, "exporting"), self.output.clone());
         blocking::run(move || Ok(last.write_to(output, plan))).await?
-    }
-}
-
-/// One pass over the records. It blocks, so it has a thread of its own.
-struct Pass {
-    chunks: BoxStream<'static, bucketlog::Result<Bytes>>,
-    runtime: Handle,
-    interrupt: CancellationToken,
-    follows: bool,
-    bar: ProgressBar,
-}
-
-impl Pass {
-    fn survey(mut self, mut plan: Plan) -> Outcome<Plan> {
-        while let Some(chunk) = self.next_chunk()? {
-            plan.survey(&chunk)?;
-        }
-        Ok(plan)
-    }
-
-    fn write_to(self, output: Option<PathBuf>, plan: Plan) -> Outcome {
-        match output.filter(|path| path != "-") {
-            Some(path) => Ok(self.write(OutputFile::create(path)?, plan)?.commit()?),
-            None => self.write(io::stdout(), plan).map(drop),
-        }
-    }
-
-    fn write<W: Write + Send>(mut self, mut out: W, plan: Plan) -> Outcome<W> {
-        if plan.passes_through() {
-            // Whole lines go past the line buffer of standard output, with no copy.
-            while let Some(chunk) = self.next_chunk()? {
-                out.write_all(&chunk).map_err(Failure::of_output)?;
-            }
-            out.flush().map_err(Failure::of_output)?;
-            return Ok(out);
-        }
-        let mut exporter = plan.start(out)?;
-        loop {
-            if self.follows {
-                exporter.flush()?;
-            }
-            match self.next_chunk()? {
-                Some(chunk) => exporter.write(&chunk)?,
-                None => return Ok(exporter.finish()?),
-            }
-        }
-    }
-
-    fn next_chunk(&mut self) -> Outcome<Option<Bytes>> {
-        let next = self.interrupt.run_until_cancelled(self.chunks.next());
-        let chunk = match self.runtime.block_on(next) {
-            Some(chunk) => chunk.transpose()?,
-            None if self.follows => None,
-            None => {
-                return Err(Failure::Failed(
-                    "stopped by a signal, with the export unfinished".into(),
-                ));
-            }
-        };
-        self.bar.inc(chunk.as_ref().map_or(0, Bytes::len) as u64);
-        Ok(chunk)
     }
 }
