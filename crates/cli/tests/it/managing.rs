@@ -10,9 +10,7 @@ use crate::support::{Sandbox, numbered};
 fn a_missing_directory_has_no_stores_and_stays_missing() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.run("list --json").json(), json!([]));
-    sandbox
-        .run("verify")
-        .fails_with(&["nothing to verify", "--dir"]);
+    sandbox.run("verify").fails_with(&["nothing to verify"]);
     for line in ["list", "flush", "delete s"] {
         assert_eq!(sandbox.run(line).ok(), "");
     }

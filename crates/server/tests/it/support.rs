@@ -125,6 +125,10 @@ impl Served {
 }
 
 pub fn client() -> Client {
+    // Built together with the command, reqwest has TLS, and wants a provider even for plain HTTP.
+    #[allow(deprecated, reason = "these tests exchange no key")]
+    let provider = rustls::crypto::ring::default_provider();
+    provider.install_default().ok();
     Client::builder().no_proxy().build().unwrap()
 }
 
