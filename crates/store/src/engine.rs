@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::Reporting;
 use bucketlog_s3::Bucket;
-use bucketlog_types::{Clock, Error, ErrorKind, Generation, Result, StoreName, blocking};
+use bucketlog_types::{Clock, Error, ErrorKind, Generation, Result, StoreName};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -20,9 +20,6 @@ use crate::{
 
 /// How many states or objects are asked for at a time.
 pub(crate) const PAGE: usize = 1000;
-
-/// Computing on fewer bytes than this takes less time than handing them to another thread.
-pub(crate) const INLINE_BYTES: u64 = 32 << 10;
 
 pub(crate) struct Engine {
     pub buffer: Arc<dyn Buffer>,
@@ -92,17 +89,5 @@ impl Engine {
                 return Ok(states);
             }
         }
-    }
-}
-
-/// Computes on `bytes` of records without holding up the runtime.
-pub(crate) async fn compute<T: Send + 'static>(
-    bytes: u64,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    if bytes < INLINE_BYTES {
-        work()
-    } else {
-        blocking::run(work).await
     }
 }

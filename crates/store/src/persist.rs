@@ -8,14 +8,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bucketlog_buffer::{Contents, Lease, Lock, Prepared};
 use bucketlog_reporting::{PersistedObject, Progress};
 use bucketlog_s3::Put;
-use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Offset, Result, StoreName};
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, ObjectKey, Offset, Result, StoreName, blocking::compute,
+};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     background::Job,
     bucket_side::StoreMeta,
-    engine::{Engine, compute},
+    engine::Engine,
     object::{self, Index, Object},
 };
 

@@ -4,14 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::{ProducerStamp, Push, Pushed};
 use bucketlog_types::{
-    Codec, Error, ErrorKind, Generation, Offset, Records, Result, StoreName, limits::MAX_PUSH_BYTES,
+    Codec, Error, ErrorKind, Generation, Offset, Records, Result, StoreName, blocking::compute,
+    limits::MAX_PUSH_BYTES,
 };
 use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     background::Job,
-    engine::{Engine, compute},
+    engine::Engine,
     object::{Compressor, MIN_BLOCK_BYTES},
 };
 

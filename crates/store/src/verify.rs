@@ -10,15 +10,12 @@ use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    blocking::compute,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    bucket_side::StoreMeta,
-    engine::{Engine, compute},
-    object,
-};
+use crate::{bucket_side::StoreMeta, engine::Engine, object};
 
 const OBJECTS_AT_ONCE: usize = 4;
 

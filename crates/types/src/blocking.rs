@@ -27,6 +27,20 @@ where
         })
 }
 
+/// Computes on `bytes` of records: at once if they are few, and otherwise as [`run`] does.
+pub async fn compute<T, F>(bytes: u64, work: F) -> Result<T>
+where
+    T: Send + 'static,
+    F: FnOnce() -> Result<T> + Send + 'static,
+{
+    // Fewer than this take less time than handing them to another thread.
+    if bytes < 32 << 10 {
+        work()
+    } else {
+        run(work).await
+    }
+}
+
 #[cfg(feature = "simulation")]
 thread_local! {
     static INLINE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };

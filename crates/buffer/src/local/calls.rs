@@ -7,7 +7,6 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bucketlog_seglog::Compaction;
 use bucketlog_types::{
     FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp, blocking,
 };
@@ -26,13 +25,6 @@ use crate::{
     Backlog, Buffer, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
     StoreState, Writer,
 };
-
-/// The log is compacted at this much garbage while it is busy, and at the smaller amount once the
-/// garbage outweighs the records.
-const BUSY_GARBAGE: u64 = 8 << 20;
-const IDLE_GARBAGE: u64 = 32 << 10;
-
-const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(600);
 
 #[async_trait]
 impl Buffer for LocalBuffer {
@@ -87,46 +79,7 @@ impl Buffer for LocalBuffer {
     }
 
     async fn get_old(&self, age: Duration) -> Result<Vec<StoreName>> {
-        // The index below is only a hint, but a ledger that is being replayed would misinform it.
-        self.journal.view(|_| ()).await?;
-        let (journal, newly_opened) = (Arc::clone(&self.journal), Arc::clone(&self.newly_opened));
-        let clock = Arc::clone(&self.clock);
-        self.in_scratch(move |scratch| {
-            let opened_at = |name: &StoreName| {
-                journal.peek(|ledger| {
-                    Some(
-                        ledger
-                            .stores
-                            .get(name)
-                            .filter(|store| store.damage.is_none())?
-                            .open
-                            .as_ref()?
-                            .totals
-                            .opened_at,
-                    )
-                })
-            };
-            let mut names = std::mem::take(&mut *newly_opened.lock());
-            let mut old = None;
-            loop {
-                if scratch.needs_refill(journal.resumes()) {
-                    names = journal.peek(|ledger| ledger.stores.keys().cloned().collect());
-                } else if let Some(old) = old {
-                    return old;
-                }
-                for name in &names {
-                    opened_at(name)
-                        .into_iter()
-                        .for_each(|at| scratch.note_opened(name, at));
-                }
-                let now = clock.now();
-                old =
-                    Some(scratch.opened_outside(now.minus(age), now, |name, at| {
-                        opened_at(name) == Some(at)
-                    }));
-            }
-        })
-        .await
+        self.find_old(age).await
     }
 
     async fn get_prepared(&self, store: Option<&StoreName>, limit: usize) -> Result<Vec<Prepared>> {
@@ -300,37 +253,8 @@ impl Buffer for LocalBuffer {
     }
 
     async fn reclaim(&self) -> Result<()> {
-        let now = self.clock.now();
-        let checked_at = *self.producers_checked_at.lock();
-        if now.since(checked_at).max(checked_at.since(now)) >= PRODUCER_CHECK_INTERVAL {
-            *self.producers_checked_at.lock() = now;
-            self.journal
-                .change(|change| change.forget_idle_producers(now))
-                .await?;
-        }
-
-        let (garbage, buffered) = self
-            .journal
-            .view(|ledger| (ledger.garbage_bytes, ledger.plain_bytes))
-            .await?;
-        let enough = if self.journal.room.is_full() {
-            1
-        } else {
-            buffered.clamp(IDLE_GARBAGE, BUSY_GARBAGE)
-        };
-        if garbage < enough {
-            return Ok(());
-        }
-        self.blocking(move |journal| {
-            let compaction = Compaction::default()
-                .drop_deletes_older_than(Duration::ZERO)
-                .include_active(true);
-            journal.compact(&compaction)?;
-            journal
-                .peek(|ledger| ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(garbage));
-            Ok(())
-        })
-        .await
+        self.forget_idle_producers().await?;
+        self.compact_if_worthwhile().await
     }
 
     async fn release_reserve(&self) {
@@ -361,7 +285,7 @@ impl Buffer for LocalBuffer {
 }
 
 impl LocalBuffer {
-    async fn blocking<T: Send + 'static>(
+    pub(super) async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Journal) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -369,7 +293,7 @@ impl LocalBuffer {
         blocking::run(move || work(&journal)).await
     }
 
-    async fn in_scratch<T: Send + 'static>(
+    pub(super) async fn in_scratch<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
     ) -> Result<T> {

@@ -10,6 +10,7 @@ mod replay;
 mod reserve;
 mod scratch;
 mod table;
+mod upkeep;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

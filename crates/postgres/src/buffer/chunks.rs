@@ -6,13 +6,12 @@
 use bucketlog_buffer::BufferedBlock;
 use bucketlog_types::{
     Block, Codec, Error, ErrorKind, Generation, ObjectKey, OffsetRange, Result, StoreName,
-    Timestamp,
+    Timestamp, blocking::compute,
 };
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::Row;
 
-use super::compute;
 use crate::db::{Columns, Database, Statement, encode};
 
 /// A short read fetches whole rows, so a row takes no more blocks once it has this much.

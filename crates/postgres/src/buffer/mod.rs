@@ -18,7 +18,7 @@ use bucketlog_buffer::{
     StoreState, Writer,
 };
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp, blocking,
+    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -36,9 +36,6 @@ use crate::db::{Columns, Database, Guard, Statement, Transaction, closed};
 
 /// How often a node looks for idle producers and for leases that nobody gave back.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
-
-/// Packing fewer bytes than this takes less time than handing them to another thread.
-const INLINE_BYTES: u64 = 64 << 10;
 
 pub(crate) struct PostgresBuffer {
     database: Arc<Database>,
@@ -293,17 +290,5 @@ impl Buffer for PostgresBuffer {
         self.followers.tell(&self.database).await;
         self.database.close();
         Ok(())
-    }
-}
-
-/// Packs or unpacks `bytes` of records without holding up the runtime.
-async fn compute<T: Send + 'static>(
-    bytes: u64,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    if bytes < INLINE_BYTES {
-        work()
-    } else {
-        blocking::run(work).await
     }
 }

@@ -6,17 +6,16 @@ use std::sync::Arc;
 
 use bucketlog_buffer::{BufferedBlock, StoreState};
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, Generation, OffsetRange, Result, StoreName};
+use bucketlog_types::{
+    Error, ErrorKind, Generation, OffsetRange, Result, StoreName, blocking::compute,
+};
 use futures_util::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
 use super::{CHUNK_BYTES, Chunk, ReadOptions, RecordStream, check_not_trimmed, download::Usage};
-use crate::{
-    engine::{Engine, compute},
-    object::Decompressor,
-};
+use crate::{engine::Engine, object::Decompressor};
 
 const OBJECTS_IN_A_PAGE: usize = 64;
 

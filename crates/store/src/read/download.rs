@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use bucketlog_reporting::{PersistedObject, Reporting};
 use bucketlog_s3::Bucket;
-use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result};
+use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result, blocking::compute};
 use bytes::Bytes;
 use futures_util::{
     Stream, TryStreamExt,
@@ -16,10 +16,7 @@ use super::{
     CHUNK_BYTES, Chunk,
     ahead::{Allowance, ahead},
 };
-use crate::{
-    engine::compute,
-    object::{BlockPlace, Decompressor, Index},
-};
+use crate::object::{BlockPlace, Decompressor, Index};
 
 /// About how many bytes of blocks one request asks for. A read begins small, since its consumer may
 /// want the first records soon, or may never come for more.
