@@ -8,7 +8,7 @@
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let dir = tempfile::tempdir()?;
 //! let store = SequentialStore::open(dir.path()).await?;
-//! let api = Api::new(store.clone(), Options::default().write_token("a long secret"))?;
+//! let api = Api::new(store.clone(), Options::default().write_token("a-long-secret"))?;
 //! let application = axum::Router::new().nest("/records", api.router());
 //! # let _: axum::Router = application;
 //!
