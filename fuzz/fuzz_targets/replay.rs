@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<Change<'_>>)| {
             stored.bucket.put_new(&object.key, body.unwrap()).await?;
         }
         exercise(&SequentialStore::new(stored.parts(2).await?, options()).await?).await;
-        bucketlog::Result::Ok(())
+        Ok::<_, bucketlog::Error>(())
     })
     .ok();
 });

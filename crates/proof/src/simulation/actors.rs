@@ -118,7 +118,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
 }
 
 async fn use_bucket_alone(site: &Site, store: &'static str) -> Result<()> {
-    if site.world.chance(0.8) {
+    if site.world.chance(0.8) || !site.is_claimed() {
         return site.read_bucket(store).await.map(drop);
     }
     site.world.trace(format_args!("bucket: verify"));
