@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::tools;
 
-const TARGETS: [&str; 4] = ["log", "replay", "bucket", "records"];
+const TARGETS: [&str; 4] = ["decoders", "records", "replay", "damage"];
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let (seconds, targets) = match arguments {
@@ -25,7 +25,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
                 .args(["run", "--codegen-units=16", target, "--"])
                 .arg(format!("-max_total_time={seconds}"))
                 .args(["-timeout=20", "-malloc_limit_mb=256", "-detect_leaks=0"])
-                .arg("-print_final_stats=1"),
+                // Left to itself, libFuzzer spends a short run on inputs of a few bytes.
+                .args(["-len_control=0", "-max_len=512", "-print_final_stats=1"]),
         )?;
     }
     Ok(())

@@ -1,37 +1,72 @@
-//! Objects and their indexes, keys and `_meta/`: each alone, and in a bucket that is then read and recovered.
+//! A log with a damaged file is opened, read and repaired. A bucket with a damaged object, key or
+//! `_meta/` object is read and recovered.
 
 #![no_main]
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    ops::ControlFlow,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use bucketlog::{
-    BucketReader, ObjectKey, OnLoss, ReadOptions, Result, SequentialStore, StoreName,
+    BucketReader, OnLoss, ReadOptions, Result, SequentialStore,
     bucket::{Bucket, MemoryBucket},
 };
 use bucketlog_fuzz::{Stored, edit, exercise, options, run};
+use bucketlog_seglog::{
+    Access, Compaction, FaultyFileSystem, NewEntry, Options, SegmentedLog, Seq, TransactionLog,
+};
 
 static SAMPLE: LazyLock<Stored> = LazyLock::new(|| run(Stored::sample()).unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: (u8, u8, u16, u8, &[u8])| {
     let (part, which, at, removed, bytes) = input;
-    match part % 4 {
-        0 => bucketlog::fuzz::object(bytes),
-        1 => check_names(&String::from_utf8_lossy(bytes)),
-        part => {
-            let sample = &SAMPLE.bucket;
-            run(use_damaged(sample, which, part == 2, (at, removed, bytes))).ok();
-        }
+    let (sample, change) = (&SAMPLE.bucket, (at, removed, bytes));
+    match part % 3 {
+        0 => open_damaged(which, change),
+        part => drop(run(use_damaged(sample, which, part == 1, change))),
     }
 });
 
-/// Whatever parses has just that one spelling.
-fn check_names(text: &str) {
-    if let Ok(key) = text.parse::<ObjectKey>() {
-        assert_eq!(key.to_string(), text);
+const DIR: &str = "/log";
+
+fn open_damaged(file: u8, change: (u16, u8, &[u8])) {
+    let disk = FaultyFileSystem::new(0);
+    let options = || {
+        let options = Options::default().file_system(disk.mount());
+        options
+            .background_threads(false)
+            .segment_bytes(200)
+            .clock(|| 0)
+    };
+    let log = SegmentedLog::open_with(DIR, options()).unwrap();
+    for number in 1..=6 {
+        log.write(NewEntry::put(&[number % 4], &[number; 40]))
+            .unwrap();
     }
-    if let Ok(name) = text.parse::<StoreName>() {
-        assert_eq!(name.to_string(), text);
+    disk.kill_process();
+
+    let mount = disk.mount();
+    let names = mount.list(DIR.as_ref()).unwrap();
+    let path = Path::new(DIR).join(&names[usize::from(file) % names.len()]);
+    let file = mount.open(&path, Access::Write).unwrap();
+    let mut bytes = vec![0; file.size().unwrap() as usize];
+    file.read_at(&mut bytes, 0).unwrap();
+    edit(&mut bytes, change);
+    file.set_size(0).unwrap();
+    file.write_at(&bytes, 0).unwrap();
+
+    if let Ok(log) = SegmentedLog::open_with(DIR, options()) {
+        let scanned = log.scan(Seq::new(1)..=Seq::MAX, &mut |entry| {
+            let is_as_written = entry.value == [entry.seq.get() as u8; 40];
+            assert!(is_as_written, "damage was returned as data");
+            ControlFlow::Continue(())
+        });
+        scanned.and_then(|()| log.compact(&Compaction::full())).ok();
     }
+    disk.kill_process();
+    SegmentedLog::repair(DIR, options()).ok();
 }
 
 async fn use_damaged(
