@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use bucketlog_types::{Block, Codec, Error, ErrorKind, Result};
+use bucketlog_types::{Block, Codec, Error, ErrorKind, Result, limits::MAX_RECORD_BYTES};
 use bytes::BufMut;
 
 /// A short read downloads at most two blocks, which with the index must stay within 256 KiB.
@@ -119,6 +119,9 @@ impl Decompressor {
             out.extend_from_slice(&block.bytes);
             return Ok(());
         };
+        if block.plain_bytes > MAX_RECORD_BYTES as u64 + 1 {
+            return Err(io::Error::other("it claims to be larger than any block"));
+        }
         let start = out.len();
         out.resize(start + block.plain_bytes as usize, 0);
         if codec == Codec::Snappy {

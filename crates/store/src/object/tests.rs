@@ -134,6 +134,18 @@ fn a_later_format_and_a_renamed_object_are_refused_by_name() {
 }
 
 #[test]
+fn a_block_that_claims_an_impossible_size_is_damage_and_allocates_nothing() {
+    let (block, mut out) = (
+        Block::new(Some(Codec::Snappy), 1, 1 << 60, "x".into()),
+        Vec::new(),
+    );
+    let error = Decompressor::default()
+        .append(&block, &mut out)
+        .unwrap_err();
+    assert_eq!((error.kind(), out.capacity()), (ErrorKind::Damaged, 0));
+}
+
+#[test]
 fn a_batch_with_a_gap_makes_no_object() {
     let (key, mut contents) = batch(&[1, 1, 1], Codec::Snappy);
     contents.blocks.remove(1);

@@ -160,7 +160,7 @@ fn decode(
         return Ok(None);
     };
     let (mut lines, mut decompressor) = (
-        Vec::with_capacity(plain_bytes as usize),
+        Vec::with_capacity(plain_bytes.min(2 * CHUNK_BYTES) as usize),
         Decompressor::default(),
     );
     blocks
