@@ -7,7 +7,7 @@
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, cargo};
-use crate::{apify, bench, console, minio, postgres};
+use crate::{apify, console, minio, postgres};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -18,10 +18,20 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(&mut cargo("check --workspace"))?;
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
-    bench::check()?;
+    ["benches", "fuzz"].into_iter().try_for_each(lint_outside)?;
     minio::run(&[])?;
     postgres::run(&[])?;
     apify::run(&[])?;
     console::run(&[])?;
     Ok(())
+}
+
+/// Lints a package outside the workspace, in the folder that already holds most of its dependencies.
+/// Without default features, the benchmarks leave out their peer.
+fn lint_outside(folder: &str) -> Result<()> {
+    let package = format!("--manifest-path {folder}/Cargo.toml");
+    tools::run(&mut cargo(&format!("fmt --check {package}")))?;
+    tools::run(&mut cargo(&format!(
+        "clippy {package} --all-targets --no-default-features --target-dir target -- -D warnings"
+    )))
 }
