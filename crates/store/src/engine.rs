@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::Reporting;
 use bucketlog_s3::Bucket;
-use bucketlog_types::{Clock, Error, ErrorKind, Generation, Result, StoreName};
+use bucketlog_types::{Clock, Error, ErrorKind, Generation, Offset, Result, StoreName};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -32,8 +32,8 @@ pub(crate) struct Engine {
     pub tasks: Tasks,
     pub jobs: Jobs,
     pub upload_memory: UploadMemory,
-    /// For each store, the generation that this process has found the bucket ready for.
-    pub cleared_for_upload: Mutex<BTreeMap<StoreName, Generation>>,
+    /// For each store, where this process's last upload ended. A batch from there on needs no check.
+    pub cleared_for_upload: Mutex<BTreeMap<StoreName, (Generation, Offset)>>,
     /// Wakes those who wait for a batch to leave the buffer.
     pub emptied: Notify,
 }

@@ -163,6 +163,9 @@ impl Engine {
         }
         self.buffer.empty(key).await?;
 
+        self.cleared_for_upload
+            .lock()
+            .insert(key.store.clone(), (key.generation, key.range.end));
         turn.next.send(()).ok();
         self.emptied.notify_waiters();
         Ok(())
@@ -246,9 +249,11 @@ impl Engine {
         Ok(is_late)
     }
 
-    /// What must hold before this process puts its first object of a generation.
+    /// What must hold before this process puts an object that does not follow on from its own last.
+    /// Another node may have put those between, or a database may have gone back in time.
     async fn clear_for_upload(&self, first: &ObjectKey) -> Result<()> {
-        if self.cleared_for_upload.lock().get(&first.store) == Some(&first.generation) {
+        let place = (first.generation, first.range.start);
+        if self.cleared_for_upload.lock().get(&first.store) == Some(&place) {
             return self.ownership.check_not_lost();
         }
         self.check_is_latest_copy(&first.store).await?;
@@ -258,7 +263,7 @@ impl Engine {
         }
         self.cleared_for_upload
             .lock()
-            .insert(first.store.clone(), first.generation);
+            .insert(first.store.clone(), place);
         Ok(())
     }
 

@@ -327,3 +327,17 @@ async fn shutdown_flushes_every_store_or_says_that_records_stay() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_node_looks_at_the_bucket_again_when_the_buffer_is_not_where_it_left_it() {
+    let rig = Rig::with_sealed_batch().await;
+    rig.other_node().await.flush("a").await.unwrap();
+    // As if the buffer had once gone further, and then back.
+    rig.put_object(&key("a", 1, 110..120), "forgotten").await;
+    rig.push("a", 110..111).await;
+    assert_eq!(
+        rig.store.flush("a").await.unwrap_err().kind(),
+        ErrorKind::Setup
+    );
+    assert_eq!(rig.keys("a/").await.len(), 3);
+}

@@ -83,7 +83,8 @@ impl Machine {
     pub async fn open(self) -> Result<Rig> {
         let (parts, buffer) = self.parts().await;
         Ok(Rig {
-            store: SequentialStore::new(parts, self.options.clone()).await?,
+            store: SequentialStore::new(parts.clone(), self.options.clone()).await?,
+            parts,
             buffer,
             machine: self,
         })
@@ -94,6 +95,7 @@ pub struct Rig {
     pub store: SequentialStore,
     pub buffer: Arc<LocalBuffer>,
     pub machine: Machine,
+    parts: Parts,
 }
 
 impl Deref for Rig {
@@ -150,15 +152,23 @@ impl Rig {
         };
         let (parts, buffer) = machine.parts().await;
         let (store, recovery) =
-            SequentialStore::recover(parts, machine.options.clone(), on_loss).await?;
+            SequentialStore::recover(parts.clone(), machine.options.clone(), on_loss).await?;
         Ok((
             Self {
                 store,
                 buffer,
                 machine,
+                parts,
             },
             recovery,
         ))
+    }
+
+    /// Another node on the same buffer and reporting.
+    pub async fn other_node(&self) -> SequentialStore {
+        SequentialStore::new(self.parts.clone(), self.options.clone())
+            .await
+            .unwrap()
     }
 
     pub fn reader(&self) -> BucketReader {
