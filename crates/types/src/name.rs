@@ -33,7 +33,11 @@ impl FromStr for StoreName {
         {
             return Ok(Self(name.into()));
         }
-        let shown: String = name.chars().take(MAX_NAME_BYTES + 1).collect();
+        // A URL in a name's place has lost its flag, and may hold a password.
+        let shown = name
+            .find("://")
+            .map_or(name, |scheme_end| &name[..scheme_end + 3]);
+        let shown: String = shown.chars().take(MAX_NAME_BYTES + 1).collect();
         Err(Error::new(
             ErrorKind::InvalidInput,
             format!(
@@ -75,6 +79,15 @@ impl Serialize for StoreName {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_url_in_place_of_a_name_is_not_quoted_whole() {
+        let error = "postgres://u:secret@h".parse::<StoreName>().unwrap_err();
+        assert!(
+            error.to_string().starts_with("\"postgres://\" is not"),
+            "{error}"
+        );
+    }
 
     #[test]
     fn only_names_that_are_safe_as_keys_and_paths_pass() {

@@ -43,7 +43,7 @@ impl Group {
         }
     }
 
-    /// A push that is refused changes nothing.
+    /// A push that is refused stores nothing.
     pub fn push(&mut self, name: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
         let known = self.stores.get(name);
         let producer =
@@ -51,7 +51,13 @@ impl Group {
         let latest = producer.as_ref().and_then(|(_, producer)| {
             (self.new_marks.get(producer)).or_else(|| self.old_marks.get(producer))
         });
-        let begun = match push.admit(name, known.map(|store| &store.state), latest, self.now)? {
+        let admission = push.admit(name, known.map(|store| &store.state), latest, self.now);
+        if known.is_some() && matches!(admission, Ok(Admission::Repeat(_)) | Err(_)) {
+            // Either answer tells a retry that its first attempt is stored, which may have committed
+            // here without reaching a synchronous standby. Only a commit that writes waits for that.
+            self.changed.insert(name.clone());
+        }
+        let begun = match admission? {
             Admission::Repeat(pushed) => return Ok(pushed),
             Admission::Begin(state) => Some(state),
             Admission::Append => None,

@@ -37,6 +37,9 @@ impl Address {
             ));
         }
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
+        if place.contains(['&', '=']) {
+            return Err(invalid("its parameters must begin with ?"));
+        }
 
         // The driver knows neither the modes that verify nor `sslrootcert`.
         let (mut mode, mut roots, mut others) = (None, None, Vec::new());
@@ -151,6 +154,7 @@ mod tests {
             "postgres://u:secret@h/d?sslmode=on",
             "postgres://u:secret@h/d?unknown=1",
             "postgres://h/d?password=x@secret",
+            "postgres://u@h/d&password=secret",
             "postgres://h/d?password=x&secret=1",
         ] {
             let error = Address::parse(url).err().expect(url);

@@ -248,3 +248,23 @@ async fn a_push_that_spans_many_rows_reads_back_from_any_offset() {
         node.flush("a").await.unwrap();
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_answer_to_a_retry_is_a_commit_that_writes_so_that_it_waits_for_a_standby() {
+    let database = TestDatabase::new().await;
+    let node = database.node().await;
+    let last_writer = "SELECT xmin::text::bigint FROM bucketlog.stores";
+    for retry in [
+        PushOptions::default().expect_offset(0),
+        PushOptions::default().producer("p", 0),
+    ] {
+        node.push_with("a", records("{}"), retry.clone())
+            .await
+            .unwrap();
+        let before = database.number(last_writer).await;
+        node.push_with("a", records("{}"), retry).await.ok();
+        assert_ne!(database.number(last_writer).await, before);
+    }
+    assert_eq!(read(&node, "a").await, "{}\n{}\n");
+}
