@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     thread::sleep,
@@ -21,6 +22,8 @@ use crate::{
     history::{Begun, Call, History, Point, WriterNumber},
     payload::Payload,
 };
+
+const SIGKILL: i32 = 9;
 
 pub struct Witness {
     pub tally: Tally,
@@ -69,7 +72,7 @@ impl Witness {
         said.extend(output);
         let status = victim.wait()?;
         ensure!(
-            status.code().is_none(),
+            status.signal() == Some(SIGKILL),
             "the victim ended by itself ({status})"
         );
 

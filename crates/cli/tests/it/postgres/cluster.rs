@@ -112,11 +112,16 @@ fn pause_one_while_it_persists(database: &Database, nodes: &Nodes) -> (usize, St
     eventually("a node is caught in the middle of a persist", || {
         node = (node + 1) % NODES;
         nodes.signal(node, "STOP");
-        let held = database.query(HELD_LEASES);
-        if !held.is_empty() {
-            thread::sleep(Duration::from_secs(1));
-            stuck = (database.query(HELD_LEASES).into_iter()).find(|lease| held.contains(lease));
+        let mut held = database.query(HELD_LEASES);
+        // A live node holds its lease for up to 3 s too, while it waits for the paused one's locks.
+        for _ in 0..4 {
+            if !held.is_empty() {
+                thread::sleep(Duration::from_secs(1));
+                let still = database.query(HELD_LEASES);
+                held.retain(|lease| still.contains(lease));
+            }
         }
+        stuck = held.pop();
         if stuck.is_none() {
             nodes.signal(node, "CONT");
         }

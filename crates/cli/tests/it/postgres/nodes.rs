@@ -9,7 +9,7 @@ use crate::{serve::Server, support::Sandbox};
 pub const NODES: usize = 3;
 
 /// Tiny batches keep the nodes persisting all the time.
-const FLAGS: &str = "--flush-bytes 4KiB --flush-age 1s --lease 4s";
+const FLAGS: &str = "--flush-bytes 4KiB --flush-age 1s --lease 8s";
 
 pub struct Nodes {
     servers: [Mutex<Option<Server>>; NODES],
