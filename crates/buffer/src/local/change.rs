@@ -2,7 +2,7 @@
 //! ledger, so a change that is refused leaves no trace.
 
 use bucketlog_seglog::{Commit, Seq, TransactionLog};
-use bucketlog_types::{FieldSet, ObjectKey, Result, StoreName, Timestamp};
+use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Result, StoreName, Timestamp};
 
 use super::{
     entries::{BlockHeader, Entries, PushHeader, Seal, Value},
@@ -82,6 +82,11 @@ impl<'a> Change<'a> {
             ),
             blocks: push.blocks.iter().map(BlockHeader::from).collect(),
         });
+        let stored_bytes = push.blocks.iter().map(|block| block.bytes.len()).sum();
+        if matches!(&value, Value::Push(header) if !header.is_possible(stored_bytes)) {
+            let message = "a push holds less than 4 GiB, in blocks that are not empty";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         if pushed.count > 0 {
             let (start, bytes, earlier) = open.map_or((pushed.offset, 0, &[][..]), |batch| {
                 (

@@ -27,6 +27,21 @@ pub(super) enum Value {
     Producer(ProducerMark),
 }
 
+impl Value {
+    /// Decodes an entry, and gives the bytes after its value too. A push's sizes are checked here, so
+    /// that nothing later overflows or allocates by them.
+    pub fn of<'a>(entry: &Entry<'a>) -> Result<(Self, &'a [u8])> {
+        match logged::decode(LOG_NAME, entry)? {
+            (Self::Push(push), blocks) if !push.is_possible(blocks.len()) => Err(logged::damaged(
+                LOG_NAME,
+                entry,
+                "its blocks have impossible sizes",
+            )),
+            decoded => Ok(decoded),
+        }
+    }
+}
+
 /// A store's state, less the count, which follows from its batches.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
@@ -78,6 +93,21 @@ pub(super) struct PushHeader {
 }
 
 impl PushHeader {
+    pub fn is_possible(&self, stored_bytes: usize) -> bool {
+        let stored = self
+            .blocks
+            .iter()
+            .map(|block| block.stored_bytes)
+            .fold(0, usize::saturating_add);
+        stored == stored_bytes
+            && self.plain_bytes() <= u32::MAX.into()
+            && self.offset + self.count() < Offset::MAX
+            && self
+                .blocks
+                .iter()
+                .all(|block| (1..=block.plain_bytes).contains(&block.count))
+    }
+
     pub fn count(&self) -> u64 {
         self.blocks
             .iter()

@@ -96,7 +96,7 @@ fn sealed_pushes(log: &dyn TransactionLog, seq: Seq) -> Result<Vec<PushPlace>> {
     try_scan(
         |visit| log.scan_each(&[seq], visit),
         |entry| {
-            let (Value::Seal(seal), _) = logged::decode(LOG_NAME, &entry)? else {
+            let (Value::Seal(seal), _) = Value::of(&entry)? else {
                 return Err(logged::damaged(
                     LOG_NAME,
                     &entry,
@@ -123,7 +123,7 @@ impl Reader {
     }
 
     fn take(&mut self, entry: &Entry<'_>) -> Result<ControlFlow<()>> {
-        let (Value::Push(push), mut rest) = logged::decode(LOG_NAME, entry)? else {
+        let (Value::Push(push), mut rest) = Value::of(entry)? else {
             return Err(logged::damaged(
                 LOG_NAME,
                 entry,

@@ -44,7 +44,7 @@ fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
             .damage
             .as_mut()
             .filter(|damage| damage.batches.contains(&start))
-        && let (Value::Push(push), _) = logged::decode(LOG_NAME, entry)?
+        && let (Value::Push(push), _) = Value::of(entry)?
     {
         let gap = OffsetRange::new(store.state.count, push.offset);
         damage.gaps.extend((!gap.is_empty()).then_some(gap));
@@ -99,7 +99,7 @@ impl Gathered {
         self.logged_bytes += entry.value.len() as u64;
         let value = match entry.op {
             Op::Delete => None,
-            _ => Some(logged::decode::<Value>(LOG_NAME, entry)?.0),
+            _ => Some(Value::of(entry)?.0),
         };
         match (Key::of(entry)?, value) {
             (Key::Writer, Some(Value::Writer(writer))) => self.writer = Some(writer),

@@ -259,3 +259,28 @@ async fn a_users_own_files_in_the_locks_folder_stay() {
     buffer.get_old(MINUTE).await.unwrap();
     assert!(mine.exists() && dir.path().join("locks/db").exists());
 }
+
+#[tokio::test]
+async fn a_push_entry_that_claims_an_impossible_size_is_damage() {
+    let log = Arc::new(MemoryLog::new());
+    let buffer = LocalBuffer::on_log(log.clone(), clock(), LocalOptions::default())
+        .await
+        .unwrap();
+    push(&buffer, "a", "{}").await;
+    let entry = log
+        .get(bucketlog_seglog::Seq::new(log.next_seq().get() - 1))
+        .unwrap()
+        .unwrap();
+    // It ends in the plain size, the stored size and the record.
+    let head = entry.value.strip_suffix(b"\x03\x03{}\n").unwrap();
+    let edited = [head, &[0xff; 8], b"\x01\x03{}\n"].concat();
+    log.write(NewEntry::append(&entry.key, &edited)).unwrap();
+    let opened = LocalBuffer::on_log(log, clock(), LocalOptions::default()).await;
+    assert!(
+        opened
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("impossible sizes")
+    );
+}

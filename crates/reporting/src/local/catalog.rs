@@ -163,7 +163,10 @@ impl Store {
     fn add(&mut self, object: Object) {
         self.summary.persisted = object.end;
         self.summary.objects += 1;
-        self.summary.stored_bytes += object.stored_bytes;
+        self.summary.stored_bytes = self
+            .summary
+            .stored_bytes
+            .saturating_add(object.stored_bytes);
         self.objects.push_back(object);
         self.entries += 1;
     }
@@ -172,7 +175,10 @@ impl Store {
         while let Some(object) = self.objects.pop_front_if(|object| object.end <= before) {
             self.start = object.end;
             self.summary.objects -= 1;
-            self.summary.stored_bytes -= object.stored_bytes;
+            self.summary.stored_bytes = self
+                .summary
+                .stored_bytes
+                .saturating_sub(object.stored_bytes);
         }
         self.entries += 1;
     }
