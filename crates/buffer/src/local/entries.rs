@@ -28,14 +28,19 @@ pub(super) enum Value {
 }
 
 impl Value {
-    /// Decodes an entry, and gives the bytes after its value too. A push's sizes are checked here, so
-    /// that nothing later overflows or allocates by them.
+    /// Decodes an entry, and gives the bytes after its value too. Sizes and offsets are checked here, so
+    /// that nothing later overflows, allocates or deletes by impossible ones.
     pub fn of<'a>(entry: &Entry<'a>) -> Result<(Self, &'a [u8])> {
         match logged::decode(LOG_NAME, entry)? {
             (Self::Push(push), blocks) if !push.is_possible(blocks.len()) => Err(logged::damaged(
                 LOG_NAME,
                 entry,
                 "its blocks have impossible sizes",
+            )),
+            (Self::Store(header), _) if !header.is_possible() => Err(logged::damaged(
+                LOG_NAME,
+                entry,
+                "its offsets or generations are out of order",
             )),
             decoded => Ok(decoded),
         }
@@ -56,6 +61,15 @@ pub(super) struct Header {
 }
 
 impl Header {
+    fn is_possible(&self) -> bool {
+        let inherited = self
+            .inherited
+            .iter()
+            .map(|earlier| (earlier.generation, earlier.cut_off));
+        let lineage = inherited.chain([(self.generation, self.emptied)]);
+        self.first_offset <= self.emptied && lineage.is_sorted_by(|a, b| a.0 < b.0 && a.1 <= b.1)
+    }
+
     pub fn into_state(self, name: StoreName) -> StoreState {
         let Self {
             generation,

@@ -284,3 +284,22 @@ async fn a_push_entry_that_claims_an_impossible_size_is_damage() {
             .contains("impossible sizes")
     );
 }
+
+#[tokio::test]
+async fn a_store_that_is_trimmed_past_what_has_left_the_buffer_is_damage() {
+    let log = Arc::new(MemoryLog::new());
+    let buffer = LocalBuffer::on_log(log.clone(), clock(), LocalOptions::default())
+        .await
+        .unwrap();
+    push(&buffer, "a", "").await;
+    let mut header = log
+        .get(bucketlog_seglog::Seq::new(log.next_seq().get() - 1))
+        .unwrap()
+        .unwrap();
+    // The first offset follows the version, the kind, the generation, the tombstone and the lineage.
+    header.value[5] = 9;
+    log.write(NewEntry::put(&header.key, &header.value))
+        .unwrap();
+    let opened = LocalBuffer::on_log(log, clock(), LocalOptions::default()).await;
+    assert!(opened.err().unwrap().to_string().contains("out of order"));
+}

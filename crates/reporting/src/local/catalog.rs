@@ -68,6 +68,18 @@ impl Update {
         }
     }
 
+    /// Whether each object ends after it starts, which every search of the catalog relies on.
+    pub fn is_in_order(&self) -> bool {
+        match self {
+            Self::Whole { start, objects, .. } => {
+                let ends = objects.iter().map(|object| object.end);
+                [*start].into_iter().chain(ends).is_sorted_by(|a, b| a < b)
+            }
+            Self::Persisted { start, object, .. } => *start < object.end,
+            _ => true,
+        }
+    }
+
     pub fn op_and_key(&self) -> (Op, String) {
         match self {
             Self::Writer(_) => (Op::Put, "writer".to_owned()),
@@ -294,7 +306,11 @@ impl Catalog {
 
 impl State for Catalog {
     fn apply(&mut self, entry: Entry<'_>) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        self.update(logged::decode(LOG_NAME, &entry)?.0);
+        let (update, _) = logged::decode::<Update>(LOG_NAME, &entry)?;
+        if !update.is_in_order() {
+            return Err(logged::damaged(LOG_NAME, &entry, "its objects are out of order").into());
+        }
+        self.update(update);
         Ok(())
     }
 }

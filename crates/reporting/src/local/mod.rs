@@ -15,8 +15,8 @@ use std::{
 use async_trait::async_trait;
 use bucketlog_seglog::{Compaction, NewEntry, Op, StateMachine, StateOptions, TransactionLog};
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, WriterId, blocking,
-    logged,
+    Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    WriterId, blocking, logged,
 };
 use catalog::{Catalog, Object, Update};
 use downloads::Downloads;
@@ -82,6 +82,10 @@ impl LocalReporting {
     }
 
     async fn write(&self, updates: &[Update]) -> Result<()> {
+        if !updates.iter().all(Update::is_in_order) {
+            let message = "a store's objects must hold records, and follow one another";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         let encode = |update: &Update| Ok((update.op_and_key(), logged::encode(update, 0)?));
         let encoded = updates.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let entries: Vec<_> = (encoded.iter())

@@ -102,7 +102,7 @@ impl Engine {
     /// Fails unless the bucket is still this writer's, as of a moment after this call began.
     pub async fn confirm_ownership(&self) -> Result<()> {
         let claim = self.held_claim().await?;
-        let successor = key(claim.epoch + 1);
+        let successor = key(claim.epoch.saturating_add(1));
         let (is_ours, successor) = try_join(
             self.claim_is_ours(claim.epoch),
             self.bucket().get(&successor, None),
