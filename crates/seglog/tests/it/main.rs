@@ -14,6 +14,7 @@ mod decoders;
 mod failures;
 mod model;
 mod reading;
+mod released;
 mod repair;
 mod state;
 mod support;

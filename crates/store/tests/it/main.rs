@@ -10,6 +10,7 @@ mod model;
 mod persist;
 mod read;
 mod recover;
+mod released;
 mod rig;
 mod trim;
 mod verify;

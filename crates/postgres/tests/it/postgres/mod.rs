@@ -2,4 +2,5 @@ mod connecting;
 mod contract;
 mod failures;
 mod nodes;
+mod released;
 mod tables;
