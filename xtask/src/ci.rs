@@ -4,14 +4,19 @@
 //! step takes the whole workspace with its default features: clippy, `check` and `doc` share one
 //! check of the SDK, and all tests share one build.
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 
-use crate::tools::{self, cargo};
-use crate::{apify, console, minio, postgres};
+use crate::tools::{self, cargo, root};
+use crate::{apify, console, minio, package, postgres};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
     tools::run(&mut cargo("fmt --all --check"))?;
+    check_fixtures()?;
+    check_dependencies()?;
+    tools::run(package::command().arg("--no-verify"))?;
     tools::run(&mut cargo(
         "clippy --workspace --all-targets --locked -- -D warnings",
     ))?;
@@ -24,6 +29,27 @@ pub fn run(arguments: &[String]) -> Result<()> {
     apify::run(&[])?;
     console::run(&[])?;
     Ok(())
+}
+
+/// What a release has written must never change, or the tests that open it would prove nothing.
+fn check_fixtures() -> Result<()> {
+    tools::run(
+        Command::new("shasum")
+            .args(["--check", "--quiet", "--strict", "SHA256SUMS"])
+            .current_dir(root().join("fixtures")),
+    )
+}
+
+/// Refuses a dependency that is unused, or that `deny.toml` does not allow.
+fn check_dependencies() -> Result<()> {
+    let tool = |name| {
+        let mut command = Command::new(tools::find_or_install(name, name)?);
+        // With this set, cargo-machete takes its first argument for the name of a cargo subcommand.
+        command.current_dir(root()).env_remove("CARGO");
+        anyhow::Ok(command)
+    };
+    tools::run(tool("cargo-machete")?.args(["crates", "xtask"]))?;
+    tools::run(tool("cargo-deny")?.args(["--locked", "check", "licenses", "bans", "sources"]))
 }
 
 /// Lints a package outside the workspace, in the folder that already holds most of its dependencies.

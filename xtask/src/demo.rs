@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::tools::{self, cargo, root};
 
-const SAMPLE: &str = "examples/earthquakes.jsonl";
+pub const SAMPLE: &str = "examples/earthquakes.jsonl";
 
 /// The second push stays in the buffer, so the read goes from an object on into it.
 const STEPS: &[&str] = &[

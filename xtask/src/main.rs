@@ -7,6 +7,7 @@ mod console;
 mod demo;
 mod fuzz;
 mod minio;
+mod package;
 mod postgres;
 mod proof;
 mod scripts;
@@ -28,6 +29,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("console", "test the console in headless Chromium", console::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
+    ("package", "build each published crate from its package, then install the command and try it", package::run),
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),
     ("simulate", "run seeded simulations, the sweep, or one case again", proof::simulate),
     ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),

@@ -1,0 +1,61 @@
+# Builds the command for each platform. For a tag such as v0.1.0, it also drafts a release of the archives.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        include:
+          # A binary needs the glibc that it was built on, so these are the oldest runners.
+          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-22.04 }
+          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-22.04-arm }
+          - { target: aarch64-apple-darwin, runner: macos-15 }
+          - { target: x86_64-apple-darwin, runner: macos-15-intel }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: dtolnay/rust-toolchain@1.95.0
+      # Only this package: a build of the workspace would switch on the simulation's features.
+      - run: cargo build --release --locked -p bucketlog-cli
+      - name: Check that the tag names this version
+        if: github.ref_type == 'tag'
+        run: test "$(target/release/bucketlog --version)" = "bucketlog ${GITHUB_REF_NAME#v}"
+      - name: Push the sample records and read them back
+        run: |
+          export BUCKETLOG_DIR=$RUNNER_TEMP/data
+          target/release/bucketlog push quakes examples/earthquakes.jsonl
+          target/release/bucketlog read quakes | cmp - examples/earthquakes.jsonl
+      - run: .github/archive.sh target/release/bucketlog ${{ matrix.target }} target/dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: target/dist
+          if-no-files-found: error
+
+  draft:
+    if: github.ref_type == 'tag'
+    needs: build
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}
