@@ -9,7 +9,7 @@ use bucketlog::{
     buffer::{LocalBuffer, LocalOptions},
     reporting::LocalReporting,
 };
-use bucketlog_seglog::{MemoryLog, StateOptions};
+use bucketlog_seglog::MemoryLog;
 use bucketlog_types::{ManualClock, WriterId};
 
 /// Runs `work` on this thread alone. It must end, so waiting for ever is a failure.
@@ -73,7 +73,7 @@ impl Stored {
         let clock = Arc::new(ManualClock::new(Timestamp::from_millis(1000)));
         let options = LocalOptions::default().writer_id(WriterId::new(writer));
         let buffer = LocalBuffer::on_log(self.buffer.clone(), clock.clone(), options).await?;
-        let options = StateOptions::default().background_threads(false);
+        let options = bucketlog::reporting::LocalOptions::default().background_threads(false);
         let reporting = LocalReporting::on_log(self.reporting.clone(), options).await?;
         let bucket = Arc::new(self.bucket.clone());
         Ok(Parts::new(

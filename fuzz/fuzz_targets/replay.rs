@@ -46,11 +46,12 @@ fn changed(log: &MemoryLog, changes: &[Change<'_>]) -> Arc<MemoryLog> {
     }
     let copy = Arc::new(MemoryLog::default());
     for entry in &entries {
-        let entry = match entry.op {
-            Op::Put => NewEntry::put(&entry.key, &entry.value),
-            Op::Append => NewEntry::append(&entry.key, &entry.value),
-            Op::Delete => NewEntry::delete(&entry.key),
+        let value = if entry.op == Op::Delete {
+            &[][..]
+        } else {
+            &entry.value
         };
+        let entry = NewEntry::new(entry.op, &entry.key, value);
         copy.write(entry).ok();
     }
     copy

@@ -28,7 +28,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     }
     // The cluster's nodes share a bucket too.
     let minio = Minio::start()?;
-    tools::run_ignored_tests("postgres", &[postgres.env(), minio.env()].concat())
+    tools::run_ignored_tests("postgres", &[postgres.env(), minio.env()].concat())?;
+    // The example that opens the crate's documentation.
+    tools::run(tools::cargo("test --workspace --doc -- --ignored postgres").envs(postgres.env()))
 }
 
 /// A running PostgreSQL that syncs, asks for a password and offers TLS. Dropping it stops the server

@@ -57,6 +57,13 @@ pub struct Contents {
     pub fields: FieldSet,
 }
 
+impl Contents {
+    /// Contents from their parts.
+    pub fn new(blocks: Vec<BufferedBlock>, fields: FieldSet) -> Self {
+        Self { blocks, fields }
+    }
+}
+
 /// What waits for the bucket, over all stores.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -65,4 +72,11 @@ pub struct Backlog {
     pub bytes: u64,
     /// When the oldest of them was pushed.
     pub oldest: Option<Timestamp>,
+}
+
+impl Backlog {
+    /// A backlog from its parts.
+    pub fn new(bytes: u64, oldest: Option<Timestamp>) -> Self {
+        Self { bytes, oldest }
+    }
 }

@@ -17,6 +17,14 @@ use crate::{
 /// Every call is atomic. It returns only once its change, and everything that it saw, would survive
 /// a power cut; locks alone need not. It sees every call that returned before it began. Dropping a
 /// call's future leaves it done or not done. Every change but a push is safe to repeat.
+///
+/// Implement it under [`#[async_trait]`](crate::async_trait). A method that a later release adds
+/// will have a default.
+///
+/// # Errors
+///
+/// Beside what its rule refuses, any call may fail with `Unavailable`, `Full`, `Setup` or
+/// `Damaged`. Only a change that fails with `OutcomeUnknown` may have been stored.
 #[async_trait]
 pub trait Buffer: Send + Sync {
     /// Gives the records the store's next offsets and stores them, all or none.

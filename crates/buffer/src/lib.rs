@@ -4,13 +4,12 @@
 //! ranges never change. A sealed batch is *emptied* once its records are safe elsewhere. The buffer
 //! is the authority on generations, offsets and seals.
 //!
-//! [`Buffer`] is the trait. [`LocalBuffer`] keeps the records in a transaction log.
+//! [`Buffer`] is the trait. `LocalBuffer` keeps the records in a transaction log.
 //!
 //! ```
 //! use std::sync::Arc;
 //!
-//! use bucketlog_buffer::{Buffer, Limits, LocalBuffer, Push};
-//! use bucketlog_types::{Records, SystemClock};
+//! use bucketlog_buffer::{Buffer, Limits, LocalBuffer, Push, Records, SystemClock};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -30,6 +29,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `local`, by default | `LocalBuffer`, and the crate `seglog`, for putting it on a log of your own |
+//! | `contract` | `contract::check`, the tests that a [`Buffer`] of your own must pass |
 
 mod batch;
 mod buffer;
@@ -42,6 +46,14 @@ mod producer;
 mod push;
 mod store_state;
 mod writer;
+
+pub use async_trait::async_trait;
+#[cfg(feature = "local")]
+pub use bucketlog_seglog as seglog;
+pub use bucketlog_types::{
+    Block, Bytes, Clock, Codec, Detail, Error, ErrorKind, FieldSet, Generation, ManualClock,
+    ObjectKey, Offset, OffsetRange, Records, Result, StoreName, SystemClock, Timestamp, WriterId,
+};
 
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;

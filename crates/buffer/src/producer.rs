@@ -26,7 +26,11 @@ pub struct ProducerStamp {
 }
 
 impl ProducerStamp {
-    /// Checks that `id` is 1 to 128 visible ASCII characters.
+    /// A stamp from its parts.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` unless `id` is 1 to 128 visible ASCII characters.
     pub fn new(id: &str, seq: u64, digest: u128) -> Result<Self> {
         if !(1..=MAX_ID_BYTES).contains(&id.len())
             || !id.bytes().all(|byte| byte.is_ascii_graphic())
@@ -51,6 +55,10 @@ impl ProducerStamp {
     }
 
     /// Refuses this producer if it is new to a store that already remembers `known` others.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` if those are [`MAX_PRODUCERS`].
     pub fn check_room(&self, known: usize) -> Result<()> {
         if known < MAX_PRODUCERS {
             return Ok(());

@@ -42,7 +42,10 @@ impl From<Records> for Push {
 }
 
 /// What to do with a push that is not refused.
+///
+/// These three are all that there will be, so a `match` needs no other arm.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "a buffer must act on every one")]
 pub enum Admission {
     /// Store it at the end of the store as it stands.
     Append,
@@ -64,6 +67,10 @@ impl Push {
     }
 
     /// Holds the push's conditions against the store's `state` and its producer's `latest` push.
+    ///
+    /// # Errors
+    ///
+    /// `Conflict` if one does not hold.
     pub fn admit(
         &self,
         store: &StoreName,
@@ -170,6 +177,10 @@ impl Limits {
     }
 
     /// Refuses a push of `bytes` that does not fit beside the `buffered` ones.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` if it could never fit, and otherwise `Full`.
     pub fn check_room(self, buffered: u64, bytes: u64) -> Result<()> {
         let limit = self.buffer_bytes;
         if bytes > limit {

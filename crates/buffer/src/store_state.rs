@@ -35,6 +35,7 @@ pub struct StoreState {
 
 /// An earlier generation, which a recovery went on from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Inherited {
     /// The generation.
     pub generation: Generation,
@@ -42,8 +43,19 @@ pub struct Inherited {
     pub cut_off: Offset,
 }
 
+impl Inherited {
+    /// The records of `generation` below `cut_off`.
+    pub fn new(generation: Generation, cut_off: Offset) -> Self {
+        Self {
+            generation,
+            cut_off,
+        }
+    }
+}
+
 /// A note that the bucket does not yet reflect a delete or a trim. It outlives a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Cleanup {
     /// When to do the work.
     pub due: Timestamp,
@@ -53,6 +65,11 @@ pub struct Cleanup {
 }
 
 impl Cleanup {
+    /// A note from its parts.
+    pub fn new(due: Timestamp, sweep_after: Option<Timestamp>) -> Self {
+        Self { due, sweep_after }
+    }
+
     /// Whether the timer should do the work now.
     pub fn is_due(&self, now: Timestamp) -> bool {
         // Only a last sweep waits. New work is due even if the clock has stepped back.
@@ -99,7 +116,11 @@ impl StoreState {
         !self.deleted && self.generation == generation
     }
 
-    /// Refuses with `Conflict` unless the store is in generation `expected`.
+    /// Checks that the store is in generation `expected`.
+    ///
+    /// # Errors
+    ///
+    /// `Conflict`, with the generation that it is in.
     pub fn check_generation(&self, expected: Generation) -> Result<()> {
         if self.generation == expected {
             return Ok(());
@@ -112,7 +133,11 @@ impl StoreState {
             .with_detail(Detail::Generation(self.generation.get())))
     }
 
-    /// Whether `batch` is still to be emptied. It is an error unless it is then the `oldest` sealed one.
+    /// Whether `batch` is still to be emptied.
+    ///
+    /// # Errors
+    ///
+    /// `Conflict` if it is, and is not the `oldest` sealed one.
     pub fn may_empty(&self, batch: &ObjectKey, oldest: Option<&ObjectKey>) -> Result<bool> {
         if !self.is_live(batch.generation) || batch.range.end <= self.emptied {
             return Ok(false);
@@ -149,6 +174,11 @@ impl StoreState {
     }
 
     /// Moves `first_offset` up to `before`. Only records that have left the buffer can go.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` unless `generation` is live, and `Conflict` if records below `before` are still
+    /// buffered.
     pub fn trim(&mut self, generation: Generation, before: Offset, now: Timestamp) -> Result<()> {
         if !self.is_live(generation) {
             return Err(Self::not_found(&self.name));

@@ -19,8 +19,11 @@ impl Writer {
         Self { id, claim: None }
     }
 
-    /// Records the first claim, or the loss of the one that is held. Another claim is refused, and a
-    /// lost one stays lost.
+    /// Records the first claim, or the loss of the one that is held. A lost one stays lost.
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if another claim is held.
     pub fn set_claim(&mut self, claim: &Claim) -> Result<()> {
         let held = self.claim.get_or_insert_with(|| claim.clone());
         if (&held.bucket, held.epoch) != (&claim.bucket, claim.epoch) {

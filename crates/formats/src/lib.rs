@@ -49,13 +49,15 @@
 //! let mut exporter = plan.start(Vec::new())?;
 //! chunks.iter().try_for_each(|chunk| exporter.write(chunk))?;
 //! assert_eq!(exporter.finish()?, b"id,at.x,new\n1,1.10,\n2,,'=1\n");
-//! # Ok::<(), bucketlog_types::Error>(())
+//! # Ok::<(), bucketlog_formats::Error>(())
 //! ```
 
 mod export;
 mod input;
 pub mod limits;
 mod output_file;
+
+pub use bucketlog_types::{Detail, Error, ErrorKind, Records, Result};
 
 pub use export::{ExportError, ExportOptions, Exporter, Flatten, Format, Plan};
 pub use input::{InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};

@@ -24,6 +24,10 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// Begins the file.
+    ///
+    /// # Errors
+    ///
+    /// As [`Error::io`], if it cannot be created.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::begin(path).map_err(|cause| cannot_write(path, &cause))
@@ -59,6 +63,10 @@ impl OutputFile {
     }
 
     /// Syncs the file and gives it its name.
+    ///
+    /// # Errors
+    ///
+    /// As [`Error::io`]. A file that had the name is then as it was.
     pub fn commit(self) -> Result<()> {
         let Some(draft) = self.draft else {
             return Ok(());

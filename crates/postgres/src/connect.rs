@@ -60,11 +60,20 @@ pub struct Postgres {
 impl Postgres {
     /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=…&sslrootcert=…`, and creates
     /// or migrates the tables. If the URL has no password, `PGPASSWORD` gives it.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a bad URL. `Setup` for wrong credentials, certificates or rights, or
+    /// tables from a later release. `Unavailable` if the database cannot be reached.
     pub async fn connect(url: &str) -> Result<Self> {
         Self::connect_with(url, ConnectOptions::default()).await
     }
 
     /// Like [`connect`](Self::connect), with options.
+    ///
+    /// # Errors
+    ///
+    /// Also `NotFound`, if there are no tables and none may be created.
     pub async fn connect_with(url: &str, options: ConnectOptions) -> Result<Self> {
         let database = Database::new(url, options.connections, options.timeout).await?;
         schema::prepare(&database, options.create).await?;

@@ -11,6 +11,15 @@
 //! # anyhow::Ok(())
 //! ```
 
+#![allow(
+    missing_debug_implementations,
+    unnameable_types,
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    clippy::missing_errors_doc,
+    reason = "this crate is not published, so it has no API to keep"
+)]
+
 mod history;
 mod payload;
 pub mod real;

@@ -1,11 +1,12 @@
 //! The catalog of what is persisted: each store's objects, count, fields and usage.
 //!
-//! [`Reporting`] is the trait. [`LocalReporting`] is state replayed from a transaction log. Apart
+//! [`Reporting`] is the trait. `LocalReporting` is state replayed from a transaction log. Apart
 //! from the bytes downloaded, all of it can be rebuilt from the bucket.
 //!
 //! ```
-//! use bucketlog_reporting::{LocalReporting, PersistedObject, Progress, Reporting};
-//! use bucketlog_types::{FieldSet, ObjectKey, Offset, Timestamp};
+//! use bucketlog_reporting::{
+//!     FieldSet, LocalReporting, ObjectKey, Offset, PersistedObject, Progress, Reporting, Timestamp,
+//! };
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -22,6 +23,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `local`, by default | `LocalReporting`, and the crate `seglog`, for putting it on a log of your own |
+//! | `contract` | `contract::check`, the tests that a [`Reporting`] of your own must pass |
 
 #[cfg(feature = "contract")]
 pub mod contract;
@@ -30,7 +36,15 @@ mod local;
 mod reporting;
 mod summary;
 
+pub use async_trait::async_trait;
 #[cfg(feature = "local")]
-pub use local::LocalReporting;
+pub use bucketlog_seglog as seglog;
+pub use bucketlog_types::{
+    Clock, Detail, Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result,
+    StoreName, Timestamp, WriterId,
+};
+
+#[cfg(feature = "local")]
+pub use local::{LocalOptions, LocalReporting};
 pub use reporting::Reporting;
 pub use summary::{PersistedObject, Progress, StoreSummary};

@@ -12,6 +12,14 @@ use crate::{PersistedObject, Progress, StoreSummary};
 /// It knows one generation of a store, the latest that it was told of. Calls about an earlier one
 /// change nothing. Every change is atomic and safe to repeat, and all but
 /// [`after_download`](Self::after_download) return only once they would survive a power cut.
+///
+/// Implement it under [`#[async_trait]`](crate::async_trait). A method that a later release adds
+/// will have a default.
+///
+/// # Errors
+///
+/// Beside what its rule refuses, any call may fail with `Unavailable`, `Full`, `OutcomeUnknown`,
+/// `Setup` or `Damaged`. A change that fails may still take effect.
 #[async_trait]
 pub trait Reporting: Send + Sync {
     /// Ties this catalog to `writer`, unless it is tied already. Gives the writer that it belongs to.

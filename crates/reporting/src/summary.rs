@@ -91,7 +91,13 @@ impl StoreSummary {
 }
 
 /// How far a sealed batch has come.
+///
+/// These three are all that there will be, so a `match` needs no other arm.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(
+    clippy::exhaustive_enums,
+    reason = "whoever persists must act on every one"
+)]
 pub enum Progress {
     /// It is still to be uploaded and committed.
     Pending {
@@ -121,7 +127,11 @@ impl Progress {
         }
     }
 
-    /// Whether `batch` is to be committed now. It is a `Conflict` if one before it is still pending.
+    /// Whether `batch` is to be committed now.
+    ///
+    /// # Errors
+    ///
+    /// `Conflict` if one before it is still pending.
     pub fn is_next(self, batch: &ObjectKey) -> Result<bool> {
         match self {
             Self::Committed | Self::Ended => Ok(false),

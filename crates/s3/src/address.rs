@@ -10,6 +10,10 @@ use crate::{Bucket, DirectoryBucket};
 ///
 /// It makes no request and touches no file. For S3, the region, credentials and endpoint are
 /// looked up in the usual AWS sources at the first request.
+///
+/// # Errors
+///
+/// `InvalidInput` for an address of another form, and `Setup` for S3 without the feature `aws`.
 pub async fn open(address: &str) -> Result<Arc<dyn Bucket>> {
     match split_scheme(address) {
         Some((scheme, _)) if scheme.eq_ignore_ascii_case("s3") => open_s3(address),

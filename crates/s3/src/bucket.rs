@@ -18,6 +18,14 @@ pub const MAX_DELETE_KEYS: usize = 1000;
 ///
 /// Every call sees the effect of all calls that returned before it began. A put or a delete that
 /// fails or is dropped may still take effect, and is safe to repeat.
+///
+/// Implement it under [`#[async_trait]`](crate::async_trait). A method that a later release adds
+/// will have a default.
+///
+/// # Errors
+///
+/// `InvalidInput` for a bad key, `Setup` for trouble that a person must mend, `Full` for a full
+/// disk, and `Unavailable` for trouble that may pass.
 #[async_trait]
 pub trait Bucket: Send + Sync {
     /// Where the bucket is: `s3://name/prefix` or an absolute path, with no slash at the end.
@@ -66,6 +74,7 @@ pub trait Bucket: Send + Sync {
 
 /// What [`Bucket::put_new`] found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "a key is free or taken")]
 pub enum Put {
     /// The key was free, and now holds the body.
     Created,
@@ -76,6 +85,7 @@ pub enum Put {
 
 /// One page of a listing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Page {
     /// The objects on this page. There may be none even though more pages follow.
     pub objects: Vec<Listed>,
@@ -83,13 +93,31 @@ pub struct Page {
     pub next: Option<String>,
 }
 
+impl Page {
+    /// A page from its parts.
+    pub fn new(objects: Vec<Listed>, next: Option<String>) -> Self {
+        Self { objects, next }
+    }
+}
+
 /// An object in a listing.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Listed {
     /// Its whole key.
     pub key: String,
     /// Its length in bytes.
     pub size: u64,
+}
+
+impl Listed {
+    /// An object from its parts.
+    pub fn new(key: impl Into<String>, size: u64) -> Self {
+        Self {
+            key: key.into(),
+            size,
+        }
+    }
 }
 
 /// The part of `range` that exists in an object of `size` bytes.

@@ -2,8 +2,8 @@
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> bucketlog_types::Result<()> {
-//! bucketlog_s3::contract::run(&bucketlog_s3::MemoryBucket::new()).await
+//! # async fn main() -> bucketlog_s3::Result<()> {
+//! bucketlog_s3::contract::check(&bucketlog_s3::MemoryBucket::new()).await
 //! # }
 //! ```
 
@@ -17,10 +17,14 @@ use crate::{Bucket, Listed, MAX_DELETE_KEYS, Put};
 
 /// Runs every check on an empty bucket, and leaves it empty.
 ///
+/// # Errors
+///
+/// The bucket's own, if a call fails that should not.
+///
 /// # Panics
 ///
 /// When the bucket breaks the contract.
-pub async fn run(bucket: &dyn Bucket) -> Result<()> {
+pub async fn check(bucket: &dyn Bucket) -> Result<()> {
     assert!(!bucket.address().ends_with('/'));
     an_empty_bucket_has_nothing_to_get_list_or_delete(bucket).await?;
     a_put_never_overwrites_until_its_key_is_deleted(bucket).await?;

@@ -8,7 +8,7 @@
 //! use bucketlog_s3::{Bucket, MemoryBucket, Put};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> bucketlog_types::Result<()> {
+//! # async fn main() -> bucketlog_s3::Result<()> {
 //! let bucket = MemoryBucket::new();
 //! assert_eq!(bucket.put_new("events/1", "hello".into()).await?, Put::Created);
 //! assert_eq!(bucket.put_new("events/1", "other".into()).await?, Put::AlreadyExists);
@@ -16,6 +16,12 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `aws`, by default | `S3Bucket`. No type of the AWS SDK shows in its API |
+//! | `contract` | `contract::check`, the tests that a [`Bucket`] of your own must pass |
+//! | `test-server` | `test_server`, a stand-in for S3 that misbehaves on request |
 
 mod address;
 #[cfg(feature = "aws")]
@@ -28,6 +34,9 @@ mod key;
 mod memory;
 #[cfg(feature = "test-server")]
 pub mod test_server;
+
+pub use async_trait::async_trait;
+pub use bucketlog_types::{Bytes, Detail, Error, ErrorKind, Result};
 
 pub use address::open;
 #[cfg(feature = "aws")]

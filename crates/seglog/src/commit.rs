@@ -54,6 +54,11 @@ impl Commit {
     }
 
     /// Blocks until the batch is committed, or has failed.
+    ///
+    /// # Errors
+    ///
+    /// `DiskFull` or `Io` if this write or an earlier one failed, and `Closed` if the log gave it
+    /// up.
     pub fn wait(&self) -> Result<Seq> {
         if let Some(signal) = &self.signal {
             signal.wait()?;

@@ -18,9 +18,13 @@ use crate::{
 
 type Log = Arc<dyn TransactionLog>;
 
-/// Panics unless the logs that `new_log` makes, each of them empty, keep the trait's promises.
+/// Checks that the logs which `new_log` makes, each of them empty, keep the trait's promises.
 ///
 /// A check of an optional method is left out if the log says that it is unsupported.
+///
+/// # Panics
+///
+/// At the first check that fails.
 pub fn check<L: TransactionLog + 'static>(mut new_log: impl FnMut() -> L) {
     let checks: [fn(&Log); _] = [
         a_new_log_is_empty,
@@ -45,7 +49,11 @@ pub fn check<L: TransactionLog + 'static>(mut new_log: impl FnMut() -> L) {
     }
 }
 
-/// Panics unless a log comes back as it was closed. `open` opens the same log each time, empty at first.
+/// Checks that a log comes back as it was closed. `open` opens the same log each time, empty at first.
+///
+/// # Panics
+///
+/// At the first check that fails.
 pub fn check_reopening<L: TransactionLog + 'static>(mut open: impl FnMut() -> L) {
     let log: Log = Arc::new(open());
     put_at(&log, &[2, 5]);

@@ -7,6 +7,10 @@ use crate::{Entry, OwnedEntry, Result, Seq, TransactionLog, Visitor};
 /// An iterator whose entries are lent until the next call.
 pub trait Cursor: Send {
     /// The next entry, or `None` at the end.
+    ///
+    /// # Errors
+    ///
+    /// Those of any [read](TransactionLog#errors).
     fn next_entry(&mut self) -> Result<Option<Entry<'_>>>;
 }
 

@@ -44,7 +44,10 @@ impl fmt::Display for Seq {
 }
 
 /// What an entry does to its key.
+///
+/// These three are all that there will be, so a `match` needs no other arm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::exhaustive_enums, reason = "a state must apply every entry")]
 pub enum Op {
     /// Supersedes all that came before under the key, with a value.
     Put,
@@ -56,6 +59,7 @@ pub enum Op {
 
 /// An entry that a log lends to its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Entry<'a> {
     /// Its place in the log.
     pub seq: Seq,
@@ -69,8 +73,22 @@ pub struct Entry<'a> {
     pub value: &'a [u8],
 }
 
-/// A copy of an [`Entry`] that can be kept.
+impl<'a> Entry<'a> {
+    /// An entry from its parts, for a log of your own.
+    pub fn new(seq: Seq, timestamp: u64, op: Op, key: &'a [u8], value: &'a [u8]) -> Self {
+        Self {
+            seq,
+            timestamp,
+            op,
+            key,
+            value,
+        }
+    }
+}
+
+/// A copy of an [`Entry`] that can be kept. `OwnedEntry::from` makes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct OwnedEntry {
     /// Its place in the log.
     pub seq: Seq,
@@ -141,7 +159,8 @@ impl<'a> NewEntry<'a> {
         Self::new(Op::Delete, key, &[])
     }
 
-    fn new(op: Op, key: &'a [u8], value: &'a [u8]) -> Self {
+    /// An entry of any kind. A log refuses a delete whose `value` is not empty.
+    pub fn new(op: Op, key: &'a [u8], value: &'a [u8]) -> Self {
         Self {
             seq: None,
             timestamp: None,

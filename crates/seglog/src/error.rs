@@ -8,7 +8,7 @@ const AFTER_DAMAGE: &str = "; restore a copy of the directory, or repair the log
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, sorted by what the caller should do about it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The call was refused and changed nothing. Mend its arguments.

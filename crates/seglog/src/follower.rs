@@ -1,6 +1,7 @@
 //! A reader that keeps up with a log.
 
 use std::{
+    fmt,
     ops::ControlFlow,
     sync::Arc,
     time::{Duration, Instant},
@@ -12,6 +13,7 @@ use crate::{Entry, Error, ErrorKind, Result, Seq, TransactionLog};
 ///
 /// Those are expired deletes, and all that [`drop_before`](TransactionLog::drop_before) removes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Horizon {
     /// No such entry had a higher number; 0 if there was none.
     pub through: Seq,
@@ -20,6 +22,11 @@ pub struct Horizon {
 }
 
 impl Horizon {
+    /// A horizon from its parts, for a log that has stored them.
+    pub fn new(through: Seq, changes: u64) -> Self {
+        Self { through, changes }
+    }
+
     /// Notes that entries up to `seq` were dropped.
     pub fn advance(&mut self, seq: Seq) {
         self.through = self.through.max(seq);
@@ -70,8 +77,10 @@ impl Follower {
 
     /// Visits the new entries, waiting up to `timeout` for the first. Returns how many there were.
     ///
-    /// Fails with [`ErrorKind::FellBehind`] if the log may have dropped a delete that this
-    /// follower had not read.
+    /// # Errors
+    ///
+    /// [`ErrorKind::FellBehind`] if the log may have dropped a delete that this follower had not
+    /// read, `Unsupported` if it has no [horizon](TransactionLog::horizon), or those of any read.
     pub fn read(
         &mut self,
         timeout: Duration,
@@ -122,5 +131,13 @@ impl Follower {
             self.next, now.through
         );
         Err(Error::new(ErrorKind::FellBehind, message))
+    }
+}
+
+impl fmt::Debug for Follower {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Follower")
+            .field("next_seq", &self.next)
+            .finish_non_exhaustive()
     }
 }

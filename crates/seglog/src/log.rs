@@ -19,7 +19,16 @@ pub type Visitor<'v> = dyn FnMut(Entry<'_>) -> ControlFlow<()> + 'v;
 /// An implementation needs only the first five methods. All but [`submit`](Self::submit),
 /// [`next_seq`](Self::next_seq), [`size`](Self::size) and [`horizon`](Self::horizon) may block.
 ///
-/// The folds work on an `Arc<dyn TransactionLog>` too. On a `&dyn`, write `(&log).fold_left(..)`.
+/// The folds work on a `dyn TransactionLog` in an `Arc` or a `Box` too. On a `&dyn`, write
+/// `(&log).fold_left(..)`.
+///
+/// # Errors
+///
+/// A write fails with `InvalidInput` or `Busy`, and then stored nothing, or with `DiskFull` or
+/// `Io`, which leave it as [`Commit`] describes. A read or a compaction fails with `Damaged`,
+/// `UnknownFormat`, `DiskFull` or `Io`. After [`close`](Self::close) they all fail with `Closed`.
+/// [`ErrorKind`] says what to do about each.
+#[expect(clippy::missing_errors_doc, reason = "the trait states them once")]
 pub trait TransactionLog: Send + Sync {
     /// Gives `batch` its place in the log, and starts to write it, all or nothing.
     ///
@@ -214,6 +223,9 @@ pub trait TransactionLog: Send + Sync {
 macro_rules! forward {
     ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
         impl<L: TransactionLog + ?Sized> TransactionLog for Arc<L> {
+            $(fn $name(&self, $($argument: $type),*) -> $output { (**self).$name($($argument),*) })*
+        }
+        impl<L: TransactionLog + ?Sized> TransactionLog for Box<L> {
             $(fn $name(&self, $($argument: $type),*) -> $output { (**self).$name($($argument),*) })*
         }
         impl<L: TransactionLog + ?Sized> TransactionLog for &L {

@@ -40,14 +40,6 @@ impl MemoryLog {
         Self::default()
     }
 
-    /// An empty log that asks `now` for the milliseconds since the Unix epoch.
-    pub fn with_clock(now: impl Fn() -> u64 + Send + Sync + 'static) -> Self {
-        Self {
-            clock: Clock::new(now),
-            ..Self::default()
-        }
-    }
-
     fn lock_if_open(&self) -> Result<MutexGuard<'_, Contents>> {
         let contents = self.contents.lock();
         if contents.closed {

@@ -1,6 +1,6 @@
 //! The routes, put together.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use axum::{Router, http::StatusCode};
 use bucketlog::{Result, SequentialStore};
@@ -15,6 +15,10 @@ pub struct Api {
 
 impl Api {
     /// Serves `store`, which stays the caller's to close.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for options that are out of range or contradict each other.
     pub fn new(store: SequentialStore, options: Options) -> Result<Self> {
         options.check()?;
         Ok(Self {
@@ -50,4 +54,10 @@ async fn no_route() -> Refusal {
 pub(crate) async fn wrong_method() -> Refusal {
     let message = "this route does not take that method; the Allow header has those that it takes";
     Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+}
+
+impl fmt::Debug for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Api").finish_non_exhaustive()
+    }
 }

@@ -19,8 +19,8 @@
 //! # }
 //! ```
 //!
-//! For clients, [`wire`] has the bodies and headers, and [`LocalServer`] finds the server that holds
-//! a directory.
+//! [`Api::router`] is the one place where [`axum`] shows, and it stays the 0.8 that is re-exported
+//! here. The routes and their bodies are described by `/openapi.json`.
 
 // Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
 // `request` (who is asking, for what, with which body) and `reply` (errors and streams of records).
@@ -35,8 +35,16 @@ mod reply;
 mod request;
 mod serve;
 mod v1;
+#[doc(hidden)]
 pub mod wire;
+
+pub use axum;
+pub use bucketlog::{self, Error, ErrorKind, Result};
 
 pub use api::Api;
 pub use options::Options;
-pub use serve::{LocalServer, Server};
+// This and `wire` are no part of the API. They serve the command, which for that reason depends on
+// this exact version.
+#[doc(hidden)]
+pub use serve::LocalServer;
+pub use serve::Server;

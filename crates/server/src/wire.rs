@@ -1,4 +1,4 @@
-//! The API's own bodies and headers, for clients written in Rust.
+//! The API's own bodies and headers, which the command shares.
 //!
 //! A store's description is a [`StoreInfo`], and a verification a [`bucketlog::Verification`].
 

@@ -1,6 +1,6 @@
 //! Reading from the bucket alone.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_s3::Bucket;
@@ -26,6 +26,10 @@ pub struct BucketReader {
 
 impl BucketReader {
     /// A reader of `s3://NAME/PREFIX`, or of a path.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`bucket::open`](crate::bucket::open).
     pub async fn open(address: &str) -> Result<Self> {
         Ok(Self::new(bucketlog_s3::open(address).await?))
     }
@@ -40,6 +44,11 @@ impl BucketReader {
 
     /// Describes every store from one listing. That leaves out `fields` and `pushed_at`, which
     /// [`info`](Self::info) has.
+    ///
+    /// # Errors
+    ///
+    /// Those of the [bucket](Bucket#errors), or `Damaged` if its objects and `_meta/` do not fit
+    /// together. Every other call has these too.
     pub async fn list(&self) -> Result<Vec<StoreInfo>> {
         let (surveys, _) = survey::of_all_with_strays(&*self.bucket).await?;
         let live = surveys.iter().filter(|survey| !survey.meta.deleted);
@@ -55,6 +64,10 @@ impl BucketReader {
     }
 
     /// Describes a store. Its fields cost a request or two for each object.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `Damaged` if an index is.
     pub async fn info(&self, store: &str) -> Result<StoreInfo> {
         let mut survey = self.survey(&store.parse()?).await?;
         let (summary, faults) = survey
@@ -70,6 +83,10 @@ impl BucketReader {
     }
 
     /// The addresses of a store's live objects, in order, for other tools.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
         Ok(addresses(
             &*self.bucket,
@@ -78,6 +95,11 @@ impl BucketReader {
     }
 
     /// Reads a range of a store's persisted records. It cannot [follow](ReadOptions::follow).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`SequentialStore::get_stream`](crate::SequentialStore::get_stream), and
+    /// `InvalidInput` if it is to follow.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
         if options.follows() {
             let message = "the bucket alone cannot be followed; follow through the writer's server";
@@ -115,6 +137,10 @@ impl BucketReader {
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
     ///
     /// An upload that the writer has yet to commit may show as unlisted.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `Setup` if the bucket is not bucketlog's.
     pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
         let (surveys, strays) = match store {
             Some(store) => (vec![self.survey(&store.parse()?).await?], Vec::new()),
@@ -183,5 +209,13 @@ impl BucketReader {
             ));
         }
         check_not_trimmed(&state.name, at, latest.first_offset)
+    }
+}
+
+impl fmt::Debug for BucketReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BucketReader")
+            .field("bucket", &self.bucket.address())
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! The default set-up: everything but the bucket in one local directory.
 
 use std::{
+    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -19,13 +20,18 @@ const STATE_FOLDERS: [&str; 3] = ["buffer", "reporting", "locks"];
 
 /// Opens a [`SequentialStore`] on a local directory, which one process holds at a time.
 ///
-/// ```no_run
-/// # async fn example() -> bucketlog::Result<()> {
+/// ```
 /// use bucketlog::{Codec, Embedded, Options};
 ///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let (dir, objects) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// # let address = objects.path().display().to_string();
+/// // The address is `s3://NAME/PREFIX`, or a path.
 /// let options = Options::default().codec(Codec::Zstd);
-/// let store = Embedded::new("/var/lib/bucketlog").bucket("s3://events/prod").open(options).await?;
-/// # store.close().await
+/// let store = Embedded::new(&dir).bucket(&address).open(options).await?;
+/// assert_eq!(store.bucket_address(), address);
+/// # Ok(store.close().await?)
 /// # }
 /// ```
 #[derive(Clone)]
@@ -62,6 +68,11 @@ impl Embedded {
     }
 
     /// Opens the directory, and creates it if need be.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for bad options or a bad address. `Setup` if the directory is held, cannot be
+    /// written, has another bucket or is from a later release. `Damaged` if its logs are.
     pub async fn open(self, options: Options) -> Result<SequentialStore> {
         options.check()?;
         SequentialStore::new(self.parts().await?, options).await
@@ -69,8 +80,10 @@ impl Embedded {
 
     /// Opens the directory, or gives `None` and creates nothing if it holds no stores' state.
     ///
-    /// A directory with no stores is refused if the bucket has another writer, whose stores it would
-    /// seem to deny.
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open). A directory with no stores is also `Setup` if the bucket has
+    /// another writer, whose stores it would seem to deny.
     pub async fn open_existing(self, options: Options) -> Result<Option<SequentialStore>> {
         if !self.has_state().await? {
             let bucket = self
@@ -87,6 +100,10 @@ impl Embedded {
     }
 
     /// Builds the directory anew from the bucket: see [`SequentialStore::recover`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open) and of [`SequentialStore::recover`].
     pub async fn recover(
         self,
         options: Options,
@@ -158,5 +175,13 @@ impl Embedded {
             parts.bucket_name = OWN_BUCKET.to_owned();
         }
         Ok(parts)
+    }
+}
+
+impl fmt::Debug for Embedded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Embedded")
+            .field("dir", &self.dir)
+            .finish_non_exhaustive()
     }
 }

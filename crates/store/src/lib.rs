@@ -29,9 +29,36 @@
 //! ```
 //!
 //! - [`SequentialStore`] pushes, flushes, reads, trims and deletes.
-//! - [`Embedded`] opens one on a local directory, with any bucket. [`Parts`] takes your own buffer,
-//!   reporting, bucket and clock.
+//! - [`Embedded`] opens one on a local directory, with the bucket at any address. [`Parts`] takes
+//!   your own [`buffer`], [`reporting`], [`bucket`] and [`Clock`].
 //! - [`BucketReader`] reads what is persisted from any other machine.
+//!
+//! # When a push fails
+//!
+//! The [`ErrorKind`] says what to do. Only after [`OutcomeUnknown`](ErrorKind::OutcomeUnknown), or a
+//! dropped future, may the records have been stored. A [producer](PushOptions::producer) can repeat
+//! even those pushes:
+//!
+//! ```
+//! use bucketlog::{PushOptions, Records, SequentialStore};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! # let store = SequentialStore::open(dir.path()).await?;
+//! let records = Records::parse(r#"{"order":7}"#)?;
+//! let once = PushOptions::default().producer("till-3", 0);
+//! let first = store.push_with("orders", records.clone(), once.clone()).await?;
+//! let again = store.push_with("orders", records, once).await?;
+//! assert!(again.repeated && again.offset == first.offset);
+//! assert_eq!(store.info("orders").await?.count, 1);
+//! # Ok(store.close().await?)
+//! # }
+//! ```
+//!
+//! # Features
+//!
+//! `aws`, which is on by default, adds `s3://` buckets. Without it the AWS SDK is not built.
 
 mod background;
 mod bucket_reader;
@@ -53,14 +80,18 @@ mod store;
 mod trim;
 mod verify;
 
-pub use bucket_reader::BucketReader;
-pub use bucketlog_buffer::{self as buffer, Pushed};
+pub use async_trait::async_trait;
+pub use bucketlog_buffer::{self as buffer, Pushed, seglog};
 pub use bucketlog_reporting as reporting;
 pub use bucketlog_s3 as bucket;
 pub use bucketlog_types::{
-    Clock, Codec, Detail, Error, ErrorKind, Generation, ObjectKey, Offset, OffsetRange, Records,
-    Result, StoreName, SystemClock, Timestamp, limits,
+    BadRecord, Bytes, Clock, Codec, Detail, Error, ErrorKind, FieldSet, Generation, ManualClock,
+    ObjectKey, Offset, OffsetRange, Problem, Records, RecordsBuilder, Result, StoreName,
+    SystemClock, Timestamp, limits,
 };
+pub use futures_util::Stream;
+
+pub use bucket_reader::BucketReader;
 pub use embedded::Embedded;
 pub use info::StoreInfo;
 #[cfg(feature = "fuzzing")]

@@ -3,7 +3,7 @@
 //! The buffer is the authority. Opening squares reporting with it: reporting that is behind is
 //! rebuilt from the bucket, and reporting that is ahead shows that the buffer is not the latest.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::{Reporting, StoreSummary};
@@ -203,4 +203,12 @@ fn reached(state: &StoreState, persisted: Offset) -> StoreSummary {
     summary.deleted = state.deleted;
     summary.persisted = persisted;
     summary
+}
+
+impl fmt::Debug for Parts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Parts")
+            .field("bucket", &self.bucket_name)
+            .finish_non_exhaustive()
+    }
 }

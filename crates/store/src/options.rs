@@ -105,7 +105,7 @@ impl Options {
 }
 
 /// The [`Options`] that a store runs with, to look at.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
     /// See [`Options::codec`].

@@ -134,17 +134,13 @@ fn successor(survey: &Survey, now: Timestamp) -> StoreState {
     let mut state = survey.state();
     state.pushed_at = now;
     if !state.deleted {
-        state.inherited.push(Inherited {
-            generation: state.generation,
-            cut_off: survey.persisted,
-        });
+        state
+            .inherited
+            .push(Inherited::new(state.generation, survey.persisted));
         state.generation = state.generation.next();
     }
     if !survey.garbage.is_empty() {
-        state.cleanup = Some(Cleanup {
-            due: now,
-            sweep_after: Some(Timestamp::default()),
-        });
+        state.cleanup = Some(Cleanup::new(now, Some(Timestamp::default())));
     }
     state
 }

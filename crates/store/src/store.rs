@@ -1,6 +1,6 @@
 //! The public face of the store. Each call checks its arguments and hands over to the engine.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use bucketlog_buffer::Pushed;
 use bucketlog_s3::Bucket;
@@ -17,6 +17,14 @@ use crate::{
 ///
 /// Clones share everything. It needs a tokio runtime with the time driver. Dropping the last clone
 /// without [`close`](Self::close) is as safe as a crash, and abandons uploads that are under way.
+///
+/// # Errors
+///
+/// Each call names the errors of its own. Beside those, a bad [store name](crate::StoreName) is
+/// `InvalidInput`, and whatever needs the disk, the bucket or the database may fail with
+/// `Unavailable`, `Full`, `Setup` or `Damaged`. [`ErrorKind`](crate::ErrorKind) says what to do
+/// about each. Every call but a push and a delete is safe to repeat; a repeated delete also takes
+/// what was pushed in between.
 #[derive(Clone)]
 pub struct SequentialStore {
     engine: Arc<Engine>,
@@ -28,12 +36,19 @@ impl SequentialStore {
     ///
     /// Objects go to the bucket that `dir` has written to before, or else to `dir/objects`.
     /// [`Embedded`] chooses another.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Embedded::open`].
     pub async fn open(dir: impl AsRef<Path>) -> Result<Self> {
         Embedded::new(dir).open(Options::default()).await
     }
 
-    /// Opens the stores that `parts` hold. Parts that do not belong together are refused, and
-    /// reporting that is missing or behind is rebuilt from the bucket.
+    /// Opens the stores that `parts` hold. Reporting that is missing or behind is rebuilt from the bucket.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for bad options, and `Setup` for parts that do not belong together.
     pub async fn new(parts: Parts, options: Options) -> Result<Self> {
         let engine = Engine::assemble(parts, options).await?;
         engine.square().await?;
@@ -44,6 +59,11 @@ impl SequentialStore {
     ///
     /// The writer before can change nothing from then on. Records that were only in its buffer are
     /// not recovered, and each store goes on in a new generation.
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if the buffer has written to a bucket before, or the bucket is not bucketlog's, and
+    /// `Damaged` for a loss that `on_loss` refuses.
     pub async fn recover(
         parts: Parts,
         options: Options,
@@ -71,13 +91,21 @@ impl SequentialStore {
     /// Appends records to a store, all or none, and returns once they are synced.
     ///
     /// The first push creates the store, even one with no records. Concurrent pushes share a sync.
-    /// An error means that nothing was stored, unless its kind is
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). So is the outcome of a dropped future.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` past a [limit](crate::limits), and `Full` if the buffer stays full. An error means
+    /// that nothing was stored, unless its kind is [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    /// So is the outcome of a dropped future.
     pub async fn push(&self, store: &str, records: Records) -> Result<Pushed> {
         self.push_with(store, records, PushOptions::default()).await
     }
 
     /// Like [`push`](Self::push), for values that serialise to JSON objects.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push`](Self::push), and `InvalidInput` for a value that is no object.
     pub async fn push_values<T: Serialize>(
         &self,
         store: &str,
@@ -87,6 +115,10 @@ impl SequentialStore {
     }
 
     /// Like [`push`](Self::push), on conditions, or so that it is safe to repeat.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push`](Self::push), and `Conflict` for a condition that does not hold.
     pub async fn push_with(
         &self,
         store: &str,
@@ -96,18 +128,31 @@ impl SequentialStore {
         self.engine.push(&store.parse()?, records, options).await
     }
 
-    /// Returns once all that was pushed to the store before is in the bucket, or fails with the reason.
+    /// Returns once all that was pushed to the store before is in the bucket.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, or why the upload failed. The records then stay safe
+    /// in the buffer.
     pub async fn flush(&self, store: &str) -> Result<()> {
         self.engine.flush(&store.parse()?).await
     }
 
     /// Flushes every store, and finishes the deletes and trims that the bucket does not yet reflect.
     /// One that fails does not stop the others.
+    ///
+    /// # Errors
+    ///
+    /// The first of the failures.
     pub async fn flush_all(&self) -> Result<()> {
         self.engine.flush_all().await
     }
 
     /// Like [`flush`](Self::flush), for the store's sealed batches only. The open one stays open.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`flush`](Self::flush).
     pub async fn persist(&self, store: &str) -> Result<()> {
         self.engine.persist_sealed(&store.parse()?).await
     }
@@ -116,11 +161,20 @@ impl SequentialStore {
     ///
     /// The stream sees every push that was acknowledged before this call. It is lazy: it downloads
     /// only blocks that overlap the range, and a bounded number ahead of its consumer.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, and
+    /// `Conflict` for another generation.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
         self.engine.get_stream(store.parse()?, options).await
     }
 
     /// Describes a store.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
     pub async fn info(&self, store: &str) -> Result<StoreInfo> {
         self.engine
             .info(self.engine.live_state(&store.parse()?).await?)
@@ -128,6 +182,10 @@ impl SequentialStore {
     }
 
     /// Describes up to `limit` stores, in the byte order of the names after `after`.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common ones](Self#errors).
     pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<StoreInfo>> {
         self.engine
             .list(after.map(str::parse).transpose()?, limit)
@@ -135,6 +193,10 @@ impl SequentialStore {
     }
 
     /// The addresses of a store's live objects, in order, for other tools.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
         let state = self.engine.live_state(&store.parse()?).await?;
         Ok(crate::info::addresses(
@@ -145,12 +207,18 @@ impl SequentialStore {
 
     /// Deletes a store and its objects, and tells whether it existed. Its name is free at once.
     ///
+    /// # Errors
+    ///
     /// If the bucket fails, the store is gone all the same, and the timer removes its objects later.
     pub async fn delete(&self, store: &str) -> Result<bool> {
         self.engine.delete(&store.parse()?, true).await
     }
 
     /// Like [`delete`](Self::delete), but returns once the bucket has the store's tombstone.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`delete`](Self::delete).
     pub async fn delete_in_background(&self, store: &str) -> Result<bool> {
         self.engine.delete(&store.parse()?, false).await
     }
@@ -158,6 +226,12 @@ impl SequentialStore {
     /// Drops a store's records below `before`, which is at most its count, and gives its first offset.
     ///
     /// The other records keep their offsets. Objects that lie wholly below `before` are removed.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `InvalidInput` if `before` is past its count. If
+    /// only removing the objects fails, the records are dropped all the same, and the message says
+    /// so.
     pub async fn trim(&self, store: &str, before: impl Into<Offset>) -> Result<Offset> {
         let before = before.into();
         self.engine
@@ -166,11 +240,20 @@ impl SequentialStore {
     }
 
     /// Like [`trim`](Self::trim), up to the first record that was pushed less than `age` ago.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`trim`](Self::trim).
     pub async fn trim_older_than(&self, store: &str, age: Duration) -> Result<Offset> {
         self.engine.trim_older_than(&store.parse()?, age).await
     }
 
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store. What is wrong with an object is no error: it is a
+    /// [`Finding`](crate::Finding).
     pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
         self.engine
             .verify(store.map(str::parse).transpose()?.as_ref())
@@ -178,6 +261,10 @@ impl SequentialStore {
     }
 
     /// How far the bucket is behind, and why.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common ones](Self#errors).
     pub async fn status(&self) -> Result<Status> {
         self.engine.status().await
     }
@@ -193,6 +280,10 @@ impl SequentialStore {
     }
 
     /// Does one round of the timer's work now, and waits for it. Failures show in [`status`](Self::status).
+    ///
+    /// # Errors
+    ///
+    /// Only the [common ones](Self#errors).
     pub async fn tick(&self) -> Result<()> {
         self.engine.tick_and_wait().await
     }
@@ -200,14 +291,28 @@ impl SequentialStore {
     /// Stops the timer, finishes the uploads that have begun, and lets go of the buffer and reporting.
     ///
     /// Open batches stay in the buffer, where they are safe. Later calls on any clone fail.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer or reporting fails to close. No acknowledged record is lost by that.
     pub async fn close(&self) -> Result<()> {
         self.engine.close().await
     }
 
     /// Refuses further pushes, flushes every store for at most `deadline`, and closes.
     ///
-    /// An error tells what stays in the buffer, where it is safe until the next opening.
+    /// # Errors
+    ///
+    /// It is closed all the same. The error tells what stays in the buffer, where it is safe until the next opening.
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
         self.engine.shutdown(deadline).await
+    }
+}
+
+impl fmt::Debug for SequentialStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SequentialStore")
+            .field("bucket", &self.bucket_address())
+            .finish_non_exhaustive()
     }
 }

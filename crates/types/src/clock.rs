@@ -58,6 +58,7 @@ pub trait Clock: Send + Sync {
 
 /// The operating system's clock.
 #[derive(Debug, Clone, Copy, Default)]
+#[expect(clippy::exhaustive_structs, reason = "it is written as a value")]
 pub struct SystemClock;
 
 impl Clock for SystemClock {

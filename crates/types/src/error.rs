@@ -7,8 +7,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, sorted by what the caller should do about it.
 ///
-/// A push that fails with any kind but [`OutcomeUnknown`](Self::OutcomeUnknown) stored nothing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A push that fails with any kind but [`OutcomeUnknown`](Self::OutcomeUnknown) stored nothing. That
+/// will hold for the kinds of later releases too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A name, record or argument is wrong. Correct it.

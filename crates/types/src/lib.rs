@@ -3,6 +3,7 @@
 //! and the [error](Error).
 //!
 //! A value of one of these types is valid by construction, so the layers above never check it again.
+//! Each of the other crates re-exports the words that it uses.
 //!
 //! ```
 //! use bucketlog_types::{Generation, ObjectKey, Offset, OffsetRange, Records};
@@ -16,7 +17,10 @@
 //! # Ok::<(), bucketlog_types::Error>(())
 //! ```
 
+// The hidden modules are no part of the API. They serve bucketlog's other crates, which for that
+// reason depend on this exact version.
 mod block;
+#[doc(hidden)]
 pub mod blocking;
 mod clock;
 mod error;
@@ -32,6 +36,7 @@ mod records;
 mod writer;
 
 pub use block::{Block, Codec};
+pub use bytes::Bytes;
 pub use clock::{Clock, ManualClock, SystemClock, Timestamp};
 pub use error::{Detail, Error, ErrorKind, Result};
 pub use fields::FieldSet;

@@ -68,6 +68,7 @@ impl fmt::Display for Offset {
 
 /// The records from `start` up to, but without, `end`. It is empty unless `start < end`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[expect(clippy::exhaustive_structs, reason = "a range is its two ends")]
 pub struct OffsetRange {
     /// The offset of the first record.
     pub start: Offset,

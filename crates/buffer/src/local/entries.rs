@@ -252,12 +252,10 @@ impl Entries {
     }
 
     pub fn borrowed(&self) -> Vec<NewEntry<'_>> {
-        let entries = self.0.iter().map(|(op, key, value)| match op {
-            Op::Put => NewEntry::put(key.as_bytes(), value),
-            Op::Append => NewEntry::append(key.as_bytes(), value),
-            Op::Delete => NewEntry::delete(key.as_bytes()),
-        });
-        entries.collect()
+        let entries = self.0.iter();
+        entries
+            .map(|(op, key, value)| NewEntry::new(*op, key.as_bytes(), value))
+            .collect()
     }
 
     /// The size of the puts and deletes, each of which makes an older entry of about its size useless.

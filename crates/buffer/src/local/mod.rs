@@ -14,6 +14,7 @@ mod upkeep;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -81,6 +82,11 @@ impl LocalOptions {
 
 impl LocalBuffer {
     /// Opens or creates a buffer in `dir`: the log in `buffer/`, sled in `locks/`, and a `reserve` file.
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if the directory is held, cannot be written or is from a later release, `Damaged` if
+    /// its log is, and `Full` or `Unavailable` if the disk fails.
     pub async fn open(dir: impl AsRef<Path>, clock: Arc<dyn Clock>) -> Result<Self> {
         let dir = dir.as_ref();
         let log = logged::open(dir.join("buffer")).await?;
@@ -96,6 +102,10 @@ impl LocalBuffer {
     }
 
     /// Opens or creates a buffer on any log, which nothing else may write to.
+    ///
+    /// # Errors
+    ///
+    /// `Damaged` if the log holds anything but a buffer, and otherwise as [`open`](Self::open).
     pub async fn on_log(
         log: Arc<dyn TransactionLog>,
         clock: Arc<dyn Clock>,
@@ -141,4 +151,19 @@ fn random_id() -> Result<WriterId> {
         )
     })?;
     Ok(WriterId::new(u128::from_le_bytes(bits)))
+}
+
+impl fmt::Debug for LocalBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalBuffer").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for LocalOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalOptions")
+            .field("locks_dir", &self.locks_dir)
+            .field("writer_id", &self.writer_id)
+            .finish_non_exhaustive()
+    }
 }

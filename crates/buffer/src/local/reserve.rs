@@ -18,8 +18,12 @@ use parking_lot::Mutex;
 
 /// Something that takes up room on the log's disk and can give it back. Both calls may block.
 pub trait Reserve: Send + Sync {
-    /// Takes up the room. It must fail unless as much again stays free, or it would take back at
-    /// once what it has just released.
+    /// Takes up the room.
+    ///
+    /// # Errors
+    ///
+    /// It must fail with [`io::ErrorKind::StorageFull`] unless as much again stays free, or it
+    /// would take back at once what it has just released.
     fn hold(&self) -> io::Result<()>;
 
     /// Gives the room back, if it is held, also by an earlier process.

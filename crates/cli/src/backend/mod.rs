@@ -71,7 +71,7 @@ pub struct Receipt {
 
 /// Which records to read.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Selection {
+pub(crate) struct Selection {
     pub offset: Option<u64>,
     pub last: Option<u64>,
     pub limit: Option<u64>,

@@ -1,6 +1,6 @@
 //! Writes an export, chunk by chunk.
 
-use std::io::Write;
+use std::{fmt, io::Write};
 
 use super::{
     ExportError, Format, Plan, columns::Columns, csv::CsvWriter, json::JsonWriter, shape::Shape,
@@ -49,6 +49,11 @@ impl<W: Write + Send> Exporter<W> {
     }
 
     /// Writes some whole lines of JSON Lines, as a store gives them.
+    ///
+    /// # Errors
+    ///
+    /// [`Refused`](ExportError::Refused) for what [`Plan::survey`] refuses, and
+    /// [`Output`](ExportError::Output) if writing fails.
     pub fn write(&mut self, chunk: &[u8]) -> Result<(), ExportError> {
         if let Writer::Json(json) = &mut self.writer
             && self.shape.changes_nothing()
@@ -67,6 +72,10 @@ impl<W: Write + Send> Exporter<W> {
     }
 
     /// Sends on all that has been written, for someone who follows.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
     pub fn flush(&mut self) -> Result<(), ExportError> {
         match &mut self.writer {
             Writer::Json(json) => json.flush()?,
@@ -77,6 +86,10 @@ impl<W: Write + Send> Exporter<W> {
     }
 
     /// Ends the export, and gives the output back, flushed.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
     pub fn finish(self) -> Result<W, ExportError> {
         let mut out = match self.writer {
             Writer::Json(json) => json.finish()?,
@@ -85,5 +98,13 @@ impl<W: Write + Send> Exporter<W> {
         };
         out.flush()?;
         Ok(out)
+    }
+}
+
+impl<W: Write> fmt::Debug for Exporter<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exporter")
+            .field("records", &self.records)
+            .finish_non_exhaustive()
     }
 }

@@ -184,6 +184,11 @@ impl ExportOptions {
     }
 
     /// Checks the options and begins the export.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a bad delimiter or a table that cannot be followed, and `TooLarge` for
+    /// too many fields to unwind.
     pub fn plan(self) -> Result<Plan> {
         Plan::new(self)
     }

@@ -80,6 +80,11 @@ impl Plan {
 
     /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
     /// It does nothing if no first pass is needed.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` past a [limit](crate::limits), and `InvalidInput` for a line that is no record or
+    /// two values of one name.
     pub fn survey(&mut self, chunk: &[u8]) -> Result<()> {
         if !self.needs_first_pass() {
             return Ok(());
@@ -94,6 +99,10 @@ impl Plan {
     }
 
     /// Begins the output, which needs no buffer of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the header is past a [limit](crate::limits), or the output fails.
     pub fn start<W: Write + Send>(mut self, out: W) -> Result<Exporter<W>, ExportError> {
         if let (Format::Csv | Format::Xlsx, Some(fields)) =
             (self.options.format, &self.shape.fields)

@@ -1,6 +1,6 @@
 //! Reads on a thread, so that records gather while the caller pushes the ones before.
 
-use std::{io::Read, panic, sync::Arc, thread};
+use std::{fmt, io::Read, panic, sync::Arc, thread};
 
 use bucketlog_types::{Error, Records, RecordsBuilder, Result};
 use parking_lot::{Condvar, Mutex};
@@ -33,6 +33,10 @@ struct State {
 impl<R: Read + Send + 'static> Reader<R> {
     /// Moves the reading to a thread. After the result is dropped, the thread ends with its next
     /// piece.
+    ///
+    /// # Errors
+    ///
+    /// `Unavailable` if the thread cannot be started.
     pub fn read_ahead(self) -> Result<ReadAhead> {
         let shared = Arc::<Shared>::default();
         let feeder = Feeder(Arc::clone(&shared));
@@ -119,5 +123,11 @@ impl Feeder {
 impl Drop for Feeder {
     fn drop(&mut self) {
         self.0.close();
+    }
+}
+
+impl fmt::Debug for ReadAhead {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadAhead").finish_non_exhaustive()
     }
 }

@@ -43,6 +43,10 @@ impl Progress {
 
 impl InputFile {
     /// Opens `path`.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if it is missing or a directory, and otherwise as [`Error::io`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = File::open(path).map_err(|cause| cannot_open(path, &cause))?;
@@ -51,6 +55,10 @@ impl InputFile {
 
     /// Takes a file that is already open, such as standard input, from where it stands. `name`
     /// serves as its path.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
     pub fn from_file(mut file: File, name: impl AsRef<Path>) -> Result<Self> {
         let path = name.as_ref();
         let failed = |cause| cannot_open(path, &cause);
@@ -90,6 +98,10 @@ impl InputFile {
 
     /// Reads a regular file to its end, keeping nothing, and gives the error or the tally that
     /// [`read`](Self::read) will. Anything else can be read only once, so it gives `None`.
+    ///
+    /// # Errors
+    ///
+    /// That of the first bad record, as with [`parse`](crate::parse), or of a failed read.
     pub fn check(&mut self, options: &ReadOptions) -> Result<Option<Tally>> {
         if self.extent.is_none() {
             return Ok(None);
@@ -101,6 +113,10 @@ impl InputFile {
     }
 
     /// Reads the records. What was added to the file after a check is left out.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open). Bad records are errors of the reader.
     pub fn read(self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
         self.pass(options)
     }

@@ -25,6 +25,11 @@ use self::{
 };
 
 /// Checks a whole input in memory, in any form that a [`Reader`] takes. It is all or nothing.
+///
+/// # Errors
+///
+/// `InvalidInput`, or `TooLarge` for a record past the limit, with the line, the column and the
+/// cause.
 pub fn parse(input: &[u8]) -> Result<Records> {
     let input = match encoding_rs::Encoding::for_bom(input) {
         None => input,

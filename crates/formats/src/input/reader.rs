@@ -1,6 +1,9 @@
 //! Reads a stream in pieces.
 
-use std::io::{self, Read};
+use std::{
+    fmt,
+    io::{self, Read},
+};
 
 use bucketlog_types::{Error, ErrorKind, Records, RecordsBuilder, Result};
 
@@ -166,5 +169,13 @@ fn cannot_read(cause: &io::Error) -> Error {
         Error::new(ErrorKind::InvalidInput, cause.to_string())
     } else {
         Error::io("cannot read", cause)
+    }
+}
+
+impl<R> fmt::Debug for Reader<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader")
+            .field("tally", &self.tally)
+            .finish_non_exhaustive()
     }
 }

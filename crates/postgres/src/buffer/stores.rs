@@ -199,7 +199,7 @@ fn state(row: &Row) -> Result<StoreState> {
     state.count = row.number("count")?;
     state.pushed_at = row.time("pushed_at")?;
     let sweep_after = row.optional_time("sweep_after")?;
-    state.cleanup = (row.optional_time("cleanup_due")?).map(|due| Cleanup { due, sweep_after });
+    state.cleanup = (row.optional_time("cleanup_due")?).map(|due| Cleanup::new(due, sweep_after));
     Ok(state)
 }
 

@@ -183,13 +183,10 @@ impl Bucket for RemoteBucket {
             let objects = world.objects.lock();
             let mut rest = (objects.stored.iter())
                 .filter(|(key, _)| key.starts_with(&owned_prefix) && Some(*key) > page.as_ref())
-                .map(|(key, stored)| Listed {
-                    key: key.clone(),
-                    size: stored.body.len() as u64,
-                });
+                .map(|(key, stored)| Listed::new(key, stored.body.len() as u64));
             let objects = Vec::from_iter(rest.by_ref().take(world.settings.page_keys));
             let next = rest.next().and(objects.last()).map(|last| last.key.clone());
-            Page { objects, next }
+            Page::new(objects, next)
         };
         self.request(("list", prefix), list).await
     }

@@ -11,7 +11,7 @@ use bucketlog::{
     buffer::{LocalBuffer, LocalOptions},
     reporting::LocalReporting,
 };
-use bucketlog_seglog::{FaultyFileSystem, SegmentedLog, StateOptions};
+use bucketlog_seglog::{FaultyFileSystem, SegmentedLog};
 use bucketlog_types::WriterId;
 use parking_lot::Mutex;
 
@@ -131,8 +131,8 @@ impl Machine {
 
         let folder = self.reporting_folder.load(Relaxed);
         let log = Arc::new(open_log(&format!("/data/reporting-{folder}"))?);
-        let options = StateOptions::default().background_threads(false);
-        let reporting = Arc::new(LocalReporting::on_log(log, options.clock(millis)).await?);
+        let options = bucketlog::reporting::LocalOptions::default().background_threads(false);
+        let reporting = Arc::new(LocalReporting::on_log(log, options.clock(world.clone())).await?);
 
         let bucket = RemoteBucket::of_writer(self.number, process, buffer.clone());
         Ok(Parts::new(

@@ -93,7 +93,7 @@ impl Client {
     /// Gives `None` if the read did not begin, or its process ended.
     pub async fn read(&self, store: &'static str, options: ReadOptions) -> Result<Option<Read>> {
         let (world, look) = (self.world(), self.look(store));
-        let begin = self.store.get_stream(store, options);
+        let begin = self.store.get_stream(store, options.clone());
         let stream = match self
             .call(format_args!("read {store} {options:?}"), begin)
             .await?

@@ -2,8 +2,10 @@
 
 mod catalog;
 mod downloads;
+mod options;
 
 use std::{
+    fmt,
     ops::Bound::{Excluded, Unbounded},
     path::Path,
     sync::{
@@ -13,13 +15,14 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bucketlog_seglog::{Compaction, NewEntry, Op, StateMachine, StateOptions, TransactionLog};
+use bucketlog_seglog::{Compaction, NewEntry, StateMachine, TransactionLog};
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
     WriterId, blocking, logged,
 };
 use catalog::{Catalog, Object, Update};
 use downloads::Downloads;
+pub use options::LocalOptions;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
@@ -39,18 +42,27 @@ pub struct LocalReporting {
 
 impl LocalReporting {
     /// Opens or creates a catalog whose log is the directory `dir`.
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if the directory is held or cannot be written, `Damaged` if its log is, and `Full`
+    /// or `Unavailable` if the disk fails.
     pub async fn open(dir: impl AsRef<Path>) -> Result<Self> {
         Self::on_log(
             logged::open(dir.as_ref().to_owned()).await?,
-            StateOptions::default(),
+            LocalOptions::default(),
         )
         .await
     }
 
     /// Opens or creates a catalog on any log, which nothing else may write to.
-    pub async fn on_log(log: Arc<dyn TransactionLog>, options: StateOptions) -> Result<Self> {
+    ///
+    /// # Errors
+    ///
+    /// `Damaged` if the log holds anything but a catalog, and otherwise as [`open`](Self::open).
+    pub async fn on_log(log: Arc<dyn TransactionLog>, options: LocalOptions) -> Result<Self> {
         let machine =
-            blocking::run(|| Ok(StateMachine::open_with(log, Catalog::default(), options)?))
+            blocking::run(|| Ok(StateMachine::open_with(log, Catalog::default(), options.0)?))
                 .await?;
         let downloads = Mutex::new(Downloads::new(
             machine.read(|catalog| catalog.downloads.clone()),
@@ -89,10 +101,7 @@ impl LocalReporting {
         let encode = |update: &Update| Ok((update.op_and_key(), logged::encode(update, 0)?));
         let encoded = updates.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let entries: Vec<_> = (encoded.iter())
-            .map(|((op, key), value)| match op {
-                Op::Append => NewEntry::append(key.as_bytes(), value),
-                _ => NewEntry::put(key.as_bytes(), value),
-            })
+            .map(|((op, key), value)| NewEntry::new(*op, key.as_bytes(), value))
             .collect();
         let attempt = || async { self.machine.submit(&entries)?.await };
         if attempt().await.is_err() {
@@ -311,5 +320,11 @@ impl Reporting for LocalReporting {
         // Download counts never fail a read, not even one that ends on a full disk.
         self.save_downloads().await.ok();
         self.on_log_blocking(|log| log.close()).await
+    }
+}
+
+impl fmt::Debug for LocalReporting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LocalReporting").finish_non_exhaustive()
     }
 }

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use bucketlog_reporting::{LocalReporting, PersistedObject, Reporting, contract};
-use bucketlog_seglog::{MemoryLog, StateOptions, TransactionLog};
+use bucketlog_reporting::{LocalOptions, LocalReporting, PersistedObject, Reporting, contract};
+use bucketlog_seglog::{MemoryLog, TransactionLog};
 use bucketlog_types::{FieldSet, Generation, ObjectKey, OffsetRange, StoreName, Timestamp};
 
 async fn on(log: &Arc<MemoryLog>) -> LocalReporting {
-    LocalReporting::on_log(log.clone(), StateOptions::default())
+    LocalReporting::on_log(log.clone(), LocalOptions::default())
         .await
         .unwrap()
 }

@@ -91,6 +91,10 @@ impl S3BucketBuilder {
     }
 
     /// Checks the address and makes the bucket, without any request.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` unless the address is `s3://NAME` or `s3://NAME/PREFIX`.
     pub fn build(self) -> Result<S3Bucket> {
         Ok(S3Bucket {
             location: Location::parse(&self.address)?,

@@ -41,7 +41,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 ///     .endpoint("http://127.0.0.1:9000")
 ///     .credentials("key-id", "secret")
 ///     .build()?;
-/// # Ok::<(), bucketlog_types::Error>(())
+/// # Ok::<(), bucketlog_s3::Error>(())
 /// ```
 pub struct S3Bucket {
     location: Location,

@@ -72,6 +72,10 @@ struct State {
 
 impl TestServer {
     /// Starts a server with an empty bucket, on a free port.
+    ///
+    /// # Errors
+    ///
+    /// If the system gives no port or no thread.
     pub fn start() -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;

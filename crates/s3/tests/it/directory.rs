@@ -18,7 +18,7 @@ fn names_in(folder: &Path) -> Vec<String> {
 async fn keeps_the_contract_and_leaves_no_file_or_folder_behind() {
     let dir = tempdir().unwrap();
     let root = dir.path().join("objects");
-    contract::run(&DirectoryBucket::new(&root)).await.unwrap();
+    contract::check(&DirectoryBucket::new(&root)).await.unwrap();
     assert_eq!(names_in(dir.path()), ["objects"]);
     assert_eq!(names_in(&root), [""; 0]);
 }

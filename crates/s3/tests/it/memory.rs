@@ -2,7 +2,7 @@ use bucketlog_s3::{Bucket, MemoryBucket, contract};
 
 #[tokio::test]
 async fn keeps_the_contract() {
-    contract::run(&MemoryBucket::new()).await.unwrap();
+    contract::check(&MemoryBucket::new()).await.unwrap();
 }
 
 #[tokio::test]

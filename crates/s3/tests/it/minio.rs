@@ -16,7 +16,7 @@ fn address(name: &str) -> String {
 #[ignore = "needs MinIO: cargo xtask minio"]
 async fn keeps_the_contract() {
     let bucket = open(&address("contract")).await.unwrap();
-    contract::run(&*bucket).await.unwrap();
+    contract::check(&*bucket).await.unwrap();
 }
 
 #[tokio::test]

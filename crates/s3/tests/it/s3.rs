@@ -43,7 +43,7 @@ async fn keeps_the_contract_and_stays_inside_its_prefix() {
         .await
         .unwrap();
     let address = format!("{}/p/q", server.address());
-    contract::run(&server.builder(&address).build().unwrap())
+    contract::check(&server.builder(&address).build().unwrap())
         .await
         .unwrap();
     assert_eq!(server.objects().list_all("").await.unwrap().len(), 1);

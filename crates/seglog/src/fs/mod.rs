@@ -12,6 +12,10 @@ pub use os::OsFileSystem;
 
 /// How a file is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(
+    clippy::exhaustive_enums,
+    reason = "a file system must serve every one"
+)]
 pub enum Access {
     /// To read a file that exists.
     Read,
@@ -25,6 +29,7 @@ pub enum Access {
 ///
 /// A change to a directory may be lost in a power cut until [`sync_dir`](Self::sync_dir) has
 /// succeeded on it. What is missing is [`io::ErrorKind::NotFound`].
+#[expect(clippy::missing_errors_doc, reason = "the trait states them once")]
 pub trait FileSystem: Send + Sync {
     /// Creates `dir` and its parents, where they are missing.
     fn create_dir_all(&self, dir: &Path) -> io::Result<()>;
@@ -53,6 +58,7 @@ pub trait FileSystem: Send + Sync {
 ///
 /// A write that fails may have been done in part. Until [`sync`](Self::sync) has succeeded, a
 /// power cut may lose any part of a change, but it leaves the file's other bytes as they were.
+#[expect(clippy::missing_errors_doc, reason = "the trait states them once")]
 pub trait File: Send + Sync {
     /// Fills `buffer` from `position`, or fails with [`io::ErrorKind::UnexpectedEof`].
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;

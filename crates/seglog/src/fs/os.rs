@@ -6,6 +6,7 @@ use super::{Access, File, FileSystem};
 
 /// The operating system's files.
 #[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::exhaustive_structs, reason = "it is written as a value")]
 pub struct OsFileSystem;
 
 impl FileSystem for OsFileSystem {

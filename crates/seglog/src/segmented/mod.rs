@@ -55,11 +55,21 @@ struct Held {
 
 impl SegmentedLog {
     /// Opens the log in `dir`, or creates one there.
+    ///
+    /// # Errors
+    ///
+    /// `InUse` if the directory is held, `Damaged` or `UnknownFormat` for what is in it, and
+    /// `DiskFull` or `Io`.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(dir, Options::default())
     }
 
     /// Like [`open`](Self::open), with options.
+    ///
+    /// # Errors
+    ///
+    /// Also `InvalidInput` for options that contradict each other, and `NotFound` if there is no
+    /// log and none may be created.
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         options.check()?;
         let (directory, lock) = Directory::lock(dir.as_ref(), &options)?;

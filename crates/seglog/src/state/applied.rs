@@ -21,6 +21,11 @@ impl Applied {
     }
 
     /// Blocks until the update is committed and applied, or has failed.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Commit::wait`], or `Rejected` if the update is in the log and the state has
+    /// refused it or an earlier one.
     pub fn wait(&self) -> Result<Seq> {
         self.0.wait()
     }

@@ -5,6 +5,7 @@ mod options;
 
 use std::{
     collections::VecDeque,
+    fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
     thread::JoinHandle,
@@ -26,6 +27,8 @@ const MAX_WAITING_UPDATES: usize = 1 << 20;
 /// State that is built by applying a log's entries in order.
 pub trait State: Send + Sync + 'static {
     /// Applies one committed entry.
+    ///
+    /// # Errors
     ///
     /// The entry is already in the log, so check an update before submitting it. An error here
     /// stops the state machine, and will stop the next replay too.
@@ -68,11 +71,19 @@ struct Update {
 
 impl<S: State> StateMachine<S> {
     /// Replays `log` onto `initial`. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// `Rejected` if the state refuses an entry, or those of any [read](TransactionLog#errors).
     pub fn open(log: Arc<dyn TransactionLog>, initial: S) -> Result<Self> {
         Self::open_with(log, initial, StateOptions::default())
     }
 
     /// Like [`open`](Self::open), with options.
+    ///
+    /// # Errors
+    ///
+    /// Also `FellBehind`, if the log does not go on from the snapshot.
     pub fn open_with(
         log: Arc<dyn TransactionLog>,
         initial: S,
@@ -99,6 +110,11 @@ impl<S: State> StateMachine<S> {
     ///
     /// A batch whose write fails is not applied, and updates go on after the log's
     /// [`resume`](TransactionLog::resume).
+    ///
+    /// # Errors
+    ///
+    /// `Busy` while too many updates wait, `Rejected` once the state has refused one, or those of
+    /// [`TransactionLog::submit`]. Nothing was written.
     pub fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Applied> {
         // Stamped here, so that the state sees the same timestamps now as in a replay.
         let now = self.shared.options.clock.now();
@@ -240,4 +256,10 @@ fn apply((state, applied): &mut (impl State, Seq), entry: Entry<'_>) -> Result<(
         let message = format!("cannot apply entry {} of the log: {cause}", entry.seq);
         Error::new(ErrorKind::Rejected, message)
     })
+}
+
+impl<S: State> fmt::Debug for StateMachine<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StateMachine").finish_non_exhaustive()
+    }
 }

@@ -10,7 +10,9 @@ use crate::support::*;
 #[test]
 fn whichever_call_fails_no_write_is_acknowledged_on_top_and_resuming_removes_it() {
     let mut failures = 0;
-    for (call, fault) in (0..120).flat_map(|call| Fault::ALL.map(|fault| (call, fault))) {
+    for (call, fault) in
+        (0..120).flat_map(|call| Fault::ALL.iter().map(move |&fault| (call, fault)))
+    {
         let disk = FaultyFileSystem::new(call);
         let log = open(&disk, 600).unwrap();
         disk.fail_call(disk.calls() + call, fault);

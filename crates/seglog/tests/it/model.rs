@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bucketlog_seglog::{
-    Compaction, ErrorKind, FaultyFileSystem, NewEntry, Op, OwnedEntry, SegmentedLog, Seq, SyncMode,
-    TransactionLog,
+    Compaction, Entry, ErrorKind, FaultyFileSystem, NewEntry, Op, OwnedEntry, SegmentedLog, Seq,
+    SyncMode, TransactionLog,
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
@@ -124,16 +124,12 @@ impl World {
         let mut commits = Vec::new();
         for batch in batches {
             let seqs = self.log.next_seq().get() + gap..;
-            let entries = batch
-                .iter()
-                .zip(seqs)
-                .map(|(&(op, key, len), seq)| OwnedEntry {
-                    seq: Seq::new(seq),
-                    timestamp: seq.wrapping_mul(0x9e37_79b9_7f4a_7c15),
-                    op,
-                    key: vec![key; key.into()],
-                    value: vec![seq as u8; if op == Op::Delete { 0 } else { len }],
-                });
+            let entries = batch.iter().zip(seqs).map(|(&(op, key, len), seq)| {
+                let timestamp = seq.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                let key = vec![key; key.into()];
+                let value = vec![seq as u8; if op == Op::Delete { 0 } else { len }];
+                OwnedEntry::from(Entry::new(Seq::new(seq), timestamp, op, &key, &value))
+            });
             let entries: Vec<_> = entries.collect();
             let batch: Vec<NewEntry> = entries.iter().map(|e| e.as_entry().into()).collect();
             commits.push(self.log.submit(&batch).unwrap());

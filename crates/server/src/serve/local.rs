@@ -34,6 +34,10 @@ pub struct LocalServer {
 
 impl LocalServer {
     /// Finds the server that holds `dir`, if one does. It makes no connection.
+    ///
+    /// # Errors
+    ///
+    /// If the announcement cannot be read, is damaged, or is from a later release.
     pub async fn find(dir: impl AsRef<Path>) -> Result<Option<Self>> {
         let path = dir.as_ref().join(FILE);
         blocking::run(move || match read_if_locked(&path) {

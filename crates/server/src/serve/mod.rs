@@ -27,13 +27,18 @@ const BACKLOG: u32 = 4096;
 
 /// A port that is ready to serve a store, over HTTP/1.1.
 ///
-/// ```no_run
-/// # async fn example(stop: impl Future<Output = ()>) -> bucketlog::Result<()> {
+/// ```
+/// use bucketlog::SequentialStore;
 /// use bucketlog_server::{Options, Server};
 ///
-/// let server = Server::bind(([127, 0, 0, 1], 7430).into(), Options::default()).await?;
-/// let store = bucketlog::SequentialStore::open("data").await?;
-/// server.announce_in("data").run(store, stop).await
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let (dir, stop) = (tempfile::tempdir()?, async {});
+/// let server = Server::bind(([127, 0, 0, 1], 0).into(), Options::default()).await?;
+/// println!("listening on {}", server.address());
+/// let store = SequentialStore::open(&dir).await?;
+/// server.announce_in(&dir).run(store, stop).await?;
+/// # Ok(())
 /// # }
 /// ```
 #[derive(Debug)]
@@ -46,6 +51,11 @@ pub struct Server {
 
 impl Server {
     /// Takes the port. An address beyond loopback needs a token, or [`Options::no_auth`].
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for bad options or an address that they leave open to all, and `Setup` if the
+    /// port cannot be had.
     pub async fn bind(address: SocketAddr, options: Options) -> Result<Self> {
         options.check()?;
         if !(address.ip().to_canonical().is_loopback() || options.has_token() || options.no_auth) {
@@ -81,7 +91,7 @@ impl Server {
         self.address
     }
 
-    /// While it runs, lets [`LocalServer::find`] find it from `dir`, which its store must hold.
+    /// While it runs, lets the `bucketlog` command find it from `dir`, which its store must hold.
     #[must_use]
     pub fn announce_in(mut self, dir: impl AsRef<Path>) -> Self {
         self.dir = Some(dir.as_ref().to_owned());
@@ -91,7 +101,9 @@ impl Server {
     /// Serves until `stop`. Then it ends followers, finishes requests, and flushes and closes the
     /// store, within the [timeout](Options::shutdown_timeout).
     ///
-    /// If the last flush fails, the error says so. The records are then safe in the buffer.
+    /// # Errors
+    ///
+    /// If it cannot be announced, or if the last flush fails. The records are then safe in the buffer.
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
         let api = Api::new(store.clone(), self.options)?;

@@ -6,7 +6,7 @@ use bucketlog_types::{
 };
 
 /// Which records to read. By default, all that the store has.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
     start: Start,
     limit: Option<u64>,

@@ -100,6 +100,16 @@ impl RecordStream {
         self.range
     }
 
+    /// The next chunk, or `None` at the end. Dropping the future loses nothing.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` or `Trimmed` if a delete or a trim has overtaken the read, `Damaged` for records
+    /// that are not as they were written, and `Unavailable` or `Setup` if the bucket or the buffer fails.
+    pub async fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        self.try_next().await
+    }
+
     /// Deserialises each record. One that is not a `T` is an error that names its offset, and the
     /// stream goes on after it.
     pub fn values<T: DeserializeOwned + Send + 'static>(
@@ -118,9 +128,13 @@ impl RecordStream {
     }
 
     /// All the records as JSON Lines, in memory.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`next_chunk`](Self::next_chunk).
     pub async fn read_to_end(mut self) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
-        while let Some(chunk) = self.try_next().await? {
+        while let Some(chunk) = self.next_chunk().await? {
             lines.extend_from_slice(&chunk.lines);
         }
         Ok(lines)

@@ -13,7 +13,7 @@ use bucketlog::{
     buffer::{Buffer, LocalBuffer, LocalOptions},
     reporting::LocalReporting,
 };
-use bucketlog_seglog::{MemoryLog, StateOptions};
+use bucketlog_seglog::MemoryLog;
 use bucketlog_types::ManualClock;
 use bytes::Bytes;
 use tokio::task::JoinHandle;
@@ -70,7 +70,7 @@ impl Machine {
         let buffer = Arc::new(buffer.await.unwrap());
         let reporting = LocalReporting::on_log(
             self.reporting_log.clone(),
-            StateOptions::default().background_threads(false),
+            bucketlog::reporting::LocalOptions::default().background_threads(false),
         );
         let reporting = Arc::new(Gated(reporting.await.unwrap(), self.gates.clone()));
         let bucket = Arc::new(Gated(self.bucket.clone(), self.gates.clone()));

@@ -37,7 +37,11 @@ impl RecordsBuilder {
     /// Adds the record that `input` begins with, and gives its length in `input`.
     ///
     /// The record is kept byte for byte, unless it spans lines: then it loses the white space
-    /// between its tokens. On an error the builder is as it was.
+    /// between its tokens.
+    ///
+    /// # Errors
+    ///
+    /// Says what is wrong, and where. The builder is then as it was.
     pub fn push_first(&mut self, input: &[u8]) -> Result<usize, BadRecord> {
         let allowed = &input[..input.len().min(MAX_RECORD_BYTES)];
         let known = KnownKeys {

@@ -24,7 +24,9 @@ pub struct Records {
 impl Records {
     /// Checks JSON objects that follow one another, as in JSON Lines.
     ///
-    /// An error gives the line, the column and the cause.
+    /// # Errors
+    ///
+    /// `InvalidInput`, or `TooLarge` for a record past the limit, with the line, the column and the cause.
     pub fn parse(input: impl AsRef<[u8]>) -> Result<Self> {
         let input = input.as_ref();
         let mut builder = RecordsBuilder::with_capacity(input.len() + 1);
@@ -41,6 +43,10 @@ impl Records {
     }
 
     /// Serialises each value, which must come out as a JSON object.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` or `TooLarge`, with the index of the value.
     pub fn from_values<T: Serialize>(values: impl IntoIterator<Item = T>) -> Result<Self> {
         let mut builder = RecordsBuilder::new();
         let mut json = Vec::new();

@@ -92,7 +92,7 @@ impl BadRecord {
     }
 
     /// The error for this problem in `input`, with its line and column.
-    pub fn locate(self, input: &[u8]) -> Error {
+    pub(super) fn locate(self, input: &[u8]) -> Error {
         let before = &input[..self.at.min(input.len())];
         let line = memchr::memchr_iter(b'\n', before).count() as u64 + 1;
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);

@@ -17,6 +17,7 @@ use storage::{Random, Tree};
 
 /// How a call fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fault {
     /// It does nothing. After such a sync, what it should have saved may never reach the disk.
     Before,
@@ -28,7 +29,7 @@ pub enum Fault {
 
 impl Fault {
     /// Each way to fail.
-    pub const ALL: [Self; 3] = [Self::Before, Self::Partway, Self::After];
+    pub const ALL: &[Self] = &[Self::Before, Self::Partway, Self::After];
 }
 
 /// A simulated machine's disk. All that it does at random follows from its seed.

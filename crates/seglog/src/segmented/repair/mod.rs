@@ -78,6 +78,11 @@ impl fmt::Display for Damage {
 
 impl SegmentedLog {
     /// Reads all of the log in `dir`, which must not be open, and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound`, `InUse`, `UnknownFormat` or `Io`. Damage is no error: it is in the
+    /// [`Inspection`].
     pub fn verify(dir: impl AsRef<Path>, options: Options) -> Result<Inspection> {
         let (directory, _lock) = Directory::lock(dir.as_ref(), &options.read_only(true))?;
         Ok(Findings::gather(&directory)?.inspection)
@@ -87,6 +92,10 @@ impl SegmentedLog {
     /// names. Each file that it replaces is first copied to one whose name ends in `.damaged`.
     ///
     /// Where a put or a delete is given up, its key goes back to what it was before.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`verify`](Self::verify), or `DiskFull`.
     pub fn repair(dir: impl AsRef<Path>, options: Options) -> Result<Inspection> {
         let options = options.create(false).read_only(false);
         let (directory, _lock) = Directory::lock(dir.as_ref(), &options)?;
