@@ -42,6 +42,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    inner: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
@@ -50,6 +51,7 @@ impl Error {
         Self {
             kind,
             message: message.to_string().into(),
+            inner: None,
         }
     }
 
@@ -60,11 +62,23 @@ impl Error {
             _ => ErrorKind::Io,
         };
         Self::new(kind, format!("cannot {action} {}: {cause}", path.display()))
+            .around(io::Error::from(cause.kind()).into())
     }
 
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The error behind this one, to downcast: what a [`State`](crate::State) refused an entry with, or
+    /// an [`io::Error`] of the kind that the file system gave. The message already includes it.
+    pub fn get_ref(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.inner.as_deref()
+    }
+
+    pub(crate) fn around(mut self, inner: Box<dyn std::error::Error + Send + Sync>) -> Self {
+        self.inner = Some(inner.into());
+        self
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {

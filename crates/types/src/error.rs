@@ -36,6 +36,18 @@ pub enum ErrorKind {
     Damaged,
 }
 
+impl ErrorKind {
+    pub(crate) fn of_io(cause: &io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            io::ErrorKind::PermissionDenied
+            | io::ErrorKind::ReadOnlyFilesystem
+            | io::ErrorKind::NotADirectory => Self::Setup,
+            _ => Self::Unavailable,
+        }
+    }
+}
+
 /// The figure behind a refusal, for a program that wants to go on from it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -77,14 +89,7 @@ impl Error {
 
     /// Wraps a failed file call. `action` says what was tried, as in "cannot read /data/x".
     pub fn io(action: impl fmt::Display, cause: &io::Error) -> Self {
-        let kind = match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::Full,
-            io::ErrorKind::PermissionDenied
-            | io::ErrorKind::ReadOnlyFilesystem
-            | io::ErrorKind::NotADirectory => ErrorKind::Setup,
-            _ => ErrorKind::Unavailable,
-        };
-        Self::new(kind, format!("{action}: {cause}"))
+        Self::new(ErrorKind::of_io(cause), format!("{action}: {cause}"))
     }
 
     /// Refuses something stored in a format version that this release does not know.

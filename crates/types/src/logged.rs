@@ -59,12 +59,22 @@ pub fn damaged(log: &str, entry: &Entry<'_>, cause: impl std::fmt::Display) -> E
 
 impl From<bucketlog_seglog::Error> for Error {
     fn from(cause: bucketlog_seglog::Error) -> Self {
+        // What repeating cannot mend must not be called `Unavailable`.
+        let inner = cause.get_ref();
         let kind = match cause.kind() {
             LogErrorKind::InvalidInput => ErrorKind::InvalidInput,
-            LogErrorKind::InUse | LogErrorKind::UnknownFormat => ErrorKind::Setup,
+            LogErrorKind::InUse
+            | LogErrorKind::NotFound
+            | LogErrorKind::UnknownFormat
+            | LogErrorKind::Unsupported => ErrorKind::Setup,
             LogErrorKind::DiskFull => ErrorKind::Full,
             LogErrorKind::Damaged => ErrorKind::Damaged,
-            _ => ErrorKind::Unavailable,
+            LogErrorKind::Rejected => inner
+                .and_then(|inner| inner.downcast_ref())
+                .map_or(ErrorKind::Damaged, Self::kind),
+            _ => inner
+                .and_then(|inner| inner.downcast_ref())
+                .map_or(ErrorKind::Unavailable, ErrorKind::of_io),
         };
         Self::new(kind, cause.to_string())
     }

@@ -45,7 +45,7 @@ impl LocalReporting {
     ///
     /// # Errors
     ///
-    /// `Setup` if the directory is held or cannot be written, `Damaged` if its log is, and `Full`
+    /// `Setup` if the directory is held, cannot be written or is from a later release, `Damaged` if its log is, and `Full`
     /// or `Unavailable` if the disk fails.
     pub async fn open(dir: impl AsRef<Path>) -> Result<Self> {
         Self::on_log(

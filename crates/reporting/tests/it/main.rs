@@ -5,8 +5,10 @@
 use std::sync::Arc;
 
 use bucketlog_reporting::{LocalOptions, LocalReporting, PersistedObject, Reporting, contract};
-use bucketlog_seglog::{MemoryLog, TransactionLog};
-use bucketlog_types::{FieldSet, Generation, ObjectKey, OffsetRange, StoreName, Timestamp};
+use bucketlog_seglog::{MemoryLog, NewEntry, TransactionLog};
+use bucketlog_types::{
+    ErrorKind, FieldSet, Generation, ObjectKey, OffsetRange, StoreName, Timestamp,
+};
 
 async fn on(log: &Arc<MemoryLog>) -> LocalReporting {
     LocalReporting::on_log(log.clone(), LocalOptions::default())
@@ -75,4 +77,25 @@ async fn the_log_of_a_store_that_is_trimmed_as_it_grows_stays_small() {
         on(&log).await.get_store(&store).await.unwrap(),
         reporting.get_store(&store).await.unwrap()
     );
+}
+
+#[tokio::test]
+async fn what_a_repeat_cannot_mend_is_not_called_unavailable() {
+    for (value, kind, words) in [
+        (&[9, 0][..], ErrorKind::Setup, "format version 9"),
+        (&[1, 99], ErrorKind::Damaged, "is damaged"),
+    ] {
+        let log = Arc::new(MemoryLog::new());
+        log.write(NewEntry::put(b"writer", value)).unwrap();
+        let opened = LocalReporting::on_log(log, LocalOptions::default()).await;
+        let error = opened.unwrap_err();
+        assert_eq!(error.kind(), kind, "{error}");
+        assert!(error.to_string().contains(words), "{error}");
+    }
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let error = LocalReporting::open(file.path().join("log"))
+        .await
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Setup, "{error}");
 }

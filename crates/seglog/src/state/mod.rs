@@ -254,7 +254,7 @@ fn apply((state, applied): &mut (impl State, Seq), entry: Entry<'_>) -> Result<(
     *applied = entry.seq.max(*applied);
     state.apply(entry).map_err(|cause| {
         let message = format!("cannot apply entry {} of the log: {cause}", entry.seq);
-        Error::new(ErrorKind::Rejected, message)
+        Error::new(ErrorKind::Rejected, message).around(cause)
     })
 }
 
