@@ -84,7 +84,7 @@ pub trait Buffer: Send + Sync {
     /// The store's state, also after a delete, or `None` if the name has never been used.
     async fn get_state(&self, store: &StoreName) -> Result<Option<StoreState>>;
 
-    /// Up to `limit` states, deleted stores included, in the byte order of the names after `after`.
+    /// The first `limit` states, deleted stores included, in the byte order of the names after `after`.
     async fn list_states(&self, after: Option<&StoreName>, limit: usize)
     -> Result<Vec<StoreState>>;
 

@@ -39,6 +39,7 @@ mod batch;
 mod buffer;
 #[cfg(feature = "contract")]
 pub mod contract;
+mod limits;
 #[cfg(feature = "local")]
 mod local;
 mod lock;
@@ -57,10 +58,11 @@ pub use bucketlog_types::{
 
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;
+pub use limits::Limits;
 #[cfg(feature = "local")]
 pub use local::{LocalBuffer, LocalOptions, Reserve};
 pub use lock::{Lease, Lock};
 pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp};
-pub use push::{Admission, Limits, Push, Pushed};
+pub use push::{Admission, Push, Pushed};
 pub use store_state::{Cleanup, Inherited, StoreState};
 pub use writer::{Claim, Writer};

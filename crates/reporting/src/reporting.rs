@@ -34,7 +34,7 @@ pub trait Reporting: Send + Sync {
     /// The store's summary, also after a delete, or `None` if nothing was ever reported for it.
     async fn get_store(&self, store: &StoreName) -> Result<Option<StoreSummary>>;
 
-    /// Up to `limit` summaries, deleted stores included, in the byte order of the names after `after`.
+    /// The first `limit` summaries, deleted stores included, in the byte order of the names after `after`.
     async fn list_stores(
         &self,
         after: Option<&StoreName>,

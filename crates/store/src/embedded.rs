@@ -109,6 +109,7 @@ impl Embedded {
         options: Options,
         on_loss: OnLoss,
     ) -> Result<(SequentialStore, Recovery)> {
+        options.check()?;
         SequentialStore::recover(self.parts().await?, options, on_loss).await
     }
 

@@ -63,9 +63,11 @@
 mod background;
 mod bucket_reader;
 mod bucket_side;
+mod cleanup;
 mod delete;
 mod embedded;
 mod engine;
+mod finding;
 mod flush;
 mod info;
 mod object;
@@ -75,6 +77,7 @@ mod persist;
 mod push;
 mod read;
 mod recover;
+mod square;
 mod status;
 mod store;
 mod trim;
@@ -93,6 +96,7 @@ pub use futures_util::Stream;
 
 pub use bucket_reader::BucketReader;
 pub use embedded::Embedded;
+pub use finding::{Fault, Finding};
 pub use info::StoreInfo;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
@@ -104,4 +108,4 @@ pub use read::{Chunk, ReadOptions, RecordStream};
 pub use recover::{OnLoss, RecoveredStore, Recovery};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;
-pub use verify::{Fault, Finding, Verification};
+pub use verify::Verification;

@@ -7,8 +7,8 @@ use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{Error, ErrorKind, Offset, OffsetRange, Result, StoreName, Timestamp};
 
 use crate::{
-    bucket_side::StoreMeta,
-    delete::bucket_is_behind,
+    background::Job,
+    cleanup::bucket_is_behind,
     engine::{Engine, PAGE},
     object::Index,
 };
@@ -84,7 +84,7 @@ impl Engine {
                     .await
                 {
                     Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                    _ => self.start(crate::background::Job::Clean(state.name.clone())),
+                    _ => self.start(Job::Clean(state.name.clone())),
                 }
             }
         }
@@ -116,28 +116,5 @@ impl Engine {
             }
             limit = PAGE;
         }
-    }
-
-    /// Removes the objects wholly below the first offset of a published state.
-    pub async fn remove_trimmed(&self, meta: &StoreMeta) -> Result<()> {
-        let trimmed = OffsetRange::new(Offset::ZERO, meta.first_offset);
-        loop {
-            let page = self
-                .reporting
-                .get_objects(&meta.store, meta.generation, trimmed, PAGE)
-                .await?;
-            let keys: Vec<_> = page
-                .into_iter()
-                .map(|object| object.key)
-                .filter(|key| meta.is_garbage(key))
-                .collect();
-            let Some(last) = keys.last() else { break };
-            self.delete_keys(&keys).await?;
-            self.reporting
-                .after_trim(&meta.store, meta.generation, last.range.end)
-                .await?;
-        }
-        meta.remove_earlier_points(self.bucket(), self.held_claim().await?.epoch)
-            .await
     }
 }

@@ -1,21 +1,22 @@
 //! Reading everything back, to find damage before the records are needed.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::BTreeSet;
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
-use bucketlog_s3::Bucket;
+use bucketlog_s3::{Bucket, Listed};
 use bucketlog_types::{
-    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
-    blocking::compute,
+    ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName, blocking::compute,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::{bucket_side::StoreMeta, engine::Engine, object};
+use crate::{
+    Fault, Finding,
+    bucket_side::{StoreMeta, survey},
+    engine::Engine,
+    object,
+};
 
 const OBJECTS_AT_ONCE: usize = 4;
 
@@ -31,68 +32,6 @@ pub struct Verification {
     pub records: u64,
     /// Everything that is wrong.
     pub findings: Vec<Finding>,
-}
-
-/// One thing that is wrong in the bucket.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What kind of thing.
-    pub fault: Fault,
-    /// The object's key.
-    pub key: String,
-    /// One line that names the object and says more.
-    pub message: String,
-}
-
-/// What can be wrong with an object.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Fault {
-    /// It is not as it was written.
-    Damaged,
-    /// It should be in the bucket, and is not.
-    Missing,
-    /// It is in the bucket, and no part of any store.
-    Unlisted,
-}
-
-impl Finding {
-    pub(crate) fn damaged(key: &ObjectKey, cause: &Error) -> Self {
-        Self {
-            fault: Fault::Damaged,
-            key: key.to_string(),
-            message: cause.to_string(),
-        }
-    }
-
-    pub(crate) fn missing(key: &ObjectKey) -> Self {
-        Self {
-            fault: Fault::Missing,
-            key: key.to_string(),
-            message: object::missing(key).to_string(),
-        }
-    }
-
-    pub(crate) fn unlisted(key: impl fmt::Display) -> Self {
-        let key = key.to_string();
-        let message = format!(
-            "object {} is unlisted: no part of the store; move it away once you have looked at it",
-            key.escape_debug()
-        );
-        Self {
-            fault: Fault::Unlisted,
-            key,
-            message,
-        }
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
 }
 
 /// Downloads each object and checks every byte of it.
@@ -127,20 +66,8 @@ pub(crate) async fn check_objects(
 impl Engine {
     pub async fn verify(&self, only: Option<&StoreName>) -> Result<Verification> {
         // Listed first: whatever is in the listing is sealed, committed or garbage in any later state.
-        let mut listed: BTreeMap<StoreName, Vec<String>> = BTreeMap::new();
-        for object in self
-            .bucket()
-            .list_all(&only.map(ObjectKey::store_prefix).unwrap_or_default())
-            .await?
-        {
-            if let Some(store) = object
-                .key
-                .split_once('/')
-                .and_then(|(folder, _)| folder.parse().ok())
-            {
-                listed.entry(store).or_default().push(object.key);
-            }
-        }
+        let prefix = only.map(ObjectKey::store_prefix).unwrap_or_default();
+        let mut listed = survey::list_by_store(self.bucket(), &prefix).await?;
         let states = match only {
             Some(store) => vec![self.live_state(store).await?],
             None => self.all_states().await?,
@@ -160,6 +87,7 @@ impl Engine {
         let of_no_store = listed
             .into_values()
             .flatten()
+            .map(|object| object.key)
             .filter(|key| key.parse::<ObjectKey>().is_ok());
         verification
             .findings
@@ -170,7 +98,7 @@ impl Engine {
     async fn verify_store(
         &self,
         state: &StoreState,
-        listed: Vec<String>,
+        listed: Vec<Listed>,
         verification: &mut Verification,
     ) -> Result<()> {
         let sealed = self
@@ -215,7 +143,8 @@ impl Engine {
                 .filter(|(key, _)| !meta.is_garbage(key))
                 .map(|(_, finding)| finding),
         );
-        for key in listed.into_iter().filter(|key| !known.contains(key)) {
+        let listed = listed.into_iter().map(|object| object.key);
+        for key in listed.filter(|key| !known.contains(key)) {
             let is_going =
                 latest.cleanup.is_some() && key.parse().is_ok_and(|key| meta.is_garbage(&key));
             if !is_going && self.bucket().get(&key, Some(0..1)).await?.is_some() {

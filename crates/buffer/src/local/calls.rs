@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp, blocking,
+    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
 };
 use tokio::sync::watch;
 
@@ -17,7 +17,6 @@ use super::{
     journal::Journal,
     ledger::{Ledger, Store},
     reading::Plan,
-    replay::incomplete,
     reserve::disk_full,
     scratch::Scratch,
 };
@@ -281,55 +280,5 @@ impl Buffer for LocalBuffer {
             Ok(journal.log.close()?)
         })
         .await
-    }
-}
-
-impl LocalBuffer {
-    pub(super) async fn blocking<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Journal) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let journal = Arc::clone(&self.journal);
-        blocking::run(move || work(&journal)).await
-    }
-
-    pub(super) async fn in_scratch<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
-    ) -> Result<T> {
-        let scratch = Arc::clone(&self.scratch);
-        blocking::run(move || Ok(work(&mut scratch.lock()))).await
-    }
-
-    /// Gives `None` if there is no plan, or if its batch leaves the buffer before it is read.
-    async fn read_planned(
-        &self,
-        name: &StoreName,
-        generation: Generation,
-        plan: impl Fn(&Store) -> Option<Plan>,
-        max_bytes: u64,
-    ) -> Result<Option<Contents>> {
-        let plan = |ledger: &Ledger| plan(ledger.live(name, generation)?);
-        let Some(planned) = self.journal.view(plan).await? else {
-            return Ok(None);
-        };
-        let contents = self
-            .blocking(move |journal| planned.read(&*journal.log, max_bytes))
-            .await?;
-        let check = |ledger: &Ledger| {
-            let Some(store) = ledger
-                .live(name, generation)
-                .filter(|_| plan(ledger).is_some())
-            else {
-                return Ok(());
-            };
-            store
-                .check_is_whole()
-                .and(Err(incomplete(format_args!("a push to store {name}"))))
-        };
-        if contents.is_none() {
-            self.journal.view(check).await??;
-        }
-        Ok(contents)
     }
 }

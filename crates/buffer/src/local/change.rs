@@ -5,8 +5,9 @@ use bucketlog_seglog::{Commit, Seq, TransactionLog};
 use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Result, StoreName, Timestamp};
 
 use super::{
-    entries::{BlockHeader, Entries, PushHeader, Seal, Value},
+    entries::Entries,
     ledger::{Ledger, Store},
+    value::{BlockHeader, PushHeader, Seal, Value},
 };
 use crate::{Admission, Claim, Limits, Push, Pushed, StoreState};
 

@@ -9,7 +9,7 @@ use bucketlog_types::{
     Timestamp,
 };
 
-use super::entries::{PushHeader, PushPlace};
+use super::value::{PushHeader, PushPlace};
 use crate::{Backlog, Prepared, ProducerMark, StoreState, Writer};
 
 /// About what the log spends on a push besides its records.

@@ -4,6 +4,7 @@ mod calls;
 mod change;
 mod entries;
 mod journal;
+mod key;
 mod ledger;
 mod reading;
 mod replay;
@@ -11,6 +12,7 @@ mod reserve;
 mod scratch;
 mod table;
 mod upkeep;
+mod value;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -126,6 +128,22 @@ impl LocalBuffer {
             followers: Mutex::default(),
             producers_checked_at: Mutex::default(),
         })
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Journal) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let journal = Arc::clone(&self.journal);
+        blocking::run(move || work(&journal)).await
+    }
+
+    async fn in_scratch<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
+    ) -> Result<T> {
+        let scratch = Arc::clone(&self.scratch);
+        blocking::run(move || Ok(work(&mut scratch.lock()))).await
     }
 }
 

@@ -3,18 +3,53 @@
 use std::ops::ControlFlow;
 
 use bucketlog_seglog::{Entry, Seq, TransactionLog};
-use bucketlog_types::{Block, Offset, OffsetRange, Result, logged};
+use bucketlog_types::{Block, Generation, Offset, OffsetRange, Result, StoreName, logged};
 use bytes::Bytes;
 
 use super::{
-    entries::{LOG_NAME, PushPlace, Value},
-    ledger::Store,
-    replay::try_scan,
+    LocalBuffer,
+    ledger::{Ledger, Store},
+    replay::incomplete,
+    value::{LOG_NAME, PushPlace, Value},
 };
 use crate::{BufferedBlock, Contents};
 
 /// The most pushes of an open batch that one read lists while it holds the ledger.
 const MAX_OPEN_PUSHES: usize = 8192;
+
+impl LocalBuffer {
+    /// Gives `None` if there is no plan, or if its batch leaves the buffer before it is read.
+    pub(super) async fn read_planned(
+        &self,
+        name: &StoreName,
+        generation: Generation,
+        plan: impl Fn(&Store) -> Option<Plan>,
+        max_bytes: u64,
+    ) -> Result<Option<Contents>> {
+        let plan = |ledger: &Ledger| plan(ledger.live(name, generation)?);
+        let Some(planned) = self.journal.view(plan).await? else {
+            return Ok(None);
+        };
+        let contents = self
+            .blocking(move |journal| planned.read(&*journal.log, max_bytes))
+            .await?;
+        let check = |ledger: &Ledger| {
+            let Some(store) = ledger
+                .live(name, generation)
+                .filter(|_| plan(ledger).is_some())
+            else {
+                return Ok(());
+            };
+            store
+                .check_is_whole()
+                .and(Err(incomplete(format_args!("a push to store {name}"))))
+        };
+        if contents.is_none() {
+            self.journal.view(check).await??;
+        }
+        Ok(contents)
+    }
+}
 
 /// Which entries to read, as the ledger had it.
 pub(super) struct Plan {
@@ -59,7 +94,7 @@ impl Plan {
 
     /// Reads up to about `max_bytes`. Gives `None` if an entry is not in the log, as happens when
     /// its batch is emptied and compacted away meanwhile. Blocks.
-    pub fn read(self, log: &dyn TransactionLog, max_bytes: u64) -> Result<Option<Contents>> {
+    fn read(self, log: &dyn TransactionLog, max_bytes: u64) -> Result<Option<Contents>> {
         let seqs = match self.source {
             Source::Pushes(seqs) => seqs,
             Source::Seal(seal) => holding(&sealed_pushes(log, seal)?, self.range)
@@ -72,10 +107,7 @@ impl Plan {
             wanted: self.range,
             budget: max_bytes.max(1),
         };
-        try_scan(
-            |visit| log.scan_each(&seqs, visit),
-            |entry| reader.take(&entry),
-        )?;
+        try_scan(log, &seqs, |entry| reader.take(&entry))?;
         // What lies before a gap is good to read, but it is not a whole batch.
         let is_enough =
             reader.is_done() || (max_bytes < u64::MAX && !reader.contents.blocks.is_empty());
@@ -93,21 +125,34 @@ fn holding(pushes: &[PushPlace], range: OffsetRange) -> &[PushPlace] {
 
 fn sealed_pushes(log: &dyn TransactionLog, seq: Seq) -> Result<Vec<PushPlace>> {
     let mut pushes = Vec::new();
-    try_scan(
-        |visit| log.scan_each(&[seq], visit),
-        |entry| {
-            let (Value::Seal(seal), _) = Value::of(&entry)? else {
-                return Err(logged::damaged(
-                    LOG_NAME,
-                    &entry,
-                    "it is not the seal that was written there",
-                ));
-            };
-            pushes = seal.pushes(seq);
-            Ok(ControlFlow::Break(()))
-        },
-    )?;
+    try_scan(log, &[seq], |entry| {
+        let (Value::Seal(seal), _) = Value::of(&entry)? else {
+            return Err(logged::damaged(
+                LOG_NAME,
+                &entry,
+                "it is not the seal that was written there",
+            ));
+        };
+        pushes = seal.pushes(seq);
+        Ok(ControlFlow::Break(()))
+    })?;
     Ok(pushes)
+}
+
+/// Visits the entries numbered `seqs`, with a visitor that can fail.
+fn try_scan(
+    log: &dyn TransactionLog,
+    seqs: &[Seq],
+    mut visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    log.scan_each(seqs, &mut |entry| {
+        visit(entry).unwrap_or_else(|error| {
+            outcome = Err(error);
+            ControlFlow::Break(())
+        })
+    })?;
+    outcome
 }
 
 struct Reader {

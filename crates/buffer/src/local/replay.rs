@@ -4,7 +4,7 @@
 //! pushes, and part of an emptied batch may linger before its delete. So this first gathers what each
 //! key ends up as, and only then puts the stores together.
 
-use std::{collections::BTreeMap, ops::ControlFlow};
+use std::collections::BTreeMap;
 
 use bucketlog_seglog::{Entry, Op, Seq, TransactionLog};
 use bucketlog_types::{
@@ -13,8 +13,9 @@ use bucketlog_types::{
 };
 
 use super::{
-    entries::{Key, LOG_NAME, Value},
+    key::Key,
     ledger::{Damage, Ledger, OpenBatch, SealedBatch, Store},
+    value::{LOG_NAME, Value},
 };
 use crate::{ProducerMark, Writer};
 
@@ -58,21 +59,6 @@ fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
         ledger.plain_bytes += push.plain_bytes();
     }
     Ok(())
-}
-
-/// Runs one of the log's scans with a visitor that can fail.
-pub(super) fn try_scan(
-    scan: impl FnOnce(&mut dyn FnMut(Entry<'_>) -> ControlFlow<()>) -> bucketlog_seglog::Result<()>,
-    mut visit: impl FnMut(Entry<'_>) -> Result<ControlFlow<()>>,
-) -> Result<()> {
-    let mut outcome = Ok(());
-    scan(&mut |entry| {
-        visit(entry).unwrap_or_else(|error| {
-            outcome = Err(error);
-            ControlFlow::Break(())
-        })
-    })?;
-    outcome
 }
 
 #[derive(Default)]

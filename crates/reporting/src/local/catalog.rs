@@ -1,211 +1,14 @@
-//! The state that the reporting log replays into, and the entries that change it.
-//!
-//! | Key | Entries |
-//! |---|---|
-//! | `writer` | A put of the writer's id |
-//! | `store/NAME` | A put of the whole catalog, and an append for each commit and trim since |
-//! | `downloads/NAME` | A put of the bytes downloaded |
+//! The state that the reporting log replays into.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use bucketlog_seglog::{Entry, Op, State};
-use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp, WriterId,
-    logged,
-};
-use serde::{Deserialize, Serialize};
+use bucketlog_seglog::{Entry, State};
+use bucketlog_types::{Generation, Result, StoreName, WriterId, logged};
 
-use crate::{PersistedObject, Progress, StoreSummary};
+use super::{store::Store, update::Update};
+use crate::{Progress, StoreSummary};
 
 const LOG_NAME: &str = "reporting";
-
-/// An entry's value.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Update {
-    Writer(WriterId),
-    Whole {
-        store: StoreName,
-        generation: Generation,
-        deleted: bool,
-        start: Offset,
-        objects: Vec<Object>,
-        fields: FieldSet,
-    },
-    Persisted {
-        store: StoreName,
-        start: Offset,
-        object: Object,
-        new_fields: FieldSet,
-    },
-    Trimmed {
-        store: StoreName,
-        generation: Generation,
-        before: Offset,
-    },
-    Downloaded {
-        store: StoreName,
-        generation: Generation,
-        bytes: u64,
-    },
-}
-
-impl Update {
-    pub fn whole(summary: &StoreSummary, start: Offset, objects: Vec<Object>) -> Self {
-        let StoreSummary {
-            name,
-            generation,
-            deleted,
-            fields,
-            ..
-        } = summary.clone();
-        Self::Whole {
-            store: name,
-            generation,
-            deleted,
-            start,
-            objects,
-            fields,
-        }
-    }
-
-    /// Whether each object ends after it starts, which every search of the catalog relies on.
-    pub fn is_in_order(&self) -> bool {
-        match self {
-            Self::Whole { start, objects, .. } => {
-                let ends = objects.iter().map(|object| object.end);
-                [*start].into_iter().chain(ends).is_sorted_by(|a, b| a < b)
-            }
-            Self::Persisted { start, object, .. } => *start < object.end,
-            _ => true,
-        }
-    }
-
-    pub fn op_and_key(&self) -> (Op, String) {
-        match self {
-            Self::Writer(_) => (Op::Put, "writer".to_owned()),
-            Self::Whole { store, .. } => (Op::Put, format!("store/{store}")),
-            Self::Persisted { store, .. } | Self::Trimmed { store, .. } => {
-                (Op::Append, format!("store/{store}"))
-            }
-            Self::Downloaded { store, .. } => (Op::Put, format!("downloads/{store}")),
-        }
-    }
-}
-
-/// An object in 32 bytes. It starts where the one before it ends.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Object {
-    generation: Generation,
-    end: Offset,
-    stored_bytes: u64,
-    newest_push: Timestamp,
-}
-
-impl From<&PersistedObject> for Object {
-    fn from(object: &PersistedObject) -> Self {
-        let PersistedObject {
-            ref key,
-            stored_bytes,
-            newest_push,
-        } = *object;
-        Self {
-            generation: key.generation,
-            end: key.range.end,
-            stored_bytes,
-            newest_push,
-        }
-    }
-}
-
-pub(super) struct Store {
-    pub summary: StoreSummary,
-    start: Offset,
-    objects: VecDeque<Object>,
-    /// The entries under its key, and so about what a put of the whole catalog would supersede.
-    entries: u64,
-}
-
-impl Store {
-    fn new(summary: StoreSummary, start: Offset) -> Self {
-        Self {
-            summary: StoreSummary {
-                persisted: start,
-                ..summary
-            },
-            start,
-            objects: VecDeque::new(),
-            entries: 0,
-        }
-    }
-
-    pub fn objects_in(&self, range: OffsetRange) -> impl Iterator<Item = PersistedObject> {
-        let first = self
-            .objects
-            .partition_point(|object| object.end <= range.start);
-        let start = first
-            .checked_sub(1)
-            .map_or(self.start, |before| self.objects[before].end);
-        let placed = self.objects.range(first..).scan(start, |start, object| {
-            Some((std::mem::replace(start, object.end), object))
-        });
-        placed
-            .map(|(start, object)| object.at(&self.summary.name, start))
-            .take_while(move |object| object.key.range.overlaps(range))
-    }
-
-    pub fn has_object_below(&self, before: Offset) -> bool {
-        self.objects
-            .front()
-            .is_some_and(|object| object.end <= before)
-    }
-
-    /// Whether most entries under its key tell of objects that are gone.
-    pub fn is_worth_rewriting(&self) -> bool {
-        self.entries > 2 * self.summary.objects + 100
-    }
-
-    pub fn whole(&self) -> Update {
-        Update::whole(
-            &self.summary,
-            self.start,
-            self.objects.iter().copied().collect(),
-        )
-    }
-
-    fn add(&mut self, object: Object) {
-        self.summary.persisted = object.end;
-        self.summary.objects += 1;
-        self.summary.stored_bytes = self
-            .summary
-            .stored_bytes
-            .saturating_add(object.stored_bytes);
-        self.objects.push_back(object);
-        self.entries += 1;
-    }
-
-    fn trim(&mut self, before: Offset) {
-        while let Some(object) = self.objects.pop_front_if(|object| object.end <= before) {
-            self.start = object.end;
-            self.summary.objects -= 1;
-            self.summary.stored_bytes = self
-                .summary
-                .stored_bytes
-                .saturating_sub(object.stored_bytes);
-        }
-        self.entries += 1;
-    }
-}
-
-impl Object {
-    fn at(&self, store: &StoreName, start: Offset) -> PersistedObject {
-        let key = ObjectKey::new(
-            store.clone(),
-            self.generation,
-            OffsetRange::new(start, self.end),
-        );
-        PersistedObject::new(key, self.stored_bytes, self.newest_push)
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Catalog {
@@ -271,10 +74,7 @@ impl Catalog {
                     || Store::new(StoreSummary::new(key.store.clone(), key.generation), start);
                 let store = self.stores.entry(name).or_insert_with(begun);
                 if store.summary.generation < key.generation {
-                    *store = Store {
-                        entries: store.entries,
-                        ..begun()
-                    };
+                    store.entries = std::mem::replace(store, begun()).entries;
                 }
                 store.add(object);
                 store.summary.fields.merge(&new_fields);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bucketlog_types::{Generation, StoreName};
 
-use super::catalog::Update;
+use super::update::Update;
 
 pub(super) struct Downloads {
     totals: BTreeMap<StoreName, (Generation, u64)>,
