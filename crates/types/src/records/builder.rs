@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     BadRecord, Problem, Records,
-    scan::{self, KnownKeys},
+    scan::{self, Member, Shape},
 };
 use crate::{FieldSet, limits::MAX_RECORD_BYTES};
 
@@ -14,9 +14,9 @@ pub struct RecordsBuilder {
     lines: Vec<u8>,
     count: u64,
     fields: FieldSet,
-    /// Where the last record's keys stand in `lines`. Most records repeat them, and skip the set.
-    known_keys: Vec<Range<usize>>,
-    new_keys: Vec<Range<usize>>,
+    /// The last record's [`Shape`] in `lines`. Most records repeat it, and skip the set.
+    lead_ins: Vec<Range<usize>>,
+    out_of_shape: Vec<Member>,
 }
 
 impl RecordsBuilder {
@@ -29,7 +29,7 @@ impl RecordsBuilder {
     pub fn with_capacity(bytes: usize) -> Self {
         Self {
             lines: Vec::with_capacity(bytes),
-            new_keys: Vec::with_capacity(16),
+            out_of_shape: Vec::with_capacity(16),
             ..Self::default()
         }
     }
@@ -44,12 +44,12 @@ impl RecordsBuilder {
     /// Says what is wrong, and where. The builder is then as it was.
     pub fn push_first(&mut self, input: &[u8]) -> Result<usize, BadRecord> {
         let allowed = &input[..input.len().min(MAX_RECORD_BYTES)];
-        let known = KnownKeys {
+        let shape = Shape {
             text: &self.lines,
-            places: &self.known_keys,
+            lead_ins: &self.lead_ins,
         };
-        self.new_keys.clear();
-        let scanned = scan::object(allowed, &known, &mut self.new_keys).map_err(|bad| {
+        self.out_of_shape.clear();
+        let scanned = scan::object(allowed, &shape, &mut self.out_of_shape).map_err(|bad| {
             let at_limit = bad.problem == Problem::Incomplete && allowed.len() == MAX_RECORD_BYTES;
             if at_limit {
                 BadRecord::new(0, Problem::TooLong)
@@ -59,19 +59,17 @@ impl RecordsBuilder {
         })?;
 
         let record = &input[..scanned.len];
-        for key in &self.new_keys {
-            note_field(&mut self.fields, &record[key.clone()]);
+        for member in &self.out_of_shape {
+            note_field(&mut self.fields, &record[member.key.clone()]);
         }
-        self.known_keys.truncate(scanned.known_keys);
+        self.lead_ins.truncate(scanned.in_shape);
         if scanned.spans_lines {
             scan::copy_compact(record, &mut self.lines);
         } else {
             let start = self.lines.len();
-            self.known_keys.extend(
-                self.new_keys
-                    .iter()
-                    .map(|key| start + key.start..start + key.end),
-            );
+            let place =
+                |Member { lead_in, .. }: &Member| start + lead_in.start..start + lead_in.end;
+            self.lead_ins.extend(self.out_of_shape.iter().map(place));
             self.lines.extend_from_slice(record);
         }
         self.lines.push(b'\n');

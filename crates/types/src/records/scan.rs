@@ -9,27 +9,33 @@ use crate::limits::MAX_DEPTH;
 
 type Scan<T> = Result<T, BadRecord>;
 
-/// The top-level keys of the record before, with their quotes, as places in `text`.
-pub(super) struct KnownKeys<'a> {
+/// What stood around the top-level values of the record before, as places in `text`: `{"a":`, then
+/// `,"b":` and so on. Text that repeats these needs no check of its own, and has no new field.
+pub(super) struct Shape<'a> {
     pub text: &'a [u8],
-    pub places: &'a [Range<usize>],
+    pub lead_ins: &'a [Range<usize>],
+}
+
+/// Where a top-level member stands in its record.
+#[derive(Debug)]
+pub(super) struct Member {
+    /// From the end of the value before, or the record's start, to just past the colon.
+    pub lead_in: Range<usize>,
+    /// The name, with its quotes.
+    pub key: Range<usize>,
 }
 
 /// What a scan learned of a well-formed object.
 pub(super) struct Scanned {
     pub len: usize,
     pub spans_lines: bool,
-    /// How many top-level keys, from the first on, were those of the record before.
-    pub known_keys: usize,
+    /// How many members, from the first on, kept to the shape.
+    pub in_shape: usize,
 }
 
-/// Scans the object that `input` begins with, and adds to `keys` the places of its top-level keys
-/// that follow the known ones.
-pub(super) fn object(
-    input: &[u8],
-    known: &KnownKeys<'_>,
-    keys: &mut Vec<Range<usize>>,
-) -> Scan<Scanned> {
+/// Scans the object that `input` begins with, and adds to `others` its members from the first that
+/// leaves the shape.
+pub(super) fn object(input: &[u8], shape: &Shape<'_>, others: &mut Vec<Member>) -> Scan<Scanned> {
     let mut scanner = Scanner {
         input,
         at: 0,
@@ -38,27 +44,28 @@ pub(super) fn object(
     if scanner.peek()? != b'{' {
         return scanner.fail(Problem::NotAnObject);
     }
-    let mut known_keys = 0;
-    scanner.members(|scanner| {
-        let expected = known.places.get(known_keys).filter(|_| keys.is_empty());
-        match expected.map(|place| &known.text[place.clone()]) {
-            Some(key) if begins_with(&input[scanner.at..], key) => {
-                known_keys += 1;
-                scanner.at += key.len();
-            }
-            _ => {
-                let start = scanner.at;
-                scanner.key()?;
-                keys.push(start..scanner.at);
-            }
+    let mut in_shape = 0;
+    for lead_in in shape.lead_ins {
+        if !begins_with(scanner.rest(), &shape.text[lead_in.clone()]) {
+            break;
         }
-        scanner.member_value(1)
-    })?;
+        scanner.at += lead_in.len();
+        scanner.value(1)?;
+        in_shape += 1;
+    }
+    let mut value_end = scanner.at;
+    while scanner.next_member(value_end == 0)? {
+        let key = scanner.key_and_colon()?;
+        let lead_in = value_end..scanner.at;
+        others.push(Member { lead_in, key });
+        scanner.value(1)?;
+        value_end = scanner.at;
+    }
     match simdutf8::compat::from_utf8(&input[..scanner.at]) {
         Ok(_) => Ok(Scanned {
             len: scanner.at,
             spans_lines: scanner.spans_lines,
-            known_keys,
+            in_shape,
         }),
         Err(cause) => Err(BadRecord::new(cause.valid_up_to(), Problem::NotUtf8)),
     }
@@ -100,6 +107,11 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
+    fn rest(&self) -> &[u8] {
+        &self.input[self.at..]
+    }
+
+    #[inline(always)]
     fn peek(&self) -> Scan<u8> {
         self.input
             .get(self.at)
@@ -121,53 +133,53 @@ impl Scanner<'_> {
     }
 
     #[inline(always)]
-    fn members(&mut self, member: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
-        self.list(b'}', "a comma or }", member)
+    fn next_member(&mut self, is_first: bool) -> Scan<bool> {
+        self.next_item(is_first, b'}', "a comma or }")
     }
 
-    /// Scans from an opening bracket to just past `close`.
     #[inline(always)]
-    fn list(
-        &mut self,
-        close: u8,
-        expected: &'static str,
-        mut item: impl FnMut(&mut Self) -> Scan<()>,
-    ) -> Scan<()> {
-        self.at += 1;
-        let mut next = self.token()?;
-        while next != close {
-            item(self)?;
-            next = self.token()?;
-            if next == b',' {
+    fn next_element(&mut self, is_first: bool) -> Scan<bool> {
+        self.next_item(is_first, b']', "a comma or ]")
+    }
+
+    /// Moves from a list's opening bracket, or from the end of an item, to the next item. Gives
+    /// `false` if it has passed `close` instead.
+    #[inline(always)]
+    fn next_item(&mut self, is_first: bool, close: u8, expected: &'static str) -> Scan<bool> {
+        self.at += usize::from(is_first);
+        match self.token()? {
+            next if next == close => {
+                self.at += 1;
+                Ok(false)
+            }
+            _ if is_first => Ok(true),
+            b',' => {
                 let comma = self.at;
                 self.at += 1;
                 if self.token()? == close {
                     return Err(BadRecord::new(comma, Problem::TrailingComma));
                 }
-            } else if next != close {
-                return self.fail(Problem::Expected(expected));
+                Ok(true)
             }
+            _ => self.fail(Problem::Expected(expected)),
         }
-        self.at += 1;
-        Ok(())
     }
 
+    /// Gives the key's place.
     #[inline(always)]
-    fn key(&mut self) -> Scan<()> {
+    fn key_and_colon(&mut self) -> Scan<Range<usize>> {
+        let start = self.at;
         match self.peek()? {
-            b'"' => self.string(),
-            b'\'' => self.fail(Problem::SingleQuotes),
-            _ => self.fail(Problem::Expected("a field name in double quotes")),
+            b'"' => self.string()?,
+            b'\'' => return self.fail(Problem::SingleQuotes),
+            _ => return self.fail(Problem::Expected("a field name in double quotes")),
         }
-    }
-
-    #[inline(always)]
-    fn member_value(&mut self, depth: u32) -> Scan<()> {
+        let key = start..self.at;
         if self.token()? != b':' {
             return self.fail(Problem::Expected("a colon"));
         }
         self.at += 1;
-        self.value(depth)
+        Ok(key)
     }
 
     /// Scans a value that stands inside `depth` brackets.
@@ -191,17 +203,25 @@ impl Scanner<'_> {
             return self.fail(Problem::TooDeep);
         }
         if self.peek()? == b'[' {
-            return self.list(b']', "a comma or ]", |scanner| scanner.value(depth));
+            let mut has_more = self.next_element(true)?;
+            while has_more {
+                self.value(depth)?;
+                has_more = self.next_element(false)?;
+            }
+        } else {
+            let mut has_more = self.next_member(true)?;
+            while has_more {
+                self.key_and_colon()?;
+                self.value(depth)?;
+                has_more = self.next_member(false)?;
+            }
         }
-        self.members(|scanner| {
-            scanner.key()?;
-            scanner.member_value(depth)
-        })
+        Ok(())
     }
 
     #[inline(always)]
     fn word(&mut self, word: &[u8]) -> Scan<()> {
-        if !self.input[self.at..].starts_with(word) {
+        if !self.rest().starts_with(word) {
             return self.not_a_value();
         }
         self.at += word.len();
@@ -210,7 +230,7 @@ impl Scanner<'_> {
 
     #[cold]
     fn not_a_value(&self) -> Scan<()> {
-        let rest = &self.input[self.at..];
+        let rest = self.rest();
         let not_finite = ["NaN", "nan", "Infinity", "-Infinity", "inf", "-inf"].map(str::as_bytes);
         let words = ["true", "false", "null"].map(str::as_bytes);
         if not_finite.iter().any(|word| rest.starts_with(word)) {
@@ -288,7 +308,7 @@ impl Scanner<'_> {
         // Sets the top bit of the first byte that is below `limit`, and of none before it.
         let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
         let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        while let Some(bytes) = self.input[self.at..].first_chunk() {
+        while let Some(bytes) = self.rest().first_chunk() {
             let word = u64::from_le_bytes(*bytes);
             let stops = (equal(word, b'"') | equal(word, b'\\') | below(word, b' ')) & (ONES << 7);
             if stops != 0 {

@@ -127,12 +127,22 @@ proptest! {
             0..3,
         )
     ) {
-        let mut text = r#"{"a":[10,-2.5e3,{"b":null}],"long key é":"x\u00e9\"y and more","t":true}"#.as_bytes().to_vec();
+        let whole = r#"{"a":[10,-2.5e3,{"b":null}],"long key é":"x\u00e9\"y and more","t":true}"#.as_bytes();
+        let mut text = whole.to_vec();
         for (index, byte) in edits {
             let at = index.index(text.len() - 1) + 1;
             text[at] = byte;
         }
         let ours = Records::parse(&text).is_ok_and(|records| records.count() == 1);
         prop_assert_eq!(ours, serde_json::from_slice::<&serde_json::value::RawValue>(&text).is_ok());
+
+        // The short cut for a record that has the shape of the one before changes nothing.
+        let (mut alone, mut second) = (RecordsBuilder::new(), RecordsBuilder::new());
+        second.push_first(whole).unwrap();
+        prop_assert_eq!(alone.push_first(&text), second.push_first(&text));
+        let mut joined = RecordsBuilder::new();
+        joined.push_first(whole).unwrap();
+        joined.append(alone.finish());
+        prop_assert_eq!(joined.finish(), second.finish());
     }
 }
