@@ -3,6 +3,7 @@
 use std::{
     fs::{File, Metadata},
     io::{self, Read, Seek},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -11,8 +12,9 @@ use std::{
 };
 
 use bucketlog_types::{Error, ErrorKind, Result};
+use flate2::read::MultiGzDecoder;
 
-use super::{ReadOptions, Reader, Tally};
+use super::{ReadOptions, Reader, Tally, parts};
 
 /// A check throws its pieces away, and small ones stay in the processor's cache.
 const CHECK_PIECE_BYTES: usize = 256 << 10;
@@ -38,6 +40,14 @@ impl Progress {
     /// The bytes read from the file, before decompression.
     pub fn bytes(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn add(&self, bytes: u64) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    fn restart(&self) {
+        self.0.store(0, Ordering::Relaxed);
     }
 }
 
@@ -106,10 +116,31 @@ impl InputFile {
         if self.extent.is_none() {
             return Ok(None);
         }
-        let mut reader = self.pass(&options.clone().piece_bytes(CHECK_PIECE_BYTES))?;
-        reader.try_for_each(|piece| piece.map(drop))?;
+        let options = options.clone().piece_bytes(CHECK_PIECE_BYTES);
+        let tally = match self.check_in_parts(&options) {
+            Some(tally) => tally,
+            None => {
+                let mut reader = self.pass(&options)?;
+                reader.try_for_each(|piece| piece.map(drop))?;
+                reader.tally().clone()
+            }
+        };
         self.checked_bytes = Some(self.progress.bytes());
-        Ok(Some(reader.tally().clone()))
+        Ok(Some(tally))
+    }
+
+    fn check_in_parts(&self, options: &ReadOptions) -> Option<Tally> {
+        let (start, _) = self.extent.filter(|_| self.packing().is_none())?;
+        let file = self.file().ok()?;
+        let end = file.metadata().ok()?.len();
+        self.progress.restart();
+        let found = parts::count_if_good(&file, start..end, options, &self.progress)?;
+        let skipped_records = found.min(options.skip_records);
+        Some(Tally {
+            records: found - skipped_records,
+            skipped_records,
+            ..Tally::default()
+        })
     }
 
     /// Reads the records. What was added to the file after a check is left out.
@@ -130,7 +161,10 @@ impl InputFile {
             .may_stall(self.extent.is_none()))
     }
 
-    fn reopen(&self) -> io::Result<Arc<File>> {
+    fn file(&self) -> io::Result<Arc<File>> {
+        if let Some(file) = &self.file {
+            return Ok(Arc::clone(file));
+        }
         let file = File::open(&self.path)?;
         if identity(&file.metadata()?) != self.identity {
             return Err(io::Error::other(
@@ -141,46 +175,47 @@ impl InputFile {
     }
 
     fn source(&self) -> io::Result<Box<dyn Read + Send>> {
-        let file = self.file.clone().map_or_else(|| self.reopen(), Ok)?;
+        let file = self.file()?;
         if let Some((start, _)) = self.extent {
             (&*file).seek(io::SeekFrom::Start(start))?;
         }
-        self.progress.0.store(0, Ordering::Relaxed);
+        self.progress.restart();
         let bytes = Counted(file, self.progress()).take(self.checked_bytes.unwrap_or(u64::MAX));
-        let ending = self
-            .path
-            .extension()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        Ok(match ending.to_str() {
-            Some("gz") => Box::new(Unpacked(flate2::read::MultiGzDecoder::new(bytes), "gzip")),
-            Some("zst") => Box::new(Unpacked(zstd::Decoder::new(bytes)?, "Zstandard")),
-            _ => Box::new(bytes),
+        Ok(match self.packing() {
+            Some(Packing::Gzip) => Box::new(Unpacked(MultiGzDecoder::new(bytes), "gzip")),
+            Some(Packing::Zstd) => Box::new(Unpacked(zstd::Decoder::new(bytes)?, "Zstandard")),
+            None => Box::new(bytes),
         })
+    }
+
+    fn packing(&self) -> Option<Packing> {
+        match self.path.extension()?.to_ascii_lowercase().to_str()? {
+            "gz" => Some(Packing::Gzip),
+            "zst" => Some(Packing::Zstd),
+            _ => None,
+        }
     }
 }
 
-/// A file's device and inode, where the system has them.
-type Identity = (u64, u64);
-
-#[cfg(unix)]
-fn identity(metadata: &Metadata) -> Identity {
-    use std::os::unix::fs::MetadataExt;
-    (metadata.dev(), metadata.ino())
+enum Packing {
+    Gzip,
+    Zstd,
 }
 
-#[cfg(not(unix))]
-fn identity(_: &Metadata) -> Identity {
-    (0, 0)
+/// A file's device and inode.
+type Identity = (u64, u64);
+
+fn identity(metadata: &Metadata) -> Identity {
+    (metadata.dev(), metadata.ino())
 }
 
 struct Counted(Arc<File>, Progress);
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(file, Progress(bytes)) = self;
+        let Self(file, progress) = self;
         let len = file.read(buffer)?;
-        bytes.fetch_add(len as u64, Ordering::Relaxed);
+        progress.add(len as u64);
         Ok(len)
     }
 }

@@ -8,6 +8,7 @@ mod fault;
 mod file;
 mod options;
 mod parser;
+mod parts;
 mod reader;
 mod skip;
 mod unfinished;

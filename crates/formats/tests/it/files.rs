@@ -64,6 +64,40 @@ fn a_file_gives_whole_pieces_of_what_was_checked() {
 }
 
 #[test]
+fn the_check_of_a_large_file_gives_what_reading_it_does_wherever_it_is_cut() {
+    let record = format!("{{\"a\":\"{}\"}}", "x".repeat(300));
+    let lines = format!("{record}\n").repeat(4000);
+    let items = format!("{record},\n").repeat(8000);
+    let inputs = [
+        format!("\u{feff}{lines}{lines}{record}"),
+        format!("[\n{items}{record}]"),
+        format!("{{\"all\":[\n{items}1]}}"),
+        format!("{lines}[\n{lines}"),
+        format!("{{\"bad\"\n{lines}{lines}"),
+        format!("{lines}{lines}{{\"bad\"}}\n{record}"),
+    ];
+    let plain = ReadOptions::new();
+    let choices = [
+        plain.clone().skip_records(5000),
+        plain.clone().skip_invalid(true),
+        plain.text_lines(true),
+    ];
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    for input in inputs {
+        fs::write(&saved, input).unwrap();
+        for options in &choices {
+            let open = || InputFile::open(&saved).unwrap();
+            let mut reader = open().read(options).unwrap();
+            let read = reader.try_for_each(|piece| piece.map(drop));
+            assert_eq!(
+                open().check(options),
+                read.map(|()| Some(reader.tally().clone()))
+            );
+        }
+    }
+}
+
+#[test]
 fn a_missing_file_or_a_directory_is_the_callers_mistake() {
     let dir = tempfile::tempdir().unwrap();
     for path in [dir.path().join("missing"), dir.path().to_owned()] {
