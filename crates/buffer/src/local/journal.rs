@@ -124,6 +124,10 @@ impl Journal {
                 self.heal(writes).await?;
                 continue;
             };
+            if attempt.wrote {
+                // Awaiting the commit starts its sync. Tasks that are ready to write get in first.
+                tokio::task::yield_now().await;
+            }
             let cause = match attempt.depends_on {
                 None => return attempt.answer,
                 Some(Err(cause)) => cause,
