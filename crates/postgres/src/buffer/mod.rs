@@ -18,7 +18,8 @@ use bucketlog_buffer::{
     StoreState, Writer,
 };
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
+    Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    Timestamp,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -105,7 +106,14 @@ impl Buffer for PostgresBuffer {
             answer,
         };
         self.pushes.send(request).await.map_err(|_| closed())?;
-        answered.await.map_err(|_| closed())?
+        answered.await.map_err(|_| {
+            // Closing lets the committer finish its group. The end of its runtime does not.
+            if self.closing.is_cancelled() {
+                return closed();
+            }
+            let message = "the task that commits pushes has ended, so this one may or may not have been stored";
+            Error::new(ErrorKind::OutcomeUnknown, message)
+        })?
     }
 
     async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>> {

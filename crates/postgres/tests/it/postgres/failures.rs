@@ -6,7 +6,7 @@ use bucketlog::{Options, PushOptions, ReadOptions, SequentialStore};
 use bucketlog_postgres::{ConnectOptions, Postgres};
 use bucketlog_types::ErrorKind;
 use futures_util::{StreamExt, future::join};
-use tokio::time::timeout;
+use tokio::{runtime::Builder, sync::oneshot, time::timeout};
 
 use crate::{
     relay::{Fault, Relay},
@@ -70,6 +70,42 @@ async fn a_silent_server_is_given_up_on_and_the_next_push_reconnects() {
     let error = node.push("a", records("{}")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
     assert_eq!(node.push("a", records("{}")).await.unwrap().offset.get(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_that_outlives_its_runtime_is_unknown() {
+    let database = TestDatabase::new().await;
+    let relay = Relay::to(&database.url).await;
+    let (url, (connected, postgres), (stop, stopped)) = (
+        relay.url.clone(),
+        oneshot::channel(),
+        oneshot::channel::<()>(),
+    );
+    std::thread::spawn(move || {
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let never = ConnectOptions::default().timeout(10 * PATIENCE);
+            connected
+                .send(Postgres::connect_with(&url, never).await)
+                .unwrap();
+            stopped.await.ok();
+        });
+    });
+    let postgres = postgres.await.unwrap().unwrap();
+    let node = database
+        .node_on(&postgres, Options::default().timer(false))
+        .await;
+    node.push("a", records("{}")).await.unwrap();
+
+    relay.at_next_commit(Fault::FallSilent);
+    let end_the_runtime = async {
+        relay.wait_for_fault().await;
+        drop(stop);
+    };
+    let (pushed, ()) = join(node.push("a", records("{}")), end_the_runtime).await;
+    let error = pushed.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
 }
 
 #[tokio::test]
