@@ -5,7 +5,8 @@
 //! result: two round trips, which all the concurrent pushes of a node share.
 //!
 // The example needs a server, so like the other such tests it is run by `cargo xtask postgres`.
-#![cfg_attr(doctest, doc = " ```ignore")]
+// Unless it stands alone, rustdoc drops the body of an ignored example, which then always passes.
+#![cfg_attr(doctest, doc = " ```ignore,standalone_crate")]
 #![cfg_attr(not(doctest), doc = " ```")]
 //! use std::sync::Arc;
 //!
