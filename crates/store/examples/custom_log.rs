@@ -15,10 +15,10 @@ use bucketlog::{
     bucket::DirectoryBucket,
     buffer::{LocalBuffer, LocalOptions},
     reporting::LocalReporting,
-};
-use bucketlog_seglog::{
-    Commit, Compaction, CompactionReport, Error, ErrorKind, NewEntry, Op, Result, SegmentedLog,
-    Seq, TransactionLog, Visitor,
+    seglog::{
+        Commit, Compaction, CompactionReport, Error, ErrorKind, NewEntry, Op, Result, SegmentedLog,
+        Seq, TransactionLog, Visitor,
+    },
 };
 
 struct Compressed<L>(L);

@@ -13,15 +13,13 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use async_trait::async_trait;
 use bucketlog::{
-    Generation, ObjectKey, Offset, OffsetRange, Options, Parts, ReadOptions, Records, Result,
-    SequentialStore, StoreName, SystemClock,
+    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Options, Parts, ReadOptions, Records,
+    Result, SequentialStore, StoreName, SystemClock, async_trait,
     bucket::DirectoryBucket,
     buffer::LocalBuffer,
-    reporting::{PersistedObject, Progress, Reporting, StoreSummary},
+    reporting::{PersistedObject, Progress, Reporting, StoreSummary, WriterId},
 };
-use bucketlog_types::{FieldSet, WriterId};
 use parking_lot::Mutex;
 
 #[derive(Default)]
