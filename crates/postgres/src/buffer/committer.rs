@@ -1,4 +1,5 @@
-//! The task that stores a node's pushes. Those that arrive during one transaction share the next.
+//! The task that stores a node's pushes. Those that arrive during one transaction share the next,
+//! or join this one while it has written nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,6 +22,9 @@ use crate::db::{Database, Guard};
 pub(super) const GROUP_PUSHES: usize = 4096;
 const GROUP_BYTES: u64 = 8 << 20;
 
+/// The most that may join a transaction, whose time limit was set without it.
+const LATE_BYTES: u64 = 256 << 10;
+
 /// How long a node goes on from one sum of the buffer's size. A shared counter would put the pushes
 /// of all stores and nodes in one line.
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,9 +41,42 @@ impl Request {
         let blocks = self.push.blocks.iter();
         blocks.map(|block| block.bytes.len() as u64).sum()
     }
+
+    /// Whether a transaction that has read the `locked` stores knows all that decides this push.
+    fn can_join(&self, locked: &BTreeSet<StoreName>, group: &Group, room: u64) -> bool {
+        locked.contains(&self.store)
+            && self.push.producer.is_none()
+            && self.stored_bytes() <= room
+            && (self
+                .limits
+                .check_room(group.buffered, self.push.plain_bytes()))
+            .is_ok()
+    }
+}
+
+/// The pushes that wait, in order.
+struct Queue {
+    /// One that has been looked at and left.
+    head: Option<Request>,
+    rest: mpsc::Receiver<Request>,
+}
+
+impl Queue {
+    async fn next(&mut self) -> Option<Request> {
+        match self.head.take() {
+            None => self.rest.recv().await,
+            head => head,
+        }
+    }
+
+    fn next_if(&mut self, is_wanted: impl FnOnce(&Request) -> bool) -> Option<Request> {
+        self.head = self.head.take().or_else(|| self.rest.try_recv().ok());
+        self.head.take_if(|request| is_wanted(request))
+    }
 }
 
 pub(super) struct Committer {
+    queue: Queue,
     database: Arc<Database>,
     followers: Arc<Followers>,
     /// The buffer's size when it was last summed, and what this node has pushed since.
@@ -48,8 +85,16 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    pub fn new(database: Arc<Database>, followers: Arc<Followers>) -> Self {
+    pub fn new(
+        requests: mpsc::Receiver<Request>,
+        database: Arc<Database>,
+        followers: Arc<Followers>,
+    ) -> Self {
         Self {
+            queue: Queue {
+                head: None,
+                rest: requests,
+            },
             database,
             followers,
             buffered: 0,
@@ -57,19 +102,19 @@ impl Committer {
         }
     }
 
-    pub async fn run(mut self, mut queue: mpsc::Receiver<Request>, closing: CancellationToken) {
-        while let Some(Some(first)) = closing.run_until_cancelled(queue.recv()).await {
+    pub async fn run(mut self, closing: CancellationToken) {
+        while let Some(Some(first)) = closing.run_until_cancelled(self.queue.next()).await {
             let mut bytes = first.stored_bytes();
             let mut requests = vec![first];
             while requests.len() < GROUP_PUSHES
                 && bytes < GROUP_BYTES
-                && let Ok(next) = queue.try_recv()
+                && let Some(next) = self.queue.next_if(|_| true)
             {
                 bytes += next.stored_bytes();
                 requests.push(next);
             }
             // Even a refusal may rest on an earlier push of the group, so a failure is everyone's.
-            let answers = (self.commit(&requests, bytes).await)
+            let answers = (self.commit(&mut requests, bytes).await)
                 .unwrap_or_else(|failure| vec![Err(failure); requests.len()]);
             for (request, answer) in requests.into_iter().zip(answers) {
                 request.answer.send(answer).ok();
@@ -77,9 +122,14 @@ impl Committer {
         }
     }
 
-    async fn commit(&mut self, requests: &[Request], bytes: u64) -> Result<Vec<Result<Pushed>>> {
+    /// Gives an answer for each of `requests`, to which it may add.
+    async fn commit(
+        &mut self,
+        requests: &mut Vec<Request>,
+        bytes: u64,
+    ) -> Result<Vec<Result<Pushed>>> {
         self.recount_if_needed(requests).await?;
-        let names = BTreeSet::from_iter(requests.iter().map(|request| &request.store));
+        let names = BTreeSet::from_iter(requests.iter().map(|request| request.store.clone()));
         let producers = Vec::from_iter(requests.iter().filter_map(|request| {
             Some((
                 request.store.clone(),
@@ -87,8 +137,8 @@ impl Committer {
             ))
         }));
 
-        let guard = Guard::buffer(names.iter().copied()).sending(bytes);
-        let load = Loaded::statement(names);
+        let guard = Guard::buffer(&names).sending(bytes);
+        let load = Loaded::statement(&names);
         let (transaction, stores, marks) = if producers.is_empty() {
             let (transaction, [stores]) = self.database.begin(guard, [load]).await?;
             (transaction, stores, BTreeMap::new())
@@ -102,8 +152,18 @@ impl Committer {
 
         let mut group = Group::new(loaded, marks, self.buffered);
         let mut answers = Vec::with_capacity(requests.len());
-        for request in requests {
+        for request in requests.iter() {
             answers.push(group.push(&request.store, &request.push, request.limits));
+        }
+        // The clients of the last group are back about now, and need not wait for a whole transaction.
+        tokio::task::yield_now().await;
+        let mut room = LATE_BYTES;
+        while requests.len() < GROUP_PUSHES
+            && let Some(late) = (self.queue).next_if(|late| late.can_join(&names, &group, room))
+        {
+            room -= late.stored_bytes();
+            answers.push(group.push(&late.store, &late.push, late.limits));
+            requests.push(late);
         }
         let writes = group.take_writes().await?;
         if !writes.is_empty() {

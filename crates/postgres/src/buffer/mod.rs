@@ -59,8 +59,8 @@ impl PostgresBuffer {
             closing: CancellationToken::new(),
         };
         let (database, followers) = (Arc::clone(&buffer.database), Arc::clone(&buffer.followers));
-        let committer = Committer::new(Arc::clone(&database), Arc::clone(&followers));
-        (buffer.tasks).spawn(committer.run(queue, buffer.closing.clone()));
+        let committer = Committer::new(queue, Arc::clone(&database), Arc::clone(&followers));
+        (buffer.tasks).spawn(committer.run(buffer.closing.clone()));
         let waking = async move {
             let telling = followers.keep_telling(&database);
             futures_util::future::join(telling, followers.keep_listening(&database)).await

@@ -78,6 +78,43 @@ async fn conditions_and_repeats_hold_across_nodes() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_late_push_joins_a_transaction_only_if_that_has_read_what_decides_it() {
+    let database = TestDatabase::new().await;
+    let node = database.node().await;
+    let stamped = || PushOptions::default().producer("p", 0);
+    node.push_with("a", records("{}"), stamped()).await.unwrap();
+    node.push("b", records("{}")).await.unwrap();
+
+    let blocker = database.client().await;
+    let waiting = "SELECT count(*) FROM pg_stat_activity
+                   WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    let late_pushes = [
+        ("a", PushOptions::default(), 2, 1),
+        ("b", PushOptions::default(), 1, 2),
+        ("a", stamped(), 0, 1),
+    ];
+    for (store, options, offset, new_rows) in late_pushes {
+        let rows = "SELECT count(*) FROM bucketlog.chunks";
+        let rows_before = database.number(rows).await;
+        let block = "BEGIN; LOCK TABLE bucketlog.stores";
+        blocker.batch_execute(block).await.unwrap();
+        let late = async {
+            database.wait_until_some(waiting).await;
+            let unblock = blocker.batch_execute("COMMIT");
+            join(node.push_with(store, records("{}"), options), unblock).await
+        };
+        let (first, (late, unblocked)) = join(node.push("a", records("{}")), late).await;
+        first.unwrap();
+        unblocked.unwrap();
+        assert_eq!(late.unwrap().offset.get(), offset);
+        assert_eq!(database.number(rows).await, rows_before + new_rows);
+    }
+    assert_eq!(read(&node, "a").await, "{}\n".repeat(5));
+    assert_eq!(read(&node, "b").await, "{}\n".repeat(2));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_follower_hears_of_pushes_and_the_delete_on_another_node() {
     let database = TestDatabase::new().await;
     let (writer, reader) = join(database.node(), database.node()).await;
