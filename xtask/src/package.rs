@@ -51,7 +51,7 @@ fn unpack(folder: &Path) -> Result<Vec<String>> {
 /// Installs the command into `folder`, with the libraries there standing in for the registry's.
 fn install(folder: &Path, libraries: &[String]) -> Result<PathBuf> {
     let mut install = cargo(&format!(
-        "install --debug --locked --root . --path bucketlog-cli-{VERSION} --config profile.dev.debug=false"
+        "install --debug --locked --root . --path bucketlog-cli-{VERSION}"
     ));
     for name in libraries {
         let patch = format!("patch.crates-io.{name}.path='{name}-{VERSION}'");

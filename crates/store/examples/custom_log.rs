@@ -118,7 +118,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 #[cfg(test)]
 mod tests {
-    use bucketlog_seglog::{MemoryLog, SegmentedLog, contract};
+    use bucketlog::seglog::{MemoryLog, SegmentedLog, contract};
 
     use super::Compressed;
 

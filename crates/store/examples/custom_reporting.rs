@@ -191,7 +191,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 mod tests {
     use std::sync::Arc;
 
-    use bucketlog_reporting::contract;
+    use bucketlog::reporting::contract;
 
     use super::InMemory;
 

@@ -4,8 +4,9 @@ mod contents;
 
 use std::{fs, ops::Range, sync::Arc, time::Duration};
 
-use bucketlog::{BucketReader, Embedded, OnLoss, Options, ReadOptions, SequentialStore, Timestamp};
-use bucketlog_types::ManualClock;
+use bucketlog::{
+    BucketReader, Embedded, ManualClock, OnLoss, Options, ReadOptions, SequentialStore, Timestamp,
+};
 use contents::{assert_gives, assert_holds, records};
 use tempfile::TempDir;
 
