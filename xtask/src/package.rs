@@ -4,6 +4,7 @@
 //! It compiles the AWS SDK several times, so CI only packs.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,8 +17,13 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask package");
-    tools::run(&mut command())?;
     let outside = tempfile::tempdir()?;
+    // Cargo builds each crate against the others' packages, which it caches by their path and version.
+    // Under a new path it cannot take those of an earlier run.
+    let target = outside.path().join("target");
+    fs::create_dir_all(root().join("target"))?;
+    symlink(root().join("target"), &target)?;
+    tools::run(command().arg("--target-dir").arg(target))?;
     let libraries = unpack(outside.path())?;
     let program = install(outside.path(), &libraries)?;
     try_main_job(outside.path(), &program)?;
@@ -25,11 +31,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Packs every published crate into `target/package`.
+/// Packs every published crate.
 pub fn command() -> Command {
-    cargo(
-        "package --workspace --exclude xtask --exclude bucketlog-proof --locked --allow-dirty --target-dir target",
-    )
+    cargo("package --workspace --exclude xtask --exclude bucketlog-proof --locked --allow-dirty")
 }
 
 /// Unpacks this version's packages into `folder`, and gives the names of the libraries among them.
