@@ -2,24 +2,28 @@
 
 use crate::support::{Running, Sandbox, numbered};
 
-#[test]
-fn every_subcommand_has_an_example_in_its_help() {
-    let sandbox = Sandbox::new();
-    let help = sandbox.run("--help");
-    let listed = help
-        .ok()
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1);
-    let names: Vec<_> = listed
+/// The subcommands of `command` at any depth, each with the words that lead to it.
+fn subcommands(sandbox: &Sandbox, command: &str) -> Vec<String> {
+    let help = sandbox.run(format!("{command} --help").trim());
+    let lines = help.ok().lines();
+    let listed = lines.skip_while(|line| *line != "Commands:").skip(1);
+    listed
         .take_while(|line| !line.is_empty())
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name))
-        .collect();
-    assert!(names.contains(&"recover"), "{names:?}");
+        .map(|name| format!("{command} {name}").trim().to_owned())
+        .flat_map(|name| [subcommands(sandbox, &name), vec![name]].concat())
+        .collect()
+}
+
+#[test]
+fn every_subcommand_has_an_example_in_its_help() {
+    let sandbox = Sandbox::new();
+    let names = subcommands(&sandbox, "");
+    assert!(names.contains(&"log repair".to_owned()), "{names:?}");
     for name in names {
         let help = sandbox.run(&format!("{name} --help"));
-        let (_, example) = help.ok().split_once("\nExample").expect(name);
+        let (_, example) = help.ok().split_once("\nExample").expect(&name);
         assert!(example.contains(&format!("bucketlog {name}")), "{name}");
     }
 }

@@ -14,6 +14,8 @@ use crate::failure::{Failure, Outcome};
 ///
 /// A key or value that is not UTF-8 is printed as key_base64 or value_base64.
 #[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog log dump my-log --from 100 --to 199")]
 pub struct Dump {
     /// The log's directory
     logdir: PathBuf,

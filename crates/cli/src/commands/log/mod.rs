@@ -73,6 +73,8 @@ fn entries(count: u64) -> String {
 
 /// Describe a log
 #[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog log info my-log --json")]
 struct Info {
     /// The log's directory
     logdir: PathBuf,
@@ -99,6 +101,8 @@ impl Info {
 
 /// Drop every entry that a later put or delete of its key supersedes
 #[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog log compact my-log")]
 struct Compact {
     /// The log's directory
     logdir: PathBuf,

@@ -17,6 +17,8 @@ use crate::{
 ///
 /// It changes nothing. The exit status is 1 if there is damage.
 #[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog log verify bucketlog-data/buffer")]
 pub struct Verify {
     /// The log's directory
     logdir: PathBuf,
@@ -41,6 +43,8 @@ impl Verify {
 /// It first says what it would give up, and keeps a copy of each file that it replaces. Where a put
 /// or a delete is given up, its key goes back to what it was before.
 #[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog log repair my-log --dry-run")]
 pub struct Repair {
     /// The log's directory
     logdir: PathBuf,
