@@ -168,7 +168,7 @@ impl Journal {
         let wrote = matches!(change.submitted, Some(Ok(_)));
         let depends_on = match change.submitted {
             Some(Ok(commit)) => Some(Ok(state.last_write.insert(commit).clone())),
-            Some(Err(cause)) if cause.kind() != LogErrorKind::InvalidInput => Some(Err(cause)),
+            Some(Err(cause)) if !is_refusal(&cause) => Some(Err(cause)),
             _ => state.last_write.clone().map(Ok),
         };
         Ok(Some(Attempt {
@@ -192,25 +192,34 @@ impl Journal {
 
     /// Makes the ledger right again and, if the disk allows, the log writable.
     async fn heal(self: &Arc<Self>, writes: bool) -> Result<()> {
-        let journal = Arc::clone(self);
-        blocking::run(move || {
-            journal.heal_blocking()?;
-            match &journal.state.lock().health {
-                Health::ReadOnly(cause) if writes => Err(cause.clone()),
-                _ => Ok(()),
-            }
-        })
-        .await
+        let try_to_heal = || {
+            let journal = Arc::clone(self);
+            blocking::run(move || journal.heal_blocking())
+        };
+        while let Some(under_way) = try_to_heal().await? {
+            under_way.await.ok();
+        }
+        match &self.state.lock().health {
+            Health::ReadOnly(cause) if writes => Err(cause.clone()),
+            _ => Ok(()),
+        }
     }
 
-    fn heal_blocking(&self) -> Result<()> {
+    /// Does nothing while a write is under way, and gives that write. A log need not have stopped to
+    /// be suspect, and a replay would miss what it commits later.
+    fn heal_blocking(&self) -> Result<Option<Commit>> {
         let _only_healer = self.healing.lock();
-        let suspect = match self.state.lock().health {
-            Health::Good => return Ok(()),
+        let state = self.state.lock();
+        let suspect = match state.health {
+            Health::Good => return Ok(None),
             Health::Closed => return Err(closed()),
             Health::Suspect => true,
             Health::ReadOnly(_) => false,
         };
+        if (state.last_write.as_ref()).is_some_and(|write| write.outcome().is_none()) {
+            return Ok(state.last_write.clone());
+        }
+        drop(state);
         self.room.release_if_full();
         let resumed = self.log.resume().map_err(Error::from);
         let ledger = suspect
@@ -226,8 +235,16 @@ impl Journal {
         if !matches!(state.health, Health::Closed) {
             state.health = resumed.map_or_else(Health::ReadOnly, |()| Health::Good);
         }
-        Ok(())
+        Ok(None)
     }
+}
+
+/// Whether a log that did not take a write is as healthy as before.
+fn is_refusal(cause: &bucketlog_seglog::Error) -> bool {
+    matches!(
+        cause.kind(),
+        LogErrorKind::InvalidInput | LogErrorKind::Busy
+    )
 }
 
 fn closed() -> Error {

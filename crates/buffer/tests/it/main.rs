@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod healing;
+
 use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use bucketlog_buffer::{
