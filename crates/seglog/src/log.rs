@@ -16,7 +16,8 @@ pub type Visitor<'v> = dyn FnMut(Entry<'_>) -> ControlFlow<()> + 'v;
 
 /// An ordered, durable list of puts, deletes and appends.
 ///
-/// An implementation needs only the first five methods. All but [`submit`](Self::submit),
+/// An implementation needs only the first six methods. One that wraps another log must also pass on
+/// [`sync`](Self::sync) and [`close`](Self::close). All but [`submit`](Self::submit),
 /// [`next_seq`](Self::next_seq), [`size`](Self::size) and [`horizon`](Self::horizon) may block.
 ///
 /// The folds work on a `dyn TransactionLog` in an `Arc` or a `Box` too. On a `&dyn`, write
@@ -53,6 +54,13 @@ pub trait TransactionLog: Send + Sync {
 
     /// Drops entries that a later put or delete of their key supersedes. The rest keep their numbers.
     fn compact(&self, options: &Compaction) -> Result<CompactionReport>;
+
+    /// Lets writing go on after a failed write or sync. It does nothing to a healthy log.
+    ///
+    /// Until it succeeds, every write fails. Once it has, the failed writes are gone for good, so
+    /// their callers may repeat them. Their numbers are not assigned again, though a caller may name
+    /// them again.
+    fn resume(&self) -> Result<()>;
 
     /// Writes one entry under the caller's number, and waits for its commit.
     fn write_entry(&self, seq: Seq, entry: NewEntry<'_>) -> Result<()> {
@@ -138,14 +146,6 @@ pub trait TransactionLog: Send + Sync {
     /// Makes durable all that was submitted before, for a log that does not sync every commit.
     fn sync(&self) -> Result<()> {
         self.write_batch(&[]).map(drop)
-    }
-
-    /// Lets writing go on after a failed write or sync. It does nothing to a healthy log.
-    ///
-    /// Until it succeeds, every write fails. Once it has, the failed writes are gone for good.
-    /// Their numbers are not assigned again, though a caller may name them again.
-    fn resume(&self) -> Result<()> {
-        Ok(())
     }
 
     /// Finishes pending writes and gives up what the log holds, even if it is still shared.

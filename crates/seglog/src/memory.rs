@@ -122,6 +122,10 @@ impl TransactionLog for MemoryLog {
         Ok(report)
     }
 
+    fn resume(&self) -> Result<()> {
+        self.lock_if_open().map(drop)
+    }
+
     fn entries(&self, range: RangeInclusive<Seq>) -> Result<Box<dyn Cursor + '_>> {
         Ok(Box::new(self.snapshot(range)?))
     }

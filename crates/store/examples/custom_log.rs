@@ -73,14 +73,14 @@ impl<L: TransactionLog> TransactionLog for Compressed<L> {
         self.0.compact(options)
     }
 
-    // The five methods above are the required ones. A wrapper must pass these on too.
+    fn resume(&self) -> Result<()> {
+        self.0.resume()
+    }
+
+    // The six methods above are the required ones. A wrapper must pass these on too.
 
     fn sync(&self) -> Result<()> {
         self.0.sync()
-    }
-
-    fn resume(&self) -> Result<()> {
-        self.0.resume()
     }
 
     fn close(&self) -> Result<()> {

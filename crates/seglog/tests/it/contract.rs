@@ -65,6 +65,10 @@ impl TransactionLog for OnlyRequiredMethods {
     fn compact(&self, options: &Compaction) -> Result<CompactionReport> {
         self.0.compact(options)
     }
+
+    fn resume(&self) -> Result<()> {
+        self.0.resume()
+    }
 }
 
 #[test]
