@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{batches, followers::Followers, group::Group, producers, stores::Loaded};
-use crate::db::{Database, Guard};
+use crate::db::{Database, Guard, closed};
 
 /// A group takes no more pushes once it has this many, or this many bytes.
 pub(super) const GROUP_PUSHES: usize = 4096;
@@ -119,6 +119,10 @@ impl Committer {
             for (request, answer) in requests.into_iter().zip(answers) {
                 request.answer.send(answer).ok();
             }
+        }
+        self.queue.rest.close();
+        while let Some(left) = self.queue.next().await {
+            left.answer.send(Err(closed())).ok();
         }
     }
 

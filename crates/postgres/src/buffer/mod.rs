@@ -107,10 +107,7 @@ impl Buffer for PostgresBuffer {
         };
         self.pushes.send(request).await.map_err(|_| closed())?;
         answered.await.map_err(|_| {
-            // Closing lets the committer finish its group. The end of its runtime does not.
-            if self.closing.is_cancelled() {
-                return closed();
-            }
+            // A committer that is closed answers every push. One whose runtime has ended does not.
             let message = "the task that commits pushes has ended, so this one may or may not have been stored";
             Error::new(ErrorKind::OutcomeUnknown, message)
         })?
