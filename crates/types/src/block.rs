@@ -10,6 +10,7 @@ use crate::{Error, ErrorKind};
 /// How records are compressed. Stock tools decode either into plain JSON Lines.
 // Stored data holds a variant's position, so new ones go last.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Codec {
     /// The Snappy frame format: the quickest to write.
