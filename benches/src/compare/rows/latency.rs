@@ -1,6 +1,6 @@
 //! The time of single calls.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use bucketlog::{Options, Records};
@@ -20,16 +20,24 @@ const DEFAULT_FLUSH_BYTES: u64 = 16 << 20;
 
 pub fn length(bench: &Bench, report: &mut Report) -> Result<()> {
     let sizes = bench.two_sizes(GB);
+    let open = |dir: &Path| Library::open(dir, Options::default(), Duration::ZERO);
     let filled = |bytes| -> Result<_> {
         let folder = bench.folder()?;
-        let library = Library::open(folder.path(), Options::default(), Duration::ZERO)?;
+        let library = open(folder.path())?;
         let count = library.fill(bench, bytes)?;
-        Ok((library, count, folder))
+        library.close()?;
+        Ok((folder, count))
     };
     let stores = [filled(sizes[0])?, filled(sizes[1])?];
     let record = Records::parse(bench.data.typical())?;
     let mut random = fastrand::Rng::with_seed(1);
-    let [push, read] = alternate(bench, &stores, |(library, count, _)| {
+    let [push, read] = alternate(bench, &stores, |(folder, count)| {
+        // The smaller store would fit in the cache of blocks, and so seem quicker than it is. So each
+        // round starts with an empty cache, and spreads its reads too far apart to share a block.
+        let library = open(folder.path())?;
+        let stride = count / CALLS as u64;
+        let mut offsets = Vec::from_iter((0..CALLS as u64).map(|call| call * stride));
+        random.shuffle(&mut offsets);
         let push = median_seconds(|| {
             library
                 .runtime
@@ -37,9 +45,10 @@ pub fn length(bench: &Bench, report: &mut Report) -> Result<()> {
             Ok(())
         })?;
         let read = median_seconds(|| {
-            let offset = random.u64(..count - 10);
+            let offset = offsets.pop().unwrap_or_default();
             library.read(offset..offset + 10)
         })?;
+        library.close()?;
         Ok([push, read])
     })?;
     let sizes = format!("stores of {}", byte_sizes(sizes));
@@ -51,9 +60,7 @@ pub fn length(bench: &Bench, report: &mut Report) -> Result<()> {
         FLAT,
         &read,
     );
-    stores
-        .into_iter()
-        .try_for_each(|(library, _, _folder)| library.close())
+    Ok(())
 }
 
 pub fn tail(bench: &Bench, report: &mut Report) -> Result<()> {
