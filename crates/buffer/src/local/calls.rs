@@ -30,7 +30,7 @@ impl Buffer for LocalBuffer {
     async fn push(&self, store: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
         let room = &self.journal.room;
         if !room.is_held() {
-            self.blocking(|journal| journal.room.hold()).await?;
+            self.blocking(|journal| journal.hold_room()).await?;
         }
         self.journal
             .change(|change| {

@@ -93,6 +93,14 @@ impl Journal {
         self.state.lock().resumes
     }
 
+    /// Holds the reserve, unless the directory may be another's by now. Blocks.
+    pub fn hold_room(&self) -> Result<()> {
+        if matches!(self.state.lock().health, Health::Closed) {
+            return Err(closed());
+        }
+        self.room.hold()
+    }
+
     /// Compacts the log. Blocks.
     pub fn compact(&self, compaction: &Compaction) -> Result<()> {
         let resumes = self.resumes();
@@ -220,8 +228,7 @@ impl Journal {
             return Ok(state.last_write.clone());
         }
         drop(state);
-        self.room.release_if_full();
-        let resumed = self.log.resume().map_err(Error::from);
+        let resumed = self.resume_log();
         let ledger = suspect
             .then(|| replay(&self.log)?.ok_or_else(|| incomplete("everything")))
             .transpose();
@@ -236,6 +243,19 @@ impl Journal {
             state.health = resumed.map_or_else(Health::ReadOnly, |()| Health::Good);
         }
         Ok(None)
+    }
+
+    /// Gives the log the reserve's room if it needs that, whatever it first failed of. Blocks.
+    fn resume_log(&self) -> Result<()> {
+        self.room.release_if_full();
+        match self.log.resume() {
+            Err(cause) if cause.kind() == LogErrorKind::DiskFull && !self.room.is_full() => {
+                self.room.note_full();
+                self.room.release();
+                Ok(self.log.resume()?)
+            }
+            resumed => Ok(resumed?),
+        }
     }
 }
 

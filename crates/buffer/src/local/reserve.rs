@@ -92,7 +92,14 @@ impl Room {
     /// Blocks.
     pub fn hold(&self) -> Result<()> {
         let _changing = self.changing.lock();
-        if let Some(reserve) = self.reserve.as_ref().filter(|_| !self.is_held()) {
+        if self.is_held() {
+            return Ok(());
+        }
+        if let Some(reserve) = &self.reserve {
+            if self.is_full() {
+                // A reserve that is still there would be held without showing that there is room.
+                reserve.release();
+            }
             reserve.hold().map_err(|cause| {
                 match Error::io("cannot hold back disk space", &cause) {
                     error if error.kind() == ErrorKind::Full => {
