@@ -86,8 +86,12 @@ impl Engine {
     }
 
     pub async fn shutdown(self: &Arc<Self>, deadline: Duration) -> Result<()> {
-        self.tasks.stop();
-        let flushed = tokio::time::timeout(deadline, self.flush_all()).await;
+        let flush = async {
+            // A push that is acknowledged must not land behind the last flush.
+            self.tasks.drain().await;
+            self.flush_all().await
+        };
+        let flushed = tokio::time::timeout(deadline, flush).await;
         let flushed = flushed.unwrap_or_else(|_| {
             Err(Error::new(
                 ErrorKind::Unavailable,

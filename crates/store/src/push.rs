@@ -86,7 +86,8 @@ impl Engine {
     ) -> Result<Pushed> {
         let mut waiting_since = None;
         loop {
-            let refusal = match self.buffer.push(store, push, self.options.limits).await {
+            let attempt = async { self.buffer.push(store, push, self.options.limits).await };
+            let refusal = match self.tasks.admit(attempt).await {
                 Err(refusal) if refusal.kind() == ErrorKind::Full => refusal,
                 outcome => return outcome,
             };

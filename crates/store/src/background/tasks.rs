@@ -1,7 +1,7 @@
 //! The store's tasks, so that closing can wait for them and dropping can end them.
 
 use bucketlog_types::{Error, ErrorKind, Result};
-use tokio::task::JoinHandle;
+use tokio::{sync::RwLock, task::JoinHandle};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
@@ -13,6 +13,8 @@ pub(crate) struct Tasks {
     stopping: CancellationToken,
     /// Work under way ends at its next step.
     aborted: CancellationToken,
+    /// Shared by the calls that stopping waits for.
+    admitted: RwLock<()>,
 }
 
 impl Default for Tasks {
@@ -22,6 +24,7 @@ impl Default for Tasks {
             tracker: TaskTracker::new(),
             stopping: aborted.child_token(),
             aborted,
+            admitted: RwLock::default(),
         }
     }
 }
@@ -55,6 +58,19 @@ impl Tasks {
             .unwrap_or_else(|| Err(closing()))
     }
 
+    /// Does `work` unless the store has begun to close. If it is done, that is before [`Self::drain`] returns.
+    pub async fn admit<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let _admitted = self.admitted.try_read().map_err(|_| closing())?;
+        self.check_not_stopping()?;
+        work.await
+    }
+
+    /// Stops, and waits for the work that was admitted.
+    pub async fn drain(&self) {
+        self.stop();
+        drop(self.admitted.write().await);
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.is_cancelled()
     }
@@ -67,7 +83,7 @@ impl Tasks {
         }
     }
 
-    pub fn stop(&self) {
+    fn stop(&self) {
         self.stopping.cancel();
     }
 

@@ -328,6 +328,26 @@ async fn shutdown_flushes_every_store_or_says_that_records_stay() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_push_that_waits_for_room_cannot_land_behind_the_flush_of_a_shutdown() {
+    let rig = Rig::with(Options::default().timer(false).max_buffer(100)).await;
+    rig.push("a", 0..10).await;
+    let mut upload = rig.gates.pause(Step::Put);
+    let waiting = rig.store.push("b", Records::parse(lines(0..10)).unwrap());
+    let shutdown = async {
+        upload.reached().await;
+        let release = async move {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            drop(upload);
+        };
+        tokio::join!(rig.store.shutdown(10 * SECOND), release).0
+    };
+    let (pushed, shut_down) = tokio::join!(waiting, shutdown);
+    shut_down.unwrap();
+    assert_eq!(pushed.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(rig.keys("a/").await.len(), 1);
+}
+
 #[tokio::test]
 async fn a_node_looks_at_the_bucket_again_when_the_buffer_is_not_where_it_left_it() {
     let rig = Rig::with_sealed_batch().await;
