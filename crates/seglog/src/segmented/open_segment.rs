@@ -85,6 +85,10 @@ impl OpenSegment {
         reader.seek(unsynced.start);
         while reader.next_frame()?.is_some() {}
         file.for_each_chunk(unsynced, |position, chunk| file.write(chunk, position))?;
+        if self.allocated == self.len() && self.synced == self.len() {
+            // A process that was killed may have cut the file to this length, and not synced that.
+            return self.file.sync();
+        }
         self.settle()
     }
 

@@ -173,3 +173,26 @@ fn the_next_number_does_not_fall_when_the_newest_entry_is_dropped() {
     assert_eq!((numbers(&log), log.next_seq()), (vec![], Seq::new(41)));
     assert_eq!(log.horizon().unwrap().through, Seq::new(40));
 }
+
+#[test]
+fn a_tail_that_a_killed_opening_cut_off_does_not_come_back_in_a_sealed_segment() {
+    let closed = filled_disk(LARGE, 3, true);
+    edit_file(&closed, &files(&closed, ".seg")[0], |bytes| {
+        bytes.extend([0; 100])
+    });
+    let whole = copy_of(&closed, 0);
+    let before = whole.calls();
+    let _opened = open(&whole, LARGE).unwrap();
+    for seed in 0..8 {
+        for call in before..whole.calls() {
+            let disk = copy_of(&closed, seed);
+            disk.kill_at_call(call);
+            drop(open(&disk, LARGE));
+            let log = open(&disk, LARGE).unwrap();
+            log.compact(&Compaction::default().include_active(true))
+                .unwrap();
+            disk.cut_power();
+            assert_eq!(numbers(&open(&disk, LARGE).unwrap()), [1, 2, 3]);
+        }
+    }
+}
