@@ -230,7 +230,7 @@ impl Engine {
             Ok(Index { trailer, .. }) if trailer.digest == object.trailer.digest => {
                 Ok(PersistedObject::new(key.clone(), size, trailer.newest_push))
             }
-            Ok(_) => Err(self.holds_other_records(key)),
+            Ok(_) => Err(self.holds_other_records(key).await),
             Err(cause) => {
                 Err(cause
                     .context("the batch stays in the buffer until what has its key is moved away"))

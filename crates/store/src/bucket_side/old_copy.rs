@@ -29,7 +29,7 @@ impl Engine {
         };
         let own = StoreMeta::of(&state, FieldSet::new()).key(epoch);
         if let Some(later) = published.filter(|key| *key > own) {
-            return Err(self.holds_other_records(&later));
+            return Err(self.holds_other_records(&later).await);
         }
 
         let mut next = ObjectKey::new(
@@ -60,13 +60,18 @@ impl Engine {
                 .iter()
                 .find(|key| sealed.iter().all(|batch| batch.key != **key))
             {
-                return Err(self.holds_other_records(other));
+                return Err(self.holds_other_records(other).await);
             }
             next.range = OffsetRange::starting_at(first.range.end, 1);
         }
     }
 
-    pub fn holds_other_records(&self, key: &impl std::fmt::Display) -> Error {
+    pub async fn holds_other_records(&self, key: &(impl std::fmt::Display + Sync)) -> Error {
+        // They may be those of a successor that has come since the last look, whom `recover` would oust.
+        let confirmed = self.confirm_ownership().await;
+        if let Some(taken_over) = confirmed.err().filter(|e| e.kind() == ErrorKind::Setup) {
+            return taken_over;
+        }
         let message = format!(
             "{}/{key} tells of other records than this buffer's, and is left as it is; if this directory or \
              database is an old copy, read out its buffer and run `bucketlog recover` with a new one",

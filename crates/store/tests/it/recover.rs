@@ -283,3 +283,18 @@ async fn a_trim_by_age_leaves_a_lost_range_as_long_as_the_records_after_it() {
         20
     );
 }
+
+#[tokio::test]
+async fn a_writer_that_is_replaced_while_it_lists_is_told_of_its_successor() {
+    let old = Rig::new().await;
+    old.push("a", 0..5).await;
+    let mut listing = old.gates.pause(Step::List);
+    let flush = old.spawn_flush("a");
+    listing.reached().await;
+    let (new, _) = old.recover(OnLoss::Refuse).await.unwrap();
+    new.push("a", 0..3).await;
+    new.store.flush("a").await.unwrap();
+    drop(listing);
+    let error = flush.await.unwrap().unwrap_err();
+    assert!(error.to_string().contains("taken over"), "{error}");
+}
