@@ -69,12 +69,19 @@ impl OpenSegment {
 
     /// Durably makes the file hold the frames that count and nothing else.
     pub fn settle(&mut self) -> Result<()> {
+        if self.allocated > self.len() || self.synced < self.len() {
+            self.cut_and_sync()?;
+        }
+        Ok(())
+    }
+
+    fn cut_and_sync(&mut self) -> Result<()> {
         if self.allocated > self.len() {
             self.file.truncate(self.len())?;
-            self.file.sync()?;
-            (self.allocated, self.synced) = (self.len(), self.len());
         }
-        self.sync()
+        self.file.sync()?;
+        (self.allocated, self.synced) = (self.len(), self.len());
+        Ok(())
     }
 
     /// Like `settle`, where a sync may have failed. The system then treats pages as saved that
@@ -85,11 +92,8 @@ impl OpenSegment {
         reader.seek(unsynced.start);
         while reader.next_frame()?.is_some() {}
         file.for_each_chunk(unsynced, |position, chunk| file.write(chunk, position))?;
-        if self.allocated == self.len() && self.synced == self.len() {
-            // A process that was killed may have cut the file to this length, and not synced that.
-            return self.file.sync();
-        }
-        self.settle()
+        // Even if it looks settled: a process that was killed may have cut it, and not synced that.
+        self.cut_and_sync()
     }
 
     pub fn store_index(&self) {
