@@ -130,7 +130,10 @@ impl InputFile {
     }
 
     fn check_in_parts(&self, options: &ReadOptions) -> Option<Tally> {
-        let (start, _) = self.extent.filter(|_| self.packing().is_none())?;
+        let (start, len) = self.extent?;
+        if self.packing().is_some() || !parts::is_worth_cutting(len) {
+            return None;
+        }
         let file = self.file().ok()?;
         let end = file.metadata().ok()?.len();
         self.progress.restart();

@@ -23,6 +23,11 @@ const MAX_PARTS: usize = 8;
 /// How far a line's start is looked for.
 const SEARCH_BYTES: usize = 64 << 10;
 
+/// Whether a file of this size has room for two parts.
+pub(super) fn is_worth_cutting(len: u64) -> bool {
+    len >= 2 * MIN_PART_BYTES
+}
+
 /// The number of records in `range` of `file`, if it has several parts and all are good.
 pub(super) fn count_if_good(
     file: &File,
