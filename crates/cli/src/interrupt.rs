@@ -59,20 +59,10 @@ fn ignores_hangup() -> Option<bool> {
     Some(u128::from_str_radix(mask.trim(), 16).ok()? & 1 == 1)
 }
 
-#[cfg(unix)]
 fn listen() -> io::Result<(tokio::signal::unix::Signal, tokio::signal::unix::Signal)> {
     use tokio::signal::unix::{SignalKind, signal};
     Ok((
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     ))
-}
-
-#[cfg(windows)]
-fn listen() -> io::Result<(
-    tokio::signal::windows::CtrlC,
-    tokio::signal::windows::CtrlBreak,
-)> {
-    use tokio::signal::windows::{ctrl_break, ctrl_c};
-    Ok((ctrl_c()?, ctrl_break()?))
 }

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, IsTerminal},
     mem,
+    os::fd::AsFd,
     path::PathBuf,
     sync::mpsc::RecvTimeoutError,
     thread,
@@ -130,11 +131,7 @@ impl Input {
 
 /// As a file, so that a redirected regular file is checked first like a named one.
 fn standard_input() -> io::Result<File> {
-    #[cfg(unix)]
-    let own = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
-    #[cfg(windows)]
-    let own = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
-    own.map(File::from)
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
 struct Feeder {
