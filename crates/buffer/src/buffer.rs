@@ -8,8 +8,8 @@ use bucketlog_types::{
 };
 
 use crate::{
-    Backlog, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
-    StoreState, Writer,
+    Abilities, Backlog, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push,
+    Pushed, StoreState, Writer,
 };
 
 /// Holds records from their push until they are persisted.
@@ -18,8 +18,8 @@ use crate::{
 /// a power cut; locks alone need not. It sees every call that returned before it began. Dropping a
 /// call's future leaves it done or not done. Every change but a push is safe to repeat.
 ///
-/// Implement it under [`#[async_trait]`](crate::async_trait). A method that a later release adds
-/// will have a default.
+/// Implement it under [`#[async_trait]`](crate::async_trait). It gets no more methods: what later
+/// releases add is optional, and comes as [`Abilities`].
 ///
 /// # Errors
 ///
@@ -29,9 +29,8 @@ use crate::{
 pub trait Buffer: Send + Sync {
     /// Gives the records the store's next offsets and stores them, all or none.
     ///
-    /// [`Push::admit`] decides whether the push goes in, and in which generation. A push with no
-    /// records only creates the store. A push that [fills the open batch](Limits::batch_is_full)
-    /// seals it in the same step. [`Limits::check_room`] decides whether there is room.
+    /// [`Push::transition`] decides whether the push goes in, and where. A push with no records only
+    /// creates the store. A push that fills the open batch seals it in the same step.
     ///
     /// An error means that nothing was stored, unless its kind is `OutcomeUnknown`.
     async fn push(&self, store: &StoreName, push: &Push, limits: Limits) -> Result<Pushed>;
@@ -123,6 +122,11 @@ pub trait Buffer: Send + Sync {
 
     /// Frees any disk space that was held back, because persisting has met a full disk.
     async fn release_reserve(&self) {}
+
+    /// The optional traits that it implements. A buffer that wraps another passes them on.
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities::default()
+    }
 
     /// Finishes what is under way and lets go of files and connections. Later calls fail.
     async fn close(&self) -> Result<()>;

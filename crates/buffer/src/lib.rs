@@ -35,6 +35,7 @@
 //! | `local`, by default | `LocalBuffer`, and the crate `seglog`, for putting it on a log of your own |
 //! | `contract` | `contract::check`, the tests that a [`Buffer`] of your own must pass |
 
+mod abilities;
 mod batch;
 mod buffer;
 #[cfg(feature = "contract")]
@@ -46,6 +47,7 @@ mod lock;
 mod producer;
 mod push;
 mod store_state;
+mod transition;
 mod writer;
 
 pub use async_trait::async_trait;
@@ -56,6 +58,7 @@ pub use bucketlog_types::{
     ObjectKey, Offset, OffsetRange, Records, Result, StoreName, SystemClock, Timestamp, WriterId,
 };
 
+pub use abilities::{Abilities, DeleteGeneration, ListLive};
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;
 pub use limits::Limits;
@@ -65,4 +68,5 @@ pub use lock::{Lease, Lock};
 pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp};
 pub use push::{Admission, Push, Pushed};
 pub use store_state::{Cleanup, Inherited, StoreState};
+pub use transition::{BeforePush, Transition};
 pub use writer::{Claim, Writer};

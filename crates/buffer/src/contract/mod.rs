@@ -12,7 +12,7 @@ use bucketlog_types::{Generation, ObjectKey, Records, Result, StoreName};
 
 use crate::{Buffer, BufferedBlock, Limits, Push, Pushed, StoreState};
 
-/// Runs every check, each on an empty buffer from `make`.
+/// Runs every check, each on an empty buffer from `make`. Its [abilities](Buffer::abilities) are checked too.
 ///
 /// # Panics
 ///
@@ -30,6 +30,8 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Buffer>) {
     batches::a_lock_has_one_holder_until_it_runs_out(&*make().await).await;
     batches::only_open_records_make_a_store_old(&*make().await).await;
     stores::a_delete_ends_one_generation_of_one_store(&*make().await).await;
+    stores::a_delete_that_names_its_generation_ends_no_other(&*make().await).await;
+    stores::a_deleted_store_is_listed_but_not_as_live(&*make().await).await;
     stores::a_cleanup_stays_due_until_the_latest_trim_is_done(&*make().await).await;
     stores::the_first_claim_holds(&*make().await).await;
 }

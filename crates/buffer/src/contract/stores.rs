@@ -1,6 +1,7 @@
 //! Deletes, trims and claims.
 
 use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange};
+use futures_util::future::join;
 
 use super::{FIRST, HOUR, name, push, records, seal, state};
 use crate::{Buffer, Claim, Inherited, Limits, Pushed, StoreState};
@@ -50,6 +51,51 @@ pub(super) async fn a_delete_ends_one_generation_of_one_store(buffer: &dyn Buffe
             .map(|state| (state.name.as_str(), state.count.get()))
             .eq([("a-1", 1), ("a_", 1)])
     );
+}
+
+pub(super) async fn a_delete_that_names_its_generation_ends_no_other(buffer: &dyn Buffer) {
+    let Some(ability) = buffer.abilities().delete_generation else {
+        return;
+    };
+    let store = name("a");
+    let delete = async |generation| {
+        let ended = ability.delete_generation(&store, generation, HOUR);
+        ended.await.unwrap()
+    };
+    assert!(!delete(FIRST).await);
+    push(buffer, "{}").await;
+    assert!(!delete(FIRST.next()).await);
+    let (one, other) = join(delete(FIRST), delete(FIRST)).await;
+    assert!(one != other && state(buffer).await.deleted);
+
+    push(buffer, "{}{}").await;
+    assert!(!delete(FIRST).await);
+    assert_eq!(state(buffer).await.count.get(), 2);
+}
+
+pub(super) async fn a_deleted_store_is_listed_but_not_as_live(buffer: &dyn Buffer) {
+    for store in ["a", "b", "c", "d", "e"].map(name) {
+        let created = buffer.push(&store, &records(""), Limits::default()).await;
+        created.unwrap();
+    }
+    for store in ["a", "c"].map(name) {
+        buffer.end_generation(&store, HOUR).await.unwrap();
+    }
+    let (mut cleaned, now) = (state(buffer).await, buffer.now().await.unwrap());
+    buffer.note_cleaned(&cleaned, now).await.unwrap();
+    cleaned.cleanup = None;
+    assert_eq!(state(buffer).await, cleaned);
+
+    let names =
+        |states: Vec<StoreState>| String::from_iter(states.iter().map(|state| &*state.name));
+    assert_eq!(names(buffer.list_states(None, 4).await.unwrap()), "abcd");
+    if let Some(ability) = buffer.abilities().list_live {
+        assert_eq!(names(ability.list_live(None, 2).await.unwrap()), "bd");
+        let rest = ability.list_live(Some(&name("b")), 9).await;
+        assert_eq!(names(rest.unwrap()), "de");
+    }
+    assert_eq!(push(buffer, "{}").await.generation, FIRST.next());
+    assert_eq!(names(buffer.list_states(None, 9).await.unwrap()), "abcde");
 }
 
 pub(super) async fn a_cleanup_stays_due_until_the_latest_trim_is_done(buffer: &dyn Buffer) {

@@ -1,10 +1,6 @@
 //! The [`Buffer`] trait's calls, each handed to the part that does it.
 
-use std::{
-    ops::Bound::{Excluded, Unbounded},
-    sync::Arc,
-    time::Duration,
-};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog_types::{
@@ -21,8 +17,8 @@ use super::{
     scratch::Scratch,
 };
 use crate::{
-    Backlog, Buffer, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
-    StoreState, Writer,
+    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Lease, Limits,
+    ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
 };
 
 #[async_trait]
@@ -144,7 +140,7 @@ impl Buffer for LocalBuffer {
 
     async fn get_state(&self, store: &StoreName) -> Result<Option<StoreState>> {
         self.journal
-            .view(|ledger| ledger.stores.get(store).map(|store| store.state.clone()))
+            .view(|ledger| ledger.state(store).map(Cow::into_owned))
             .await
     }
 
@@ -153,17 +149,14 @@ impl Buffer for LocalBuffer {
         after: Option<&StoreName>,
         limit: usize,
     ) -> Result<Vec<StoreState>> {
-        let names = (after.map_or(Unbounded, Excluded), Unbounded);
-        self.journal
-            .view(|ledger| {
-                ledger
-                    .stores
-                    .range::<StoreName, _>(names)
-                    .take(limit)
-                    .map(|(_, store)| store.state.clone())
-                    .collect()
-            })
-            .await
+        let first_of_each = |ledger: &Ledger| {
+            let (stores, tombstones) = (ledger.states_after(after), ledger.tombstones_after(after));
+            Vec::from_iter(stores.take(limit).chain(tombstones.take(limit)))
+        };
+        let mut states = self.journal.view(first_of_each).await?;
+        states.sort_by(|one, other| one.name.cmp(&other.name));
+        states.truncate(limit);
+        Ok(states)
     }
 
     async fn get_fields(&self, store: &StoreName) -> Result<FieldSet> {
@@ -179,18 +172,7 @@ impl Buffer for LocalBuffer {
     }
 
     async fn end_generation(&self, store: &StoreName, settle: Duration) -> Result<()> {
-        self.journal
-            .change(|change| {
-                self.followers.lock().remove(store);
-                if !change.ledger.stores.contains_key(store) {
-                    return Ok(());
-                }
-                change.update(store, |state| {
-                    state.end_generation(self.clock.now(), settle);
-                    Ok(())
-                })
-            })
-            .await
+        self.delete_if(store, settle, |_| true).await.map(drop)
     }
 
     async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()> {
@@ -265,6 +247,13 @@ impl Buffer for LocalBuffer {
         self.blocking(release).await.ok();
     }
 
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities {
+            delete_generation: Some(self),
+            list_live: Some(self),
+        }
+    }
+
     async fn close(&self) -> Result<()> {
         if let Some(last_write) = self.journal.stop() {
             // Whoever made that write is told how it went.
@@ -280,5 +269,53 @@ impl Buffer for LocalBuffer {
             Ok(journal.log.close()?)
         })
         .await
+    }
+}
+
+#[async_trait]
+impl DeleteGeneration for LocalBuffer {
+    async fn delete_generation(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        settle: Duration,
+    ) -> Result<bool> {
+        (self.delete_if(store, settle, |live| live == generation)).await
+    }
+}
+
+#[async_trait]
+impl ListLive for LocalBuffer {
+    async fn list_live(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreState>> {
+        let live = |ledger: &Ledger| {
+            let states = ledger.states_after(after).filter(|state| !state.deleted);
+            states.take(limit).collect()
+        };
+        self.journal.view(live).await
+    }
+}
+
+impl LocalBuffer {
+    /// Ends the store's live generation if that `is_meant`, and tells whether it did.
+    async fn delete_if(
+        &self,
+        store: &StoreName,
+        settle: Duration,
+        is_meant: impl Fn(Generation) -> bool,
+    ) -> Result<bool> {
+        self.journal
+            .change(|change| {
+                let state = change.ledger.state(store);
+                if !state.is_some_and(|state| !state.deleted && is_meant(state.generation)) {
+                    return Ok(false);
+                }
+                self.followers.lock().remove(store);
+                change.update(store, |state| {
+                    state.end_generation(self.clock.now(), settle);
+                    Ok(())
+                })?;
+                Ok(true)
+            })
+            .await
     }
 }

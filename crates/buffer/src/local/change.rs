@@ -9,7 +9,7 @@ use super::{
     ledger::{Ledger, Store},
     value::{BlockHeader, PushHeader, Seal, Value},
 };
-use crate::{Admission, Claim, Limits, Push, Pushed, StoreState};
+use crate::{BeforePush, Claim, Limits, Push, Pushed, StoreState, Transition};
 
 /// The ledger and the log, for the length of one change.
 pub(super) struct Change<'a> {
@@ -43,35 +43,35 @@ impl<'a> Change<'a> {
         limits: Limits,
         now: Timestamp,
     ) -> Result<Pushed> {
-        let known = self.ledger.stores.get(name);
-        let latest = known
-            .zip(push.producer.as_ref())
-            .and_then(|(store, stamp)| store.producers.get(&stamp.id));
-        let begun = match push.admit(name, known.map(|store| &store.state), latest, now)? {
-            Admission::Repeat(answer) => return Ok(answer),
-            Admission::Begin(state) => Some(Store::new(state)),
-            Admission::Append => None,
+        let (known, store) = (self.ledger.state(name), self.ledger.stores.get(name));
+        let open = store.and_then(|store| store.open.as_ref());
+        let before = BeforePush {
+            state: known.as_deref(),
+            open_bytes: open.map_or(0, |batch| batch.totals.plain_bytes),
+            open_pushes: open.map_or(0, |batch| batch.pushes.len() as u64),
+            producers: store.map_or(0, |store| store.producers.len()),
+            latest: (store.zip(push.producer.as_ref()))
+                .and_then(|(store, stamp)| store.producers.get(&stamp.id)),
+            buffered: self.ledger.plain_bytes,
         };
-        let store = begun
-            .as_ref()
-            .or(known)
-            .ok_or_else(|| StoreState::not_found(name))?;
-        store.check_is_whole()?;
-        let (state, open) = (&store.state, store.open.as_ref());
-        limits.check_room(self.ledger.plain_bytes, push.plain_bytes())?;
+        let Transition {
+            pushed,
+            begun,
+            mark,
+        } = push.transition(name, before, limits, now)?;
+        if pushed.repeated {
+            return Ok(pushed);
+        }
+        store.map_or(Ok(()), Store::check_is_whole)?;
+        let state = (begun.as_ref().or(before.state)).ok_or_else(|| StoreState::not_found(name))?;
+        let producer = push.producer.as_ref().zip(mark);
 
-        let mut pushed = Pushed::new(state.generation, state.count, push.count());
         let mut entries = Entries::default();
         if begun.is_some() {
             entries.put_store(state)?;
         }
-        if let Some(stamp) = &push.producer {
-            stamp.check_room(if latest.is_some() {
-                0
-            } else {
-                store.producers.len()
-            })?;
-            entries.put_producer(name, &stamp.id, stamp.mark(pushed.offset, now))?;
+        if let Some((stamp, mark)) = producer {
+            entries.put_producer(name, &stamp.id, mark)?;
         }
         let entries_before_push = entries.len();
         let value = Value::Push(PushHeader {
@@ -88,25 +88,14 @@ impl<'a> Change<'a> {
             let message = "a push holds less than 4 GiB, in blocks that are not empty";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        let start = open.map_or(pushed.offset, |batch| batch.totals.range.start);
         if pushed.count > 0 {
-            let (start, bytes, earlier) = open.map_or((pushed.offset, 0, &[][..]), |batch| {
-                (
-                    batch.totals.range.start,
-                    batch.totals.plain_bytes,
-                    &batch.pushes,
-                )
-            });
             entries.append_to_batch(state, start, &value, &push.blocks)?;
-            pushed.sealed =
-                limits.batch_is_full(bytes + push.plain_bytes(), earlier.len() as u64 + 1);
-            if pushed.sealed {
-                entries.append_to_batch(
-                    state,
-                    start,
-                    &Value::Seal(Seal::new(earlier, Some(pushed.offset))),
-                    &[],
-                )?;
-            }
+        }
+        if pushed.sealed {
+            let earlier = open.map_or(&[][..], |batch| &batch.pushes);
+            let seal = Value::Seal(Seal::new(earlier, Some(pushed.offset)));
+            entries.append_to_batch(state, start, &seal, &[])?;
         }
         if entries.len() == 0 {
             return Ok(pushed);
@@ -114,14 +103,12 @@ impl<'a> Change<'a> {
 
         let push_seq = self.submit(&entries)?.get() + entries_before_push;
         self.ledger.plain_bytes += push.plain_bytes();
-        self.ledger
-            .stores
-            .extend(begun.map(|store| (name.clone(), store)));
+        if let Some(state) = begun {
+            self.ledger.reset(state);
+        }
         let store = self.store_mut(name)?;
-        if let Some(stamp) = &push.producer {
-            store
-                .producers
-                .insert(stamp.id.clone(), stamp.mark(pushed.offset, now));
+        if let Some((stamp, mark)) = producer {
+            store.producers.insert(stamp.id.clone(), mark);
         }
         if let (Value::Push(header), 1..) = (&value, pushed.count) {
             store.note_push(Seq::new(push_seq), header);
@@ -191,19 +178,17 @@ impl<'a> Change<'a> {
         name: &StoreName,
         rule: impl FnOnce(&mut StoreState) -> Result<()>,
     ) -> Result<()> {
-        let store = self
-            .ledger
-            .stores
-            .get(name)
-            .ok_or_else(|| StoreState::not_found(name))?;
-        let mut state = store.state.clone();
+        let before = (self.ledger.state(name)).ok_or_else(|| StoreState::not_found(name))?;
+        let mut state = before.clone().into_owned();
         rule(&mut state)?;
-        if state == store.state {
+        if state == *before {
             return Ok(());
         }
         let mut entries = Entries::default();
         entries.put_store(&state)?;
-        if state.deleted {
+        let ended = self.ledger.stores.get(name).filter(|_| state.deleted);
+        let released = Vec::from_iter(ended.into_iter().flat_map(Store::totals));
+        if let Some(store) = ended {
             let stranded = store
                 .damage
                 .iter()
@@ -220,12 +205,11 @@ impl<'a> Change<'a> {
         }
         self.submit(&entries)?;
 
-        let store = self.store_mut(name)?;
         if state.deleted {
-            let ended = std::mem::replace(store, Store::new(state));
-            ended.totals().for_each(|batch| self.ledger.release(batch));
+            (released.into_iter()).for_each(|batch| self.ledger.release(batch));
+            self.ledger.reset(state);
         } else {
-            store.state = state;
+            self.store_mut(name)?.state = state;
         }
         Ok(())
     }
@@ -244,11 +228,7 @@ impl<'a> Change<'a> {
             .try_for_each(|state| entries.put_store(state))?;
         self.submit(&entries)?;
         self.ledger.writer = writer;
-        self.ledger.stores.extend(
-            stores
-                .iter()
-                .map(|state| (state.name.clone(), Store::new(state.clone()))),
-        );
+        (stores.iter()).for_each(|state| self.ledger.reset(state.clone()));
         Ok(())
     }
 

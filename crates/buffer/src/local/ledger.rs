@@ -1,7 +1,11 @@
 //! What the log holds, in memory. It keeps no records: a few words for each sealed batch, and two
 //! for each push of an open one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, VecDeque},
+    ops::Bound::{Excluded, Unbounded},
+};
 
 use bucketlog_seglog::Seq;
 use bucketlog_types::{
@@ -17,7 +21,11 @@ const PUSH_OVERHEAD: u64 = 64;
 
 pub(super) struct Ledger {
     pub writer: Writer,
+    /// The stores that exist, and the deleted ones whose cleanup is not done.
     pub stores: BTreeMap<StoreName, Store>,
+    /// The other deleted stores: each one's last generation, and when that ended. They are apart so
+    /// that they take little memory, and no periodic work walks over them.
+    tombstones: BTreeMap<StoreName, (Generation, Timestamp)>,
     /// The size of all buffered records as JSON Lines.
     pub plain_bytes: u64,
     /// About how much of the log compaction could give back.
@@ -25,6 +33,47 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    pub fn new(writer: Writer) -> Self {
+        Self {
+            writer,
+            stores: BTreeMap::new(),
+            tombstones: BTreeMap::new(),
+            plain_bytes: 0,
+            garbage_bytes: 0,
+        }
+    }
+
+    /// Gives a store this state, and no batches or producers.
+    pub fn reset(&mut self, state: StoreState) {
+        let name = state.name.clone();
+        if state.deleted && state.cleanup.is_none() {
+            self.stores.remove(&name);
+            (self.tombstones).insert(name, (state.generation, state.created_at));
+        } else {
+            self.tombstones.remove(&name);
+            self.stores.insert(name, Store::new(state));
+        }
+    }
+
+    /// The state of a store that exists, or once did.
+    pub fn state(&self, name: &StoreName) -> Option<Cow<'_, StoreState>> {
+        match self.stores.get(name) {
+            Some(store) => Some(Cow::Borrowed(&store.state)),
+            None => (self.tombstones.get_key_value(name).map(deleted_state)).map(Cow::Owned),
+        }
+    }
+
+    /// The states after `after`, by name, without those of [`Self::tombstones_after`].
+    pub fn states_after(&self, after: Option<&StoreName>) -> impl Iterator<Item = StoreState> {
+        let names = (after.map_or(Unbounded, Excluded), Unbounded);
+        (self.stores.range::<StoreName, _>(names)).map(|(_, store)| store.state.clone())
+    }
+
+    pub fn tombstones_after(&self, after: Option<&StoreName>) -> impl Iterator<Item = StoreState> {
+        let names = (after.map_or(Unbounded, Excluded), Unbounded);
+        (self.tombstones.range::<StoreName, _>(names)).map(deleted_state)
+    }
+
     pub fn live(&self, store: &StoreName, generation: Generation) -> Option<&Store> {
         self.stores
             .get(store)
@@ -49,6 +98,14 @@ impl Ledger {
     }
 }
 
+fn deleted_state((name, &(generation, at)): (&StoreName, &(Generation, Timestamp))) -> StoreState {
+    StoreState {
+        generation,
+        deleted: true,
+        ..StoreState::new(name.clone(), at)
+    }
+}
+
 pub(super) struct Store {
     pub state: StoreState,
     pub sealed: VecDeque<SealedBatch>,
@@ -61,7 +118,7 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub fn new(state: StoreState) -> Self {
+    fn new(state: StoreState) -> Self {
         Self {
             state,
             sealed: VecDeque::new(),

@@ -152,12 +152,7 @@ fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<Ledger> {
     let mut entries = Entries::default();
     entries.put_writer(&writer)?;
     log.submit(&entries.borrowed())?.wait()?;
-    Ok(Ledger {
-        writer,
-        stores: BTreeMap::new(),
-        plain_bytes: 0,
-        garbage_bytes: 0,
-    })
+    Ok(Ledger::new(writer))
 }
 
 fn random_id() -> Result<WriterId> {

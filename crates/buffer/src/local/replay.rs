@@ -9,19 +9,19 @@ use std::collections::BTreeMap;
 use bucketlog_seglog::{Entry, Op, Seq, TransactionLog};
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, Offset, OffsetRange, Result, StoreName, Timestamp,
-    logged,
+    WriterId, logged,
 };
 
 use super::{
     key::Key,
-    ledger::{Damage, Ledger, OpenBatch, SealedBatch, Store},
+    ledger::{Damage, Ledger, OpenBatch, SealedBatch},
     value::{LOG_NAME, Value},
 };
 use crate::{ProducerMark, Writer};
 
 /// Gives `None` for a log that no buffer has written to.
 pub(super) fn replay(log: &impl TransactionLog) -> Result<Option<Ledger>> {
-    let mut gathered = Gathered::default();
+    let mut gathered = Gathered::new();
     log.try_for_each(|entry| gathered.note(&entry))?;
     let Some(mut ledger) = gathered.assemble()? else {
         return Ok(None);
@@ -61,10 +61,10 @@ fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
     Ok(())
 }
 
-#[derive(Default)]
 struct Gathered {
     writer: Option<Writer>,
-    stores: BTreeMap<StoreName, Store>,
+    /// Only the stores' headers are in it so far.
+    ledger: Ledger,
     batches: BTreeMap<(StoreName, Generation, Offset), Batch>,
     /// The field names of each generation's batches. A set for each batch would grow with the backlog.
     fields: BTreeMap<(StoreName, Generation), FieldSet>,
@@ -81,6 +81,17 @@ struct Batch {
 }
 
 impl Gathered {
+    fn new() -> Self {
+        Self {
+            writer: None,
+            ledger: Ledger::new(Writer::new(WriterId::new(0))),
+            batches: BTreeMap::new(),
+            fields: BTreeMap::new(),
+            producers: BTreeMap::new(),
+            logged_bytes: 0,
+        }
+    }
+
     fn note(&mut self, entry: &Entry<'_>) -> Result<()> {
         self.logged_bytes += entry.value.len() as u64;
         let value = match entry.op {
@@ -90,8 +101,7 @@ impl Gathered {
         match (Key::of(entry)?, value) {
             (Key::Writer, Some(Value::Writer(writer))) => self.writer = Some(writer),
             (Key::Store(name), Some(Value::Store(header))) => {
-                self.stores
-                    .insert(name.clone(), Store::new(header.into_state(name)));
+                self.ledger.reset(header.into_state(name));
             }
             (Key::Batch(name, generation, start), Some(Value::Push(push))) => {
                 if push.new_fields != FieldSet::new() {
@@ -148,12 +158,8 @@ impl Gathered {
                 Err(incomplete("its writer's id"))
             };
         };
-        let mut ledger = Ledger {
-            writer,
-            stores: self.stores,
-            plain_bytes: 0,
-            garbage_bytes: self.logged_bytes,
-        };
+        let mut ledger = self.ledger;
+        (ledger.writer, ledger.garbage_bytes) = (writer, self.logged_bytes);
         let last_starts: BTreeMap<_, _> = self
             .batches
             .keys()
@@ -192,11 +198,11 @@ impl Gathered {
             ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(totals.logged_bytes);
         }
         for ((name, id), mark) in self.producers {
-            let store = ledger.stores.get_mut(&name);
-            store
-                .ok_or_else(|| incomplete(format_args!("the header of store {name}")))?
-                .producers
-                .insert(id, mark);
+            if let Some(store) = ledger.stores.get_mut(&name) {
+                store.producers.insert(id, mark);
+            } else if ledger.state(&name).is_none() {
+                return Err(incomplete(format_args!("the header of store {name}")));
+            }
         }
         Ok(Some(ledger))
     }

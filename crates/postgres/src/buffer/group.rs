@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bucketlog_buffer::{Admission, Limits, ProducerMark, Push, Pushed, StoreState};
-use bucketlog_types::{ObjectKey, OffsetRange, Result, StoreName, Timestamp};
+use bucketlog_buffer::{BeforePush, Limits, ProducerMark, Push, Pushed, StoreState};
+use bucketlog_types::{ErrorKind, ObjectKey, OffsetRange, Result, StoreName, Timestamp};
 
 use super::{
     batches,
@@ -46,37 +46,34 @@ impl Group {
     /// A push that is refused stores nothing.
     pub fn push(&mut self, name: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
         let known = self.stores.get(name);
-        let producer =
-            (push.producer.as_ref()).map(|stamp| (stamp, (name.clone(), stamp.id.clone())));
-        let latest = producer.as_ref().and_then(|(_, producer)| {
+        let producer = (push.producer.as_ref()).map(|stamp| (name.clone(), stamp.id.clone()));
+        let mut before = known.map_or_else(BeforePush::default, Store::before_push);
+        before.buffered = self.buffered;
+        before.latest = producer.as_ref().and_then(|producer| {
             (self.new_marks.get(producer)).or_else(|| self.old_marks.get(producer))
         });
-        let admission = push.admit(name, known.map(|store| &store.state), latest, self.now);
-        if known.is_some() && matches!(admission, Ok(Admission::Repeat(_)) | Err(_)) {
-            // Either answer tells a retry that its first attempt is stored, which may have committed
-            // here without reaching a synchronous standby. Only a commit that writes waits for that.
+        let is_new_producer = before.latest.is_none();
+        let transition = push.transition(name, before, limits, self.now);
+        let is_conflict = matches!(&transition, Err(error) if error.kind() == ErrorKind::Conflict);
+        if transition.is_ok() || (is_conflict && known.is_some()) {
+            // A repeat or a conflict tells a retry that its first attempt is stored, which may have
+            // committed here without reaching a synchronous standby. Only a commit that writes
+            // waits for that standby, so the store's row is written for these too.
             self.changed.insert(name.clone());
         }
-        let begun = match admission? {
-            Admission::Repeat(pushed) => return Ok(pushed),
-            Admission::Begin(state) => Some(state),
-            Admission::Append => None,
-        };
-        limits.check_room(self.buffered, push.plain_bytes())?;
-        let new_producer = push.producer.as_ref().filter(|_| latest.is_none());
-        if let (Some(stamp), Some(store)) = (new_producer, known) {
-            stamp.check_room(store.producers as usize)?;
+        let transition = transition?;
+        let pushed = transition.pushed;
+        if pushed.repeated {
+            return Ok(pushed);
         }
 
-        if let Some(state) = begun {
+        if let Some(state) = transition.begun {
             self.stores.insert(name.clone(), Store::new(state));
         }
         let store = (self.stores.get_mut(name)).ok_or_else(|| StoreState::not_found(name))?;
-        self.changed.insert(name.clone());
-        let mut pushed = Pushed::new(store.state.generation, store.state.count, push.count());
-        if let Some((stamp, producer)) = producer {
-            store.producers += u64::from(new_producer.is_some());
-            (self.new_marks).insert(producer, stamp.mark(pushed.offset, self.now));
+        if let Some((producer, mark)) = producer.zip(transition.mark) {
+            store.producers += u64::from(is_new_producer);
+            self.new_marks.insert(producer, mark);
         }
         if pushed.count == 0 {
             return Ok(pushed);
@@ -95,7 +92,6 @@ impl Group {
         }
         store.append(push, self.now);
         self.buffered += push.plain_bytes();
-        pushed.sealed = limits.batch_is_full(store.open.plain_bytes, store.open.pushes);
         if pushed.sealed {
             self.sealed.extend(store.seal());
             self.sealed_chunks.append(chunks);

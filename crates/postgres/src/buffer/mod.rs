@@ -14,8 +14,8 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog_buffer::{
-    Backlog, Buffer, BufferedBlock, Claim, Contents, Lease, Limits, Lock, Prepared, Push, Pushed,
-    StoreState, Writer,
+    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Lease, Limits,
+    ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
 };
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
@@ -31,7 +31,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use self::{
     committer::{Committer, GROUP_PUSHES, Request},
     followers::Followers,
-    stores::{Loaded, Store},
+    stores::{Loaded, Store, Which},
 };
 use crate::db::{Columns, Database, Guard, Statement, Transaction, closed};
 
@@ -74,6 +74,33 @@ impl PostgresBuffer {
         let reads = [Loaded::statement([name])];
         let (transaction, [rows]) = self.database.begin(Guard::buffer([name]), reads).await?;
         Ok((transaction, Loaded::from_rows(&rows)?))
+    }
+
+    /// Ends the store's live generation if that `is_meant`, and tells whether it did.
+    async fn delete_if(
+        &self,
+        name: &StoreName,
+        settle: Duration,
+        is_meant: impl Fn(Generation) -> bool,
+    ) -> Result<bool> {
+        let (transaction, mut loaded) = self.load(name).await?;
+        loaded.check_claim()?;
+        let live = loaded.stores.pop().filter(|store| !store.state.deleted);
+        let Some(mut store) = live.filter(|store| is_meant(store.state.generation)) else {
+            return Ok(false);
+        };
+        let open = store.seal();
+        store.state.end_generation(loaded.now, settle);
+        let ended = Store::new(store.state);
+        let writes = vec![
+            batches::insert(open.as_slice())?,
+            batches::release(name, Offset::MAX),
+            producers::forget_all(name),
+            stores::save(&[&ended])?,
+        ];
+        transaction.commit(writes).await?;
+        self.followers.announce(&ended.state);
+        Ok(true)
     }
 
     /// Applies one of [`StoreState`]'s rules.
@@ -214,7 +241,7 @@ impl Buffer for PostgresBuffer {
         after: Option<&StoreName>,
         limit: usize,
     ) -> Result<Vec<StoreState>> {
-        stores::list(&self.database, after, limit).await
+        stores::list(&self.database, Which::All, after, limit).await
     }
 
     async fn get_fields(&self, store: &StoreName) -> Result<FieldSet> {
@@ -222,23 +249,7 @@ impl Buffer for PostgresBuffer {
     }
 
     async fn end_generation(&self, name: &StoreName, settle: Duration) -> Result<()> {
-        let (transaction, mut loaded) = self.load(name).await?;
-        loaded.check_claim()?;
-        let Some(mut store) = loaded.stores.pop().filter(|store| !store.state.deleted) else {
-            return Ok(());
-        };
-        let open = store.seal();
-        store.state.end_generation(loaded.now, settle);
-        let ended = Store::new(store.state);
-        let writes = vec![
-            batches::insert(open.as_slice())?,
-            batches::release(name, Offset::MAX),
-            producers::forget_all(name),
-            stores::save(&[&ended])?,
-        ];
-        transaction.commit(writes).await?;
-        self.followers.announce(&ended.state);
-        Ok(())
+        self.delete_if(name, settle, |_| true).await.map(drop)
     }
 
     async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()> {
@@ -288,6 +299,13 @@ impl Buffer for PostgresBuffer {
         Ok(())
     }
 
+    fn abilities(&self) -> Abilities<'_> {
+        let mut abilities = Abilities::default();
+        abilities.delete_generation = Some(self);
+        abilities.list_live = Some(self);
+        abilities
+    }
+
     async fn close(&self) -> Result<()> {
         self.closing.cancel();
         self.tasks.close();
@@ -295,5 +313,24 @@ impl Buffer for PostgresBuffer {
         self.followers.tell(&self.database).await;
         self.database.close();
         Ok(())
+    }
+}
+
+#[async_trait]
+impl DeleteGeneration for PostgresBuffer {
+    async fn delete_generation(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        settle: Duration,
+    ) -> Result<bool> {
+        (self.delete_if(store, settle, |live| live == generation)).await
+    }
+}
+
+#[async_trait]
+impl ListLive for PostgresBuffer {
+    async fn list_live(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreState>> {
+        stores::list(&self.database, Which::Live, after, limit).await
     }
 }

@@ -1,6 +1,6 @@
 //! The `stores` table: a store's state with its open batch, and changing one under its lock.
 
-use bucketlog_buffer::{Claim, Cleanup, Push, StoreState};
+use bucketlog_buffer::{BeforePush, Claim, Cleanup, Push, StoreState};
 use bucketlog_types::{FieldSet, ObjectKey, OffsetRange, Result, StoreName, Timestamp};
 use tokio_postgres::Row;
 
@@ -19,6 +19,8 @@ macro_rules! select_state {
 
 const GET: &str = select_state!(" FROM stores WHERE name = $1");
 const LIST: &str = select_state!(" FROM stores WHERE name > $1 ORDER BY name LIMIT $2");
+const LIST_LIVE: &str =
+    select_state!(" FROM stores WHERE name > $1 AND NOT deleted ORDER BY name LIMIT $2");
 const UNCLEAN: &str = select_state!(", now_ms() AS now FROM stores WHERE cleanup_due IS NOT NULL");
 
 /// Gives a row even if none of the stores exists.
@@ -77,6 +79,15 @@ impl Store {
             producers: 0,
             open: OpenBatch::default(),
         }
+    }
+
+    pub fn before_push(&self) -> BeforePush<'_> {
+        let mut before = BeforePush::default();
+        before.state = Some(&self.state);
+        before.open_bytes = self.open.plain_bytes;
+        before.open_pushes = self.open.pushes;
+        before.producers = self.producers as usize;
+        before
     }
 
     /// Accounts for a push that has records.
@@ -168,14 +179,25 @@ pub(super) async fn get(database: &Database, name: &StoreName) -> Result<Option<
     rows.first(state)
 }
 
+/// Whether a list has the deleted stores too.
+pub(super) enum Which {
+    All,
+    Live,
+}
+
 pub(super) async fn list(
     database: &Database,
+    which: Which,
     after: Option<&StoreName>,
     limit: usize,
 ) -> Result<Vec<StoreState>> {
+    let statement = Statement::new(match which {
+        Which::All => LIST,
+        Which::Live => LIST_LIVE,
+    });
     let after = after.map(StoreName::to_string).unwrap_or_default();
-    let statement = Statement::new(LIST).with(after).with(limit);
-    database.query(statement).await?.all(state)
+    let rows = database.query(statement.with(after).with(limit)).await?;
+    rows.all(state)
 }
 
 pub(super) async fn unclean(database: &Database) -> Result<Vec<StoreName>> {

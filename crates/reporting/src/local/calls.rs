@@ -42,7 +42,7 @@ impl Reporting for LocalReporting {
     async fn before_persist(&self, batch: &ObjectKey) -> Result<Progress> {
         Ok(self
             .machine
-            .read(|catalog| Progress::of(batch, catalog.summary(&batch.store))))
+            .read(|catalog| Progress::of(batch, catalog.summary(&batch.store).as_deref())))
     }
 
     async fn after_persist(&self, object: &PersistedObject, fields: &FieldSet) -> Result<()> {
@@ -69,7 +69,7 @@ impl Reporting for LocalReporting {
         Ok(self.machine.read(|catalog| {
             catalog
                 .summary(store)
-                .map(|summary| self.with_downloads(summary))
+                .map(|summary| self.with_downloads(&summary))
         }))
     }
 
@@ -78,15 +78,17 @@ impl Reporting for LocalReporting {
         after: Option<&StoreName>,
         limit: usize,
     ) -> Result<Vec<StoreSummary>> {
-        Ok(self.machine.read(|catalog| {
-            let stores = catalog
-                .stores
-                .range::<StoreName, _>((after.map_or(Unbounded, Excluded), Unbounded));
-            stores
-                .take(limit)
-                .map(|(_, store)| self.with_downloads(&store.summary))
-                .collect()
-        }))
+        let names = (after.map_or(Unbounded, Excluded), Unbounded);
+        let mut summaries: Vec<_> = self.machine.read(|catalog| {
+            let stores = (catalog.stores.range::<StoreName, _>(names))
+                .map(|(_, store)| self.with_downloads(&store.summary));
+            let tombstones = (catalog.tombstones.range::<StoreName, _>(names))
+                .map(|(name, generation)| StoreSummary::deleted(name.clone(), *generation));
+            stores.take(limit).chain(tombstones.take(limit)).collect()
+        });
+        summaries.sort_by(|one, other| one.name.cmp(&other.name));
+        summaries.truncate(limit);
+        Ok(summaries)
     }
 
     async fn get_objects(
@@ -155,7 +157,7 @@ impl Reporting for LocalReporting {
             let whole =
                 || Update::whole(summary, start, objects.iter().map(Object::from).collect());
             summary
-                .is_ahead_of(catalog.summary(&summary.name))
+                .is_ahead_of(catalog.summary(&summary.name).as_deref())
                 .then(whole)
                 .into_iter()
                 .collect()

@@ -1,6 +1,6 @@
 //! The state that the reporting log replays into.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use bucketlog_seglog::{Entry, State};
 use bucketlog_types::{Generation, Result, StoreName, WriterId, logged};
@@ -14,6 +14,9 @@ const LOG_NAME: &str = "reporting";
 pub(super) struct Catalog {
     pub writer: Option<WriterId>,
     pub stores: BTreeMap<StoreName, Store>,
+    /// The last generation of each deleted store. They are apart from `stores` so that they take
+    /// little memory, and no periodic work walks over them.
+    pub tombstones: BTreeMap<StoreName, Generation>,
     /// The download counts as last saved.
     pub downloads: BTreeMap<StoreName, (Generation, u64)>,
     /// How many of the entries that were applied have since been superseded.
@@ -21,8 +24,12 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    pub fn summary(&self, store: &StoreName) -> Option<&StoreSummary> {
-        self.stores.get(store).map(|store| &store.summary)
+    pub fn summary(&self, name: &StoreName) -> Option<Cow<'_, StoreSummary>> {
+        match self.stores.get(name) {
+            Some(store) => Some(Cow::Borrowed(&store.summary)),
+            None => (self.tombstones.get(name))
+                .map(|generation| Cow::Owned(StoreSummary::deleted(name.clone(), *generation))),
+        }
     }
 
     pub fn store(&self, store: &StoreName, generation: Generation) -> Option<&Store> {
@@ -44,19 +51,20 @@ impl Catalog {
                 objects,
                 fields,
             } => {
-                let mut store = Store::new(
-                    StoreSummary {
-                        deleted,
-                        fields,
-                        ..StoreSummary::new(name.clone(), generation)
-                    },
-                    start,
-                );
+                let before = self.stores.remove(&name).map(|store| store.entries + 1);
+                let tombstone = self.tombstones.remove(&name).map(|_| 1);
+                self.superseded += before.or(tombstone).unwrap_or(0);
+                if deleted {
+                    self.tombstones.insert(name, generation);
+                    return;
+                }
+                let summary = StoreSummary {
+                    fields,
+                    ..StoreSummary::new(name.clone(), generation)
+                };
+                let mut store = Store::new(summary, start);
                 objects.into_iter().for_each(|object| store.add(object));
-                self.superseded += self
-                    .stores
-                    .insert(name, store)
-                    .map_or(0, |before| before.entries + 1);
+                self.stores.insert(name, store);
             }
             Update::Persisted {
                 store: name,
@@ -65,11 +73,12 @@ impl Catalog {
                 new_fields,
             } => {
                 let key = object.at(&name, start).key;
-                if Progress::of(&key, self.summary(&name))
+                if Progress::of(&key, self.summary(&name).as_deref())
                     != (Progress::Pending { committed: start })
                 {
                     return;
                 }
+                self.tombstones.remove(&name);
                 let begun =
                     || Store::new(StoreSummary::new(key.store.clone(), key.generation), start);
                 let store = self.stores.entry(name).or_insert_with(begun);

@@ -57,9 +57,12 @@ impl LocalReporting {
         let machine =
             blocking::run(|| Ok(StateMachine::open_with(log, Catalog::default(), options.0)?))
                 .await?;
-        let downloads = Mutex::new(Downloads::new(
-            machine.read(|catalog| catalog.downloads.clone()),
-        ));
+        // A deleted store's count stays in the log, and need not stay in memory twice.
+        let downloads = Mutex::new(Downloads::new(machine.read(|catalog| {
+            let mut saved = catalog.downloads.clone();
+            saved.retain(|store, _| catalog.stores.contains_key(store));
+            saved
+        })));
         Ok(Self {
             machine,
             downloads,
@@ -128,7 +131,7 @@ impl LocalReporting {
             .lock()
             .total(&summary.name, summary.generation);
         StoreSummary {
-            downloaded_bytes: if summary.deleted { 0 } else { counted },
+            downloaded_bytes: counted,
             ..summary.clone()
         }
     }
