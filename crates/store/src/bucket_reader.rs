@@ -9,10 +9,12 @@ use futures_util::{StreamExt, stream};
 
 use crate::{
     Fault, Finding, ReadOptions, RecordStream, StoreInfo, Verification,
-    bucket_side::{StoreMeta, Survey, is_claimed, survey},
-    info::addresses,
+    inspect::{addresses, check_objects},
+    meta::{StoreMeta, claim},
     read::{Downloader, check_not_trimmed},
-    verify::check_objects,
+    read_only::ReadOnlyBucket,
+    states::deleted_meanwhile,
+    survey::{self, Survey},
 };
 
 /// Reads what is persisted, from any machine, while the bucket's writer runs or not.
@@ -20,7 +22,7 @@ use crate::{
 /// It only lists and gets, so read-only credentials are enough. Each call lists the store's objects.
 #[derive(Clone)]
 pub struct BucketReader {
-    bucket: Arc<dyn Bucket>,
+    bucket: ReadOnlyBucket,
     downloader: Downloader,
 }
 
@@ -36,9 +38,23 @@ impl BucketReader {
 
     /// A reader of any bucket.
     pub fn new(bucket: Arc<dyn Bucket>) -> Self {
+        let bucket = ReadOnlyBucket::new(bucket);
         Self {
-            downloader: Downloader::new(Arc::clone(&bucket)),
+            downloader: Downloader::new(bucket.clone()),
             bucket,
+        }
+    }
+
+    /// Checks that no writer has ever written to the bucket. Whoever has no stores of its own must,
+    /// before it says that there are none.
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if one has, and those of the [bucket](Bucket#errors).
+    pub async fn check_unclaimed(&self) -> Result<()> {
+        match claim::latest_epoch(&self.bucket).await? {
+            Some(_) => Err(claim::has_another_writer(&self.bucket)),
+            None => Ok(()),
         }
     }
 
@@ -50,7 +66,9 @@ impl BucketReader {
     /// Those of the [bucket](Bucket#errors), or `Damaged` if its objects and `_meta/` do not fit
     /// together. Every other call has these too.
     pub async fn list(&self) -> Result<Vec<StoreInfo>> {
-        let (surveys, _) = survey::of_all_with_strays(&*self.bucket).await?;
+        let (surveys, _) = survey::of_each(&self.bucket).await?;
+        let surveys = surveys.into_iter().map(|(_, survey)| survey);
+        let surveys = surveys.collect::<Result<Vec<_>>>()?;
         let live = surveys.iter().filter(|survey| !survey.meta.deleted);
         Ok(live
             .map(|survey| {
@@ -63,15 +81,23 @@ impl BucketReader {
             .collect())
     }
 
-    /// Describes a store. Its fields cost a request or two for each object.
+    /// Describes a store. Its fields cost a request or two for each object that is
+    /// later than the store's last checkpoint, which a writer makes every 100 objects.
     ///
     /// # Errors
     ///
-    /// `NotFound` if there is no such store, and `Damaged` if an index is.
+    /// `NotFound` if there is no such store, and `Damaged` if an index that it reads is.
     pub async fn info(&self, store: &str) -> Result<StoreInfo> {
         let mut survey = self.survey(&store.parse()?).await?;
+        // The last object is read in any case, for the time of the last push.
+        let (known, last) = (
+            survey.meta.fields_known_below(),
+            survey.objects.len().saturating_sub(1),
+        );
+        let skipped =
+            survey.objects[..last].partition_point(|object| object.key.range.end <= known);
         let (summary, faults) = survey
-            .read_indexes(&*self.bucket, Timestamp::default())
+            .read_indexes(&self.bucket, skipped, Timestamp::default())
             .await?;
         if let Some(damage) = faults
             .into_iter()
@@ -89,7 +115,7 @@ impl BucketReader {
     /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
         Ok(addresses(
-            &*self.bucket,
+            &self.bucket,
             &self.survey(&store.parse()?).await?.objects,
         ))
     }
@@ -143,10 +169,14 @@ impl BucketReader {
     /// `NotFound` if there is no such store, and `Setup` if the bucket is not bucketlog's.
     pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
         let (surveys, strays) = match store {
-            Some(store) => (vec![self.survey(&store.parse()?).await?], Vec::new()),
-            None => survey::of_all_with_strays(&*self.bucket).await?,
+            Some(store) => {
+                let store = store.parse()?;
+                let survey = self.survey(&store).await?;
+                (vec![(store, Ok(survey))], Vec::new())
+            }
+            None => survey::of_each(&self.bucket).await?,
         };
-        if !is_claimed(&*self.bucket).await? {
+        if claim::latest_epoch(&self.bucket).await?.is_none() {
             let message = format!(
                 "{} has no _meta/writer/, so it is no bucket of bucketlog's; check its address",
                 self.bucket.address()
@@ -157,35 +187,43 @@ impl BucketReader {
         verification
             .findings
             .extend(strays.iter().map(Finding::unlisted));
-        for survey in surveys {
-            verification.stores += u64::from(!survey.meta.deleted);
-            verification.objects += survey.objects.len() as u64;
-            verification.records += survey.persisted - survey.meta.first_offset;
-            let mut faults = check_objects(&*self.bucket, survey.objects).await?;
-            if !faults.is_empty()
-                && let Some(latest) = StoreMeta::latest(&*self.bucket, &survey.meta.store).await?
-            {
-                faults.retain(|(key, _)| !latest.is_garbage(key));
+        for (name, survey) in surveys {
+            match async { self.verify_store(survey?, &mut verification).await }.await {
+                Err(cause) if store.is_none() => verification.note_unverified(&name, cause)?,
+                outcome => outcome?,
             }
-            verification
-                .findings
-                .extend(faults.into_iter().map(|(_, finding)| finding));
-            verification.findings.extend(
-                survey
-                    .set_aside
-                    .iter()
-                    .chain(&survey.garbage)
-                    .map(Finding::unlisted),
-            );
-            verification
-                .findings
-                .extend(survey.foreign.iter().map(Finding::unlisted));
         }
         Ok(verification)
     }
 
+    async fn verify_store(&self, survey: Survey, verification: &mut Verification) -> Result<()> {
+        verification.stores += u64::from(!survey.meta.deleted);
+        verification.objects += survey.objects.len() as u64;
+        verification.records += survey.persisted - survey.meta.first_offset;
+        let mut faults = check_objects(&self.bucket, survey.objects).await?;
+        if !faults.is_empty()
+            && let Some(latest) = StoreMeta::latest(&self.bucket, &survey.meta.store).await?
+        {
+            faults.retain(|(key, _)| !latest.is_garbage(key));
+        }
+        verification
+            .findings
+            .extend(faults.into_iter().map(|(_, finding)| finding));
+        verification.findings.extend(
+            survey
+                .set_aside
+                .iter()
+                .chain(&survey.garbage)
+                .map(Finding::unlisted),
+        );
+        verification
+            .findings
+            .extend(survey.foreign.iter().map(Finding::unlisted));
+        Ok(())
+    }
+
     async fn survey(&self, store: &StoreName) -> Result<Survey> {
-        survey::of_one(&*self.bucket, store)
+        survey::of_one(&self.bucket, store)
             .await?
             .filter(|survey| !survey.meta.deleted)
             .ok_or_else(|| {
@@ -199,14 +237,11 @@ impl BucketReader {
     /// Tells whether a delete or a trim explains why the read failed at `at`. If that cannot be found
     /// out, the reason is the error: an object that may only be trimmed is never called missing.
     async fn check_still_there(&self, state: &StoreState, at: Offset) -> Result<()> {
-        let Some(latest) = StoreMeta::latest(&*self.bucket, &state.name).await? else {
+        let Some(latest) = StoreMeta::latest(&self.bucket, &state.name).await? else {
             return Ok(());
         };
         if latest.last_deleted_generation() >= Some(state.generation) {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("store {} was deleted meanwhile", state.name),
-            ));
+            return Err(deleted_meanwhile(&state.name));
         }
         check_not_trimmed(&state.name, at, latest.first_offset)
     }

@@ -9,9 +9,9 @@ use std::{
 use bucketlog_buffer::{Buffer, LocalBuffer};
 use bucketlog_reporting::LocalReporting;
 use bucketlog_s3::{Bucket, DirectoryBucket};
-use bucketlog_types::{Clock, Error, ErrorKind, Result, SystemClock, blocking};
+use bucketlog_types::{Clock, Error, ErrorKind, Result, SystemClock, blocking, directory};
 
-use crate::{OnLoss, Options, Parts, Recovery, SequentialStore, bucket_side::check_unclaimed};
+use crate::{BucketReader, OnLoss, Options, Parts, Recovery, SequentialStore};
 
 /// The default bucket is remembered under this name and not by its path, so the directory can be moved.
 const OWN_BUCKET: &str = "its own objects folder";
@@ -71,7 +71,8 @@ impl Embedded {
     ///
     /// # Errors
     ///
-    /// `InvalidInput` for bad options or a bad address. `Setup` if the directory is held, cannot be
+    /// `InvalidInput` for bad options, a bad address, or a URL in place of the directory.
+    /// `Setup` if the directory is held, cannot be
     /// written, has another bucket or is from a later release. `Damaged` if its logs are.
     pub async fn open(self, options: Options) -> Result<SequentialStore> {
         options.check()?;
@@ -90,10 +91,13 @@ impl Embedded {
                 .chosen_bucket()
                 .await?
                 .unwrap_or_else(|| self.own_bucket());
-            return check_unclaimed(&*bucket).await.map(|()| None);
+            return BucketReader::new(bucket)
+                .check_unclaimed()
+                .await
+                .map(|()| None);
         }
         let store = self.open(options).await?;
-        if let Err(refusal) = store.check_bucket_is_not_anothers().await {
+        if let Err(refusal) = store.refuse_foreign_bucket().await {
             return store.close().await.and(Err(refusal));
         }
         Ok(Some(store))
@@ -114,6 +118,7 @@ impl Embedded {
     }
 
     async fn has_state(&self) -> Result<bool> {
+        directory::refuse_address(&self.dir)?;
         let dir = self.dir.clone();
         blocking::run(move || {
             let holds = |part| dir.join(part).try_exists().map_err(|cause| Error::io(format_args!("cannot use {}", dir.display()), &cause));

@@ -30,7 +30,7 @@ pub enum Fault {
     Missing,
     /// It is in the bucket, and no part of any store.
     Unlisted,
-    /// A kind that a later release has reported. The message says what it is.
+    /// Something else, or a kind that a later release has reported. The message says what it is.
     #[serde(other)]
     Other,
 }

@@ -4,6 +4,8 @@
 //! objects in a bucket. Any range reads back by offset, wherever its records are at that moment.
 //!
 //! ```
+//! use std::time::Duration;
+//!
 //! use bucketlog::{ReadOptions, SequentialStore};
 //! use futures_util::TryStreamExt;
 //! use serde::{Deserialize, Serialize};
@@ -18,12 +20,13 @@
 //! # let dir = tempfile::tempdir()?;
 //! let store = SequentialStore::open(dir.path()).await?;
 //! store.push_values("visits", (0..100).map(|page| Visit { page })).await?;
-//! store.flush("visits").await?;
 //!
 //! let stream = store.get_stream("visits", ReadOptions::default().offset(40).limit(2)).await?;
 //! let visits: Vec<Visit> = stream.values().try_collect().await?;
 //! assert_eq!(visits, [Visit { page: 40 }, Visit { page: 41 }]);
-//! store.close().await?;
+//!
+//! // Moves what is still buffered to the bucket, and closes.
+//! store.shutdown(Duration::from_secs(30)).await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -52,7 +55,7 @@
 //! let again = store.push_with("orders", records, once).await?;
 //! assert!(again.repeated && again.offset == first.offset);
 //! assert_eq!(store.info("orders").await?.count, 1);
-//! # Ok(store.close().await?)
+//! # Ok(store.shutdown(std::time::Duration::from_secs(30)).await?)
 //! # }
 //! ```
 //!
@@ -60,28 +63,35 @@
 //!
 //! `aws`, which is on by default, adds `s3://` buckets. Without it the AWS SDK is not built.
 
-mod background;
-mod bucket_reader;
-mod bucket_side;
-mod cleanup;
-mod delete;
-mod embedded;
-mod engine;
-mod finding;
-mod flush;
-mod info;
-mod object;
-mod open;
-mod options;
+// The parts, each with its own state. `docs/architecture.md` says which may use which.
+mod clean;
+mod fence;
+mod inspect;
 mod persist;
 mod push;
 mod read;
-mod recover;
-mod square;
+mod reconcile;
+mod schedule;
+mod upkeep;
+
+// What is stored, and what the parts ask of the buffer, reporting and the bucket.
+mod catalog;
+mod meta;
+mod metered;
+mod object;
+mod read_only;
+mod states;
+mod survey;
+
+// The public face.
+mod bucket_reader;
+mod embedded;
+mod finding;
+mod options;
+mod parts;
 mod status;
 mod store;
-mod trim;
-mod verify;
+mod wiring;
 
 pub use async_trait::async_trait;
 pub use bucketlog_buffer::{self as buffer, Pushed, seglog};
@@ -97,15 +107,14 @@ pub use futures_util::Stream;
 pub use bucket_reader::BucketReader;
 pub use embedded::Embedded;
 pub use finding::{Fault, Finding};
-pub use info::StoreInfo;
+pub use inspect::{ListOptions, StoreInfo, Verification};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use object::fuzz;
-pub use open::Parts;
 pub use options::{Options, Settings};
+pub use parts::Parts;
 pub use push::PushOptions;
 pub use read::{Chunk, ReadOptions, RecordStream};
-pub use recover::{OnLoss, RecoveredStore, Recovery};
+pub use reconcile::{OnLoss, RecoveredStore, Recovery};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;
-pub use verify::Verification;

@@ -50,6 +50,8 @@ impl Options {
     }
 
     /// Flushes a store once its oldest open record is this old. The default is 60 seconds.
+    ///
+    /// That takes a running process: one that ends sooner must [flush](crate::SequentialStore::shutdown).
     #[must_use]
     pub fn flush_age(mut self, age: Duration) -> Self {
         self.flush_age = age;

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use bucketlog_types::{Error, Result};
-
-use crate::engine::Engine;
+use bucketlog_types::Error;
 
 /// How far the bucket is behind, and why.
 #[derive(Debug, Clone)]
@@ -32,22 +30,4 @@ pub struct RequestTotals {
     pub errors: u64,
     /// The bytes of objects that the others moved.
     pub bytes: u64,
-}
-
-impl Engine {
-    pub async fn status(&self) -> Result<Status> {
-        let backlog = self.buffer.backlog().await?;
-        Ok(Status {
-            buffered_bytes: backlog.bytes,
-            oldest_buffered: backlog
-                .oldest
-                .map(|pushed_at| self.clock.now().since(pushed_at)),
-            failure: self
-                .ownership
-                .check_not_lost()
-                .err()
-                .or_else(|| self.jobs.failure()),
-            requests: self.bucket.totals(),
-        })
-    }
 }

@@ -1,16 +1,16 @@
-//! The public face of the store. Each call checks its arguments and hands over to the engine.
+//! The public face of the store. Each call checks its arguments and hands over to one part.
 
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
-use bucketlog_buffer::Pushed;
-use bucketlog_s3::Bucket;
-use bucketlog_types::{Offset, Records, Result};
+use bucketlog_buffer::{Pushed, StoreState};
+use bucketlog_types::{Generation, Offset, Records, Result};
 use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream, Recovery, Settings,
-    Status, StoreInfo, Verification, engine::Engine,
+    Embedded, ListOptions, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream,
+    Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
+    meta::claim::has_another_writer, states::States, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -27,7 +27,7 @@ use crate::{
 /// what was pushed in between.
 #[derive(Clone)]
 pub struct SequentialStore {
-    engine: Arc<Engine>,
+    wiring: Arc<Wiring>,
     _abort_tasks: Arc<DropGuard>,
 }
 
@@ -50,9 +50,9 @@ impl SequentialStore {
     ///
     /// `InvalidInput` for bad options, and `Setup` for parts that do not belong together.
     pub async fn new(parts: Parts, options: Options) -> Result<Self> {
-        let engine = Engine::assemble(parts, options).await?;
-        engine.square().await?;
-        Ok(Self::start(engine))
+        let wiring = Wiring::new(parts, options).await?;
+        wiring.reconciler.reconcile().await?;
+        Ok(Self::start(wiring))
     }
 
     /// Fills a new buffer and reporting from the bucket alone, and makes them the bucket's writer.
@@ -69,23 +69,49 @@ impl SequentialStore {
         options: Options,
         on_loss: OnLoss,
     ) -> Result<(Self, Recovery)> {
-        let engine = Engine::assemble(parts, options).await?;
-        let recovery = engine.recover(on_loss).await?;
-        Ok((Self::start(engine), recovery))
+        let wiring = Wiring::new(parts, options).await?;
+        let recovery = wiring.reconciler.recover(on_loss).await?;
+        Ok((Self::start(wiring), recovery))
     }
 
-    fn start(engine: Arc<Engine>) -> Self {
-        if engine.options.timer {
-            engine.start_timer();
+    fn start(wiring: Wiring) -> Self {
+        if wiring.options.timer {
+            wiring.upkeep.start_timer();
         }
         Self {
-            _abort_tasks: Arc::new(engine.tasks.abort_on_drop()),
-            engine,
+            _abort_tasks: Arc::new(wiring.scheduler.abort_on_drop()),
+            wiring: Arc::new(wiring),
         }
     }
 
-    pub(crate) async fn check_bucket_is_not_anothers(&self) -> Result<()> {
-        self.engine.check_bucket_is_not_anothers().await
+    async fn live_state(&self, store: &str) -> Result<StoreState> {
+        self.wiring.parts.buffer.live_state(&store.parse()?).await
+    }
+
+    /// Like [`check_bucket`](Self::check_bucket), but asks once, and only if nothing was ever pushed.
+    pub(crate) async fn refuse_foreign_bucket(&self) -> Result<()> {
+        let fence = &self.wiring.fence;
+        self.refuse_if(!fence.has_claimed().await? && fence.is_foreign().await?)
+    }
+
+    fn refuse_if(&self, is_foreign: bool) -> Result<()> {
+        if is_foreign {
+            return Err(has_another_writer(&self.wiring.parts.read_only_bucket()));
+        }
+        Ok(())
+    }
+
+    /// Asks the bucket until it answers. Opening makes no request, so a service runs this beside
+    /// its work, to learn of a wrong set-up before its first push does.
+    ///
+    /// Meanwhile, wrong credentials and the like are logged, and show in [`status`](Self::status).
+    ///
+    /// # Errors
+    ///
+    /// `Setup` if nothing was ever pushed here and the bucket has another writer, whose stores
+    /// this one would seem to deny. `Unavailable` once the store closes.
+    pub async fn check_bucket(&self) -> Result<()> {
+        self.refuse_if(self.wiring.upkeep.bucket_is_foreign().await?)
     }
 
     /// Appends records to a store, all or none, and returns once they are synced.
@@ -125,7 +151,10 @@ impl SequentialStore {
         records: Records,
         options: PushOptions,
     ) -> Result<Pushed> {
-        self.engine.push(&store.parse()?, records, options).await
+        self.wiring
+            .pusher
+            .push(&store.parse()?, records, options)
+            .await
     }
 
     /// Returns once all that was pushed to the store before is in the bucket.
@@ -135,7 +164,10 @@ impl SequentialStore {
     /// `NotFound` if there is no such store, or why the upload failed. The records then stay safe
     /// in the buffer.
     pub async fn flush(&self, store: &str) -> Result<()> {
-        self.engine.flush(&store.parse()?).await
+        self.wiring
+            .persister
+            .flush(&self.live_state(store).await?)
+            .await
     }
 
     /// Flushes every store, and finishes the deletes and trims that the bucket does not yet reflect.
@@ -145,7 +177,7 @@ impl SequentialStore {
     ///
     /// The first of the failures.
     pub async fn flush_all(&self) -> Result<()> {
-        self.engine.flush_all().await
+        self.wiring.upkeep.flush_all().await
     }
 
     /// Like [`flush`](Self::flush), for the store's sealed batches only. The open one stays open.
@@ -154,7 +186,10 @@ impl SequentialStore {
     ///
     /// Those of [`flush`](Self::flush).
     pub async fn persist(&self, store: &str) -> Result<()> {
-        self.engine.persist_sealed(&store.parse()?).await
+        self.wiring
+            .persister
+            .flush_sealed(&self.live_state(store).await?)
+            .await
     }
 
     /// Reads a range of a store, from its objects and on into its buffer.
@@ -167,7 +202,7 @@ impl SequentialStore {
     /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, and
     /// `Conflict` for another generation.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
-        self.engine.get_stream(store.parse()?, options).await
+        self.wiring.reader.get_stream(store.parse()?, options).await
     }
 
     /// Describes a store.
@@ -176,9 +211,7 @@ impl SequentialStore {
     ///
     /// `NotFound` if there is no such store.
     pub async fn info(&self, store: &str) -> Result<StoreInfo> {
-        self.engine
-            .info(self.engine.live_state(&store.parse()?).await?)
-            .await
+        self.wiring.inspector.info(&store.parse()?).await
     }
 
     /// Describes up to `limit` stores, in the byte order of the names after `after`.
@@ -187,9 +220,18 @@ impl SequentialStore {
     ///
     /// Only the [common ones](Self#errors).
     pub async fn list(&self, after: Option<&str>, limit: usize) -> Result<Vec<StoreInfo>> {
-        self.engine
-            .list(after.map(str::parse).transpose()?, limit)
+        let options = ListOptions::default().limit(limit);
+        self.list_with(after.into_iter().fold(options, ListOptions::after))
             .await
+    }
+
+    /// Like [`list`](Self::list), with options.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common ones](Self#errors).
+    pub async fn list_with(&self, options: ListOptions) -> Result<Vec<StoreInfo>> {
+        self.wiring.inspector.list(options).await
     }
 
     /// The addresses of a store's live objects, in order, for other tools.
@@ -198,11 +240,10 @@ impl SequentialStore {
     ///
     /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
-        let state = self.engine.live_state(&store.parse()?).await?;
-        Ok(crate::info::addresses(
-            self.engine.bucket(),
-            &self.engine.all_objects(&state).await?,
-        ))
+        self.wiring
+            .inspector
+            .object_addresses(&store.parse()?)
+            .await
     }
 
     /// Deletes a store and its objects, and tells whether it existed. Its name is free at once.
@@ -211,7 +252,27 @@ impl SequentialStore {
     ///
     /// If the bucket fails, the store is gone all the same, and the timer removes its objects later.
     pub async fn delete(&self, store: &str) -> Result<bool> {
-        self.engine.delete(&store.parse()?, true).await
+        self.wiring
+            .cleaner
+            .delete(&store.parse()?, None, Removal::BeforeTheAnswer)
+            .await
+    }
+
+    /// Like [`delete`](Self::delete), but only of this generation, so that it is safe to repeat.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`delete`](Self::delete), and `Conflict` if the store exists in another generation.
+    pub async fn delete_generation(
+        &self,
+        store: &str,
+        generation: impl Into<Generation>,
+    ) -> Result<bool> {
+        let (store, generation) = (store.parse()?, Some(generation.into()));
+        self.wiring
+            .cleaner
+            .delete(&store, generation, Removal::BeforeTheAnswer)
+            .await
     }
 
     /// Like [`delete`](Self::delete), but returns once the bucket has the store's tombstone.
@@ -220,7 +281,10 @@ impl SequentialStore {
     ///
     /// Those of [`delete`](Self::delete).
     pub async fn delete_in_background(&self, store: &str) -> Result<bool> {
-        self.engine.delete(&store.parse()?, false).await
+        self.wiring
+            .cleaner
+            .delete(&store.parse()?, None, Removal::InTheBackground)
+            .await
     }
 
     /// Drops a store's records below `before`, which is at most its count, and gives its first offset.
@@ -234,8 +298,9 @@ impl SequentialStore {
     /// so.
     pub async fn trim(&self, store: &str, before: impl Into<Offset>) -> Result<Offset> {
         let before = before.into();
-        self.engine
-            .trim(&self.engine.live_state(&store.parse()?).await?, before)
+        self.wiring
+            .cleaner
+            .trim(&self.live_state(store).await?, before)
             .await
     }
 
@@ -245,7 +310,10 @@ impl SequentialStore {
     ///
     /// Those of [`trim`](Self::trim).
     pub async fn trim_older_than(&self, store: &str, age: Duration) -> Result<Offset> {
-        self.engine.trim_older_than(&store.parse()?, age).await
+        self.wiring
+            .cleaner
+            .trim_older_than(&self.live_state(store).await?, age)
+            .await
     }
 
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
@@ -255,7 +323,8 @@ impl SequentialStore {
     /// `NotFound` if there is no such store. What is wrong with an object is no error: it is a
     /// [`Finding`](crate::Finding).
     pub async fn verify(&self, store: Option<&str>) -> Result<Verification> {
-        self.engine
+        self.wiring
+            .inspector
             .verify(store.map(str::parse).transpose()?.as_ref())
             .await
     }
@@ -266,17 +335,17 @@ impl SequentialStore {
     ///
     /// Only the [common ones](Self#errors).
     pub async fn status(&self) -> Result<Status> {
-        self.engine.status().await
+        self.wiring.status().await
     }
 
     /// The options that it was opened with.
     pub fn settings(&self) -> Settings {
-        Settings::from(&self.engine.options)
+        Settings::from(&self.wiring.options)
     }
 
     /// The bucket's address: `s3://NAME/PREFIX`, or a path.
     pub fn bucket_address(&self) -> String {
-        self.engine.bucket.address()
+        self.wiring.parts.bucket.address()
     }
 
     /// Does one round of the timer's work now, and waits for it. Failures show in [`status`](Self::status).
@@ -285,18 +354,20 @@ impl SequentialStore {
     ///
     /// Only the [common ones](Self#errors).
     pub async fn tick(&self) -> Result<()> {
-        self.engine.tick_and_wait().await
+        self.wiring.upkeep.tick().await
     }
 
-    /// Stops the timer, finishes the uploads that have begun, and lets go of the buffer and reporting.
+    /// Stops the timer, gives the uploads under way two seconds, and lets go of the buffer and
+    /// reporting. Later calls on any clone fail.
     ///
-    /// Open batches stay in the buffer, where they are safe. Later calls on any clone fail.
+    /// It does not flush: what is not yet in the bucket stays on this machine's disk until a later
+    /// process flushes it. A program that has pushed should end with [`shutdown`](Self::shutdown).
     ///
     /// # Errors
     ///
     /// If the buffer or reporting fails to close. No acknowledged record is lost by that.
     pub async fn close(&self) -> Result<()> {
-        self.engine.close().await
+        self.wiring.close().await
     }
 
     /// Refuses further pushes, flushes every store for at most `deadline`, and closes.
@@ -305,7 +376,7 @@ impl SequentialStore {
     ///
     /// It is closed all the same. The error tells what stays in the buffer, where it is safe until the next opening.
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
-        self.engine.shutdown(deadline).await
+        self.wiring.shutdown(deadline).await
     }
 }
 

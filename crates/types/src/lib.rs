@@ -23,6 +23,8 @@ mod block;
 #[doc(hidden)]
 pub mod blocking;
 mod clock;
+#[doc(hidden)]
+pub mod directory;
 mod error;
 mod fields;
 mod key;

@@ -7,12 +7,13 @@ use std::{path::PathBuf, sync::Arc};
 use bucketlog_seglog::{Entry, ErrorKind as LogErrorKind, SegmentedLog, TransactionLog};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, ErrorKind, Result, blocking};
+use crate::{Error, ErrorKind, Result, blocking, directory};
 
 const FORMAT_VERSION: u8 = 1;
 
 /// Opens or creates the log in `dir`, and reports what a crash left unfinished in it.
 pub async fn open(dir: PathBuf) -> Result<Arc<dyn TransactionLog>> {
+    directory::refuse_address(&dir)?;
     let log = blocking::run(move || Ok(SegmentedLog::open(dir)?)).await?;
     if let Some(torn_tail) = log.torn_tail() {
         tracing::warn!("{torn_tail}");

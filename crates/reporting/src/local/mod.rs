@@ -131,7 +131,7 @@ impl LocalReporting {
             .lock()
             .total(&summary.name, summary.generation);
         StoreSummary {
-            downloaded_bytes: counted,
+            downloaded_bytes: if summary.deleted { 0 } else { counted },
             ..summary.clone()
         }
     }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use bucketlog_s3::Bucket;
 use bucketlog_types::{Block, ObjectKey, Offset, OffsetRange, Result, limits::MAX_RECORD_BYTES};
 use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
@@ -14,6 +13,7 @@ use super::{
     missing,
     trailer::{Section, Trailer},
 };
+use crate::read_only::ReadOnlyBucket;
 
 /// One request for this much of the end gets the block table of an object of up to 90 MiB of records.
 const TAIL_BYTES: u64 = 16 << 10;
@@ -53,7 +53,7 @@ pub(crate) struct Index {
 
 impl Index {
     /// Reads the index of an object of `size` bytes, in one request unless the table is very long.
-    pub async fn fetch(bucket: &dyn Bucket, key: &ObjectKey, size: u64) -> Result<Self> {
+    pub async fn fetch(bucket: &ReadOnlyBucket, key: &ObjectKey, size: u64) -> Result<Self> {
         if size == 0 {
             return Err(missing(key));
         }
@@ -137,14 +137,14 @@ impl Index {
     }
 
     /// These bytes of the object.
-    pub async fn get(&self, bucket: &dyn Bucket, place: Range<u64>) -> Result<Bytes> {
+    pub async fn get(&self, bucket: &ReadOnlyBucket, place: Range<u64>) -> Result<Bytes> {
         match self.in_tail(place.clone()) {
             Some(bytes) => Ok(bytes),
             None => get_exactly(bucket, &self.key, place).await,
         }
     }
 
-    pub async fn fetch_details(&self, bucket: &dyn Bucket) -> Result<Details> {
+    pub async fn fetch_details(&self, bucket: &ReadOnlyBucket) -> Result<Details> {
         self.parse_details(&self.get(bucket, self.details_place()).await?)
     }
 
@@ -216,7 +216,7 @@ impl Index {
     }
 }
 
-async fn get_exactly(bucket: &dyn Bucket, key: &ObjectKey, place: Range<u64>) -> Result<Bytes> {
+async fn get_exactly(bucket: &ReadOnlyBucket, key: &ObjectKey, place: Range<u64>) -> Result<Bytes> {
     let bytes = bucket
         .get(&key.to_string(), Some(place.clone()))
         .await?

@@ -5,6 +5,7 @@ use bucketlog_s3::{Bucket, MemoryBucket};
 use bucketlog_types::{Block, Codec, FieldSet, Generation, Offset, OffsetRange, Timestamp};
 
 use super::*;
+use crate::read_only::ReadOnlyBucket;
 
 const CODECS: [Codec; 2] = [Codec::Snappy, Codec::Zstd];
 
@@ -171,6 +172,7 @@ async fn the_details_give_each_records_push_time_even_if_the_clock_stepped_back(
         .await
         .unwrap();
 
+    let bucket = ReadOnlyBucket::new(std::sync::Arc::new(bucket));
     let index = Index::fetch(&bucket, &key, object.len() as u64)
         .await
         .unwrap();

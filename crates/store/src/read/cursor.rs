@@ -14,21 +14,23 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 
-use super::{CHUNK_BYTES, Chunk, ReadOptions, RecordStream, check_not_trimmed, download::Usage};
-use crate::{engine::Engine, object::Decompressor};
+use super::{
+    CHUNK_BYTES, Chunk, ReadOptions, Reader, RecordStream, check_not_trimmed, download::Usage,
+};
+use crate::{object::Decompressor, states::States};
 
 const OBJECTS_IN_A_PAGE: usize = 64;
 
-impl Engine {
+impl Reader {
     pub async fn get_stream(
         self: &Arc<Self>,
         store: StoreName,
         options: ReadOptions,
     ) -> Result<RecordStream> {
-        let state = self.live_state(&store).await?;
+        let state = self.buffer.live_state(&store).await?;
         let range = options.range_in(&state)?;
         let cursor = Cursor {
-            engine: Arc::clone(self),
+            reader: Arc::clone(self),
             store,
             generation: state.generation,
             rest: range,
@@ -42,7 +44,7 @@ impl Engine {
 }
 
 struct Cursor {
-    engine: Arc<Engine>,
+    reader: Arc<Reader>,
     store: StoreName,
     generation: Generation,
     rest: OffsetRange,
@@ -67,7 +69,11 @@ impl Cursor {
             None => None,
         };
         // Asked after the download, since a delete or a trim is the better account of a missing object.
-        let state = self.engine.state_in(&self.store, self.generation).await?;
+        let state = self
+            .reader
+            .buffer
+            .state_in(&self.store, self.generation)
+            .await?;
         check_not_trimmed(&self.store, self.rest.start, state.first_offset)?;
         if let Some(chunk) = downloaded {
             return chunk.map(Some);
@@ -77,12 +83,12 @@ impl Cursor {
             return Ok(None);
         }
 
-        let buffer = &self.engine.buffer;
+        let buffer = &self.reader.buffer;
         if self.rest.start >= state.count {
             let pushed = buffer.wait_for_push(&self.store, self.generation, self.rest.start);
             return self
-                .engine
-                .tasks
+                .reader
+                .scheduler
                 .until_stopping(pushed)
                 .await
                 .map(|()| None);
@@ -109,10 +115,10 @@ impl Cursor {
     fn start_downloads(&self, state: &StoreState) -> BoxStream<'static, Result<Chunk>> {
         let range = OffsetRange::new(self.rest.start, self.rest.end.min(state.emptied));
         let usage = Usage {
-            reporting: Arc::clone(&self.engine.reporting),
+            reporting: Arc::clone(&self.reader.reporting),
             generation: self.generation,
         };
-        self.engine.downloader.chunks(
+        self.reader.downloader.chunks(
             objects_in(usage.clone(), self.store.clone(), range),
             range,
             Some(usage),

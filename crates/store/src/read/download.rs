@@ -3,7 +3,6 @@
 use std::{ops::Range, sync::Arc};
 
 use bucketlog_reporting::{PersistedObject, Reporting};
-use bucketlog_s3::Bucket;
 use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result, blocking::compute};
 use bytes::Bytes;
 use futures_util::{
@@ -16,7 +15,10 @@ use super::{
     CHUNK_BYTES, Chunk,
     ahead::{Allowance, ahead},
 };
-use crate::object::{BlockPlace, Decompressor, Index};
+use crate::{
+    object::{BlockPlace, Decompressor, Index},
+    read_only::ReadOnlyBucket,
+};
 
 /// About how many bytes of blocks one request asks for. A read begins small, since its consumer may
 /// want the first records soon, or may never come for more.
@@ -37,7 +39,7 @@ pub(crate) struct Usage {
 /// the ones that the next page or the one before will ask for again.
 #[derive(Clone)]
 pub(crate) struct Downloader {
-    bucket: Arc<dyn Bucket>,
+    bucket: ReadOnlyBucket,
     indexes: Arc<Cache<ObjectKey, Arc<Index>, BySize>>,
     blocks: Arc<Cache<(ObjectKey, usize), Bytes, BySize>>,
     indexes_ahead: Allowance,
@@ -54,7 +56,7 @@ struct Blocks {
 }
 
 impl Downloader {
-    pub fn new(bucket: Arc<dyn Bucket>) -> Self {
+    pub fn new(bucket: ReadOnlyBucket) -> Self {
         // So few expected items keep each cache in one shard, which can then hold a large block.
         let indexes = Arc::new(Cache::with_weighter(32, CACHE_BYTES, BySize));
         Self {
@@ -122,7 +124,7 @@ impl Reading {
             return Ok(index);
         }
         let index = Arc::new(
-            Index::fetch(&*self.downloader.bucket, &object.key, object.stored_bytes).await?,
+            Index::fetch(&self.downloader.bucket, &object.key, object.stored_bytes).await?,
         );
         self.report(&object.key, index.tail.len()).await;
         // Damage is not kept, so that an object which is put right reads again.
@@ -155,7 +157,7 @@ impl Reading {
 
         if let places @ [first, ..] = &index.blocks[rest.clone()] {
             let (start, end) = (first.bytes.start, index.blocks[rest.end - 1].bytes.end);
-            let mut fetched = index.get(&*self.downloader.bucket, start..end).await?;
+            let mut fetched = index.get(&self.downloader.bucket, start..end).await?;
             self.report(&index.key, fetched.len()).await;
             for (number, place) in rest.clone().zip(places) {
                 let bytes = fetched.split_to((place.bytes.end - place.bytes.start) as usize);

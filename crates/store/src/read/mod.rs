@@ -1,4 +1,4 @@
-//! Reading a range: from objects, on into the buffer, and on into pushes yet to come.
+//! The reader gives a range: from objects, on into the buffer, and on into pushes yet to come.
 
 mod ahead;
 mod cursor;
@@ -6,10 +6,34 @@ mod download;
 mod options;
 mod stream;
 
+use std::sync::Arc;
+
+use bucketlog_buffer::Buffer;
+use bucketlog_reporting::Reporting;
 pub(crate) use download::Downloader;
 pub use options::ReadOptions;
 pub(crate) use options::check_not_trimmed;
 pub use stream::{Chunk, RecordStream};
 
+use crate::{Parts, schedule::Scheduler};
+
 /// About how many bytes of records a chunk holds at most.
 const CHUNK_BYTES: u64 = 512 << 10;
+
+pub(crate) struct Reader {
+    buffer: Arc<dyn Buffer>,
+    reporting: Arc<dyn Reporting>,
+    scheduler: Arc<Scheduler>,
+    downloader: Downloader,
+}
+
+impl Reader {
+    pub fn new(parts: &Parts, scheduler: &Arc<Scheduler>) -> Self {
+        Self {
+            buffer: Arc::clone(&parts.buffer),
+            reporting: Arc::clone(&parts.reporting),
+            scheduler: Arc::clone(scheduler),
+            downloader: Downloader::new(parts.read_only_bucket()),
+        }
+    }
+}

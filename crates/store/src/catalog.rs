@@ -1,0 +1,59 @@
+//! The questions about a store's objects that several parts ask of reporting.
+
+use bucketlog_buffer::StoreState;
+use bucketlog_reporting::{Reporting, StoreSummary};
+use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName};
+
+pub(crate) trait Catalog: Reporting {
+    /// The summary of the generation that `state` is in. `state` must have been read before.
+    async fn summary_of(&self, state: &StoreState) -> Result<StoreSummary> {
+        let summary = self.get_store(&state.name).await?;
+        if is_behind(summary.as_ref(), state) {
+            return Err(not_rebuilt(&state.name));
+        }
+        Ok(in_generation(summary, state))
+    }
+
+    /// The fields of at least the records that had left the buffer in `state`.
+    async fn committed_fields(&self, state: &StoreState) -> Result<FieldSet> {
+        if state.emptied == Offset::ZERO {
+            return Ok(FieldSet::new());
+        }
+        Ok(self.summary_of(state).await?.fields)
+    }
+}
+
+impl Catalog for dyn Reporting + '_ {}
+
+/// The summary, or an empty one if it is of another generation than `state`.
+pub(crate) fn in_generation(summary: Option<StoreSummary>, state: &StoreState) -> StoreSummary {
+    let summary = summary.filter(|summary| summary.generation == state.generation);
+    summary.unwrap_or_else(|| StoreSummary::new(state.name.clone(), state.generation))
+}
+
+/// Whether reporting lacks objects of a `state` that was read before it. A batch is committed before
+/// it is emptied, so only reporting that was lost does.
+pub(crate) fn is_behind(summary: Option<&StoreSummary>, state: &StoreState) -> bool {
+    state.emptied > Offset::ZERO && reached(state, state.emptied).is_ahead_of(summary)
+}
+
+/// Whether reporting knows more than a `state` that was read after it. A batch is sealed before it
+/// is committed, so only a stale backup of the buffer knows less.
+pub(crate) fn is_ahead(summary: &StoreSummary, state: Option<&StoreState>) -> bool {
+    state.is_none_or(|state| summary.is_ahead_of(Some(&reached(state, state.count))))
+}
+
+/// The summary of a store whose records are committed up to `persisted`.
+fn reached(state: &StoreState, persisted: Offset) -> StoreSummary {
+    let mut summary = StoreSummary::new(state.name.clone(), state.generation);
+    summary.deleted = state.deleted;
+    summary.persisted = persisted;
+    summary
+}
+
+fn not_rebuilt(store: &StoreName) -> Error {
+    let message = format!(
+        "the reporting of store {store} is lost and cannot be rebuilt yet; the log says what to mend"
+    );
+    Error::new(ErrorKind::Damaged, message)
+}

@@ -1,0 +1,127 @@
+//! The cleaner: deletes, trims and retention, and bringing the bucket up to them.
+//!
+//! The buffer changes first, and notes that the bucket is behind. The cleanup can then be repeated by
+//! anyone until it is done.
+
+mod delete;
+mod retention;
+mod trim;
+
+use std::{sync::Arc, time::Duration};
+
+use bucketlog_buffer::Buffer;
+use bucketlog_reporting::Reporting;
+use bucketlog_types::{Clock, Error, Offset, OffsetRange, Result, StoreName};
+pub(crate) use delete::Removal;
+
+use crate::{
+    Options, Parts,
+    fence::{Fence, Published},
+    persist::Persister,
+    read_only::ReadOnlyBucket,
+    schedule::{Job, Scheduler},
+    states::PAGE,
+};
+
+const CLEAN: &str = "remove the deleted or trimmed objects";
+
+pub(crate) struct Cleaner {
+    buffer: Arc<dyn Buffer>,
+    reporting: Arc<dyn Reporting>,
+    bucket: ReadOnlyBucket,
+    clock: Arc<dyn Clock>,
+    fence: Arc<Fence>,
+    scheduler: Arc<Scheduler>,
+    persister: Arc<Persister>,
+    /// The longest that an upload is waited for.
+    lease: Duration,
+    retain: Option<Duration>,
+}
+
+impl Cleaner {
+    pub fn new(
+        parts: &Parts,
+        options: &Options,
+        fence: &Arc<Fence>,
+        scheduler: &Arc<Scheduler>,
+        persister: &Arc<Persister>,
+    ) -> Self {
+        Self {
+            buffer: Arc::clone(&parts.buffer),
+            reporting: Arc::clone(&parts.reporting),
+            bucket: parts.read_only_bucket(),
+            clock: Arc::clone(&parts.clock),
+            fence: Arc::clone(fence),
+            scheduler: Arc::clone(scheduler),
+            persister: Arc::clone(persister),
+            lease: options.lease,
+            retain: options.retain,
+        }
+    }
+
+    /// Starts the cleanups that are due, and again whatever failed.
+    pub async fn start_due(self: &Arc<Self>) -> Result<()> {
+        self.retry_retention();
+        let due = self.buffer.get_unclean().await?.into_iter();
+        (due.chain(self.scheduler.failing(CLEAN))).for_each(|store| self.start(store));
+        Ok(())
+    }
+
+    fn start(self: &Arc<Self>, store: StoreName) {
+        let (cleaner, job) = (Arc::clone(self), Job::OfStore(CLEAN, store.clone()));
+        self.scheduler.start(job, async move || {
+            let _slot = cleaner.scheduler.bucket_slot().await;
+            cleaner.clean(&store).await
+        });
+    }
+
+    /// Does the store's pending cleanup, if it has one.
+    pub async fn clean(&self, store: &StoreName) -> Result<()> {
+        let began = self.buffer.now().await?;
+        let Some(state) = self.buffer.get_state(store).await? else {
+            return Ok(());
+        };
+        let Some(cleanup) = state.cleanup else {
+            return Ok(());
+        };
+
+        let published = self.fence.publish(&state).await?;
+        if cleanup.sweep_after.is_some() {
+            published.remove_deleted().await?;
+            if let Some(ended) = published.meta().last_deleted_generation() {
+                self.reporting.after_delete(store, ended).await?;
+            }
+        }
+        if state.first_offset > Offset::ZERO {
+            self.remove_trimmed(&published).await?;
+        }
+        self.buffer.note_cleaned(&state, began).await
+    }
+
+    async fn remove_trimmed(&self, published: &Published<'_>) -> Result<()> {
+        let meta = published.meta();
+        let (store, generation) = (&meta.store, meta.generation);
+        let trimmed = OffsetRange::new(Offset::ZERO, meta.first_offset);
+        loop {
+            let page = (self.reporting.get_objects(store, generation, trimmed, PAGE)).await?;
+            let keys = page.into_iter().map(|object| object.key);
+            let keys = Vec::from_iter(keys.filter(|key| meta.is_garbage(key)));
+            let Some(last) = keys.last() else { break };
+            published.remove_garbage(&keys).await?;
+            (self.reporting.after_trim(store, generation, last.range.end)).await?;
+        }
+        published.remove_earlier_points().await
+    }
+
+    async fn allow_discard(&self, store: &StoreName) -> Result<()> {
+        self.scheduler.check_not_stopping()?;
+        self.fence.allow_discard(store).await
+    }
+}
+
+/// The error for a delete or trim that is in force, while its cleanup has failed.
+fn bucket_is_behind(cause: Error, store: &StoreName, done: &str) -> Error {
+    cause.context(format_args!(
+        "store {store} is {done}, but not yet in the bucket (a later flush finishes that)"
+    ))
+}

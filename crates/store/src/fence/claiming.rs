@@ -1,0 +1,128 @@
+//! Becoming the bucket's writer, and testing that its server can keep a second one out.
+
+use bucketlog_buffer::{Claim, StoreState};
+use bucketlog_s3::Put;
+use bucketlog_types::{Error, ErrorKind, ObjectKey, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::Fence;
+use crate::meta::{
+    StoreMeta,
+    claim::{self, ClaimObject, has_another_writer},
+};
+
+pub(super) const FIRST_EPOCH: u64 = 1;
+const METAS_AT_ONCE: usize = 16;
+
+/// A claim that is in the bucket, and not yet in the buffer.
+pub(crate) struct Takeover<'a> {
+    fence: &'a Fence,
+    claim: Claim,
+}
+
+impl Fence {
+    /// Ousts the bucket's writer.
+    pub async fn take_over(&self) -> Result<Takeover<'_>> {
+        let Some(latest) = claim::latest_epoch(&self.bucket).await? else {
+            let message = format!(
+                "{} has no {}, so there is nothing to recover; check the bucket's address",
+                self.bucket.address(),
+                claim::PREFIX
+            );
+            return Err(Error::new(ErrorKind::Setup, message));
+        };
+        // A claim of a later format is refused here, before anything is changed.
+        ClaimObject::get(&self.bucket, latest).await?;
+        self.put_claim(latest + 1).await?;
+        let claim = Claim::new(&self.bucket_name, latest + 1);
+        Ok(Takeover { fence: self, claim })
+    }
+
+    /// Confirms the claim, and warns once if the server overwrites. Records are already on that
+    /// server, so refusing it would not make them safer.
+    pub async fn greet_bucket(&self) -> Result<()> {
+        let (stored, epoch) = (self.confirm().await?, self.held_claim().await?.epoch);
+        let test = async || {
+            if self.overwrites(&stored, epoch).await? {
+                tracing::warn!(
+                    "THIS BUCKET IS NOT SAFE: {}; keep every other writer off it, and move to another server",
+                    self.ignores_condition()
+                );
+            }
+            Ok::<_, Error>(())
+        };
+        self.server_tested.get_or_try_init(test).await.map(drop)
+    }
+
+    pub(super) async fn claim_empty_bucket(&self) -> Result<()> {
+        let listed = self.writable.list("", None).await?.objects;
+        let holds_stores = (listed.iter()).any(|object| object.key.parse::<ObjectKey>().is_ok());
+        let stored = match claim::latest_epoch(&self.bucket).await? {
+            None if !holds_stores => self.put_claim(FIRST_EPOCH).await?,
+            // It may be ours: an attempt whose answer was lost, or another node's. It is only read,
+            // since on a server that overwrites, a put would make it ours.
+            Some(FIRST_EPOCH) => self.get_own_claim(FIRST_EPOCH).await?,
+            _ => return Err(has_another_writer(&self.bucket)),
+        };
+        if self.overwrites(&stored, FIRST_EPOCH).await? {
+            // A claim that stayed would turn the next writer away for the wrong reason.
+            self.writable.delete(&[claim::key(FIRST_EPOCH)]).await.ok();
+            let message = format!("{}; use a server that honours it", self.ignores_condition());
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        self.server_tested.set(()).ok();
+        let claim = Claim::new(&self.bucket_name, FIRST_EPOCH);
+        (self.buffer.set_claim(&claim, &[]).await).map_err(|cause| match cause.kind() {
+            // Whatever became of the claim, the push that asked for it was not stored.
+            ErrorKind::OutcomeUnknown => Error::new(
+                ErrorKind::Unavailable,
+                format!("cannot record the claim on the bucket: {cause}"),
+            ),
+            _ => cause,
+        })
+    }
+
+    /// Only for an epoch that a listing has shown to be free.
+    async fn put_claim(&self, epoch: u64) -> Result<ClaimObject> {
+        let new = ClaimObject::new(self.id, self.clock.now());
+        match (self
+            .writable
+            .put_new(&claim::key(epoch), new.encode(epoch)?))
+        .await?
+        {
+            Put::Created => Ok(new),
+            Put::AlreadyExists => self.get_own_claim(epoch).await,
+        }
+    }
+
+    async fn get_own_claim(&self, epoch: u64) -> Result<ClaimObject> {
+        let stored = Some(self.get_claim(epoch).await?).filter(|stored| stored.is_of(self.id));
+        stored.ok_or_else(|| has_another_writer(&self.bucket))
+    }
+
+    /// Puts this writer's claim again, byte for byte, which the server must refuse.
+    async fn overwrites(&self, own: &ClaimObject, epoch: u64) -> Result<bool> {
+        let (key, bytes) = (claim::key(epoch), own.encode(epoch)?);
+        Ok(self.writable.put_new(&key, bytes).await? == Put::Created)
+    }
+
+    fn ignores_condition(&self) -> String {
+        format!(
+            "the server of {}, or a proxy before it, ignores the header If-None-Match, so a second \
+             writer would overwrite records",
+            self.bucket.address()
+        )
+    }
+}
+
+impl Takeover<'_> {
+    /// Publishes the stores as the new writer goes on from them, and records the claim with them.
+    pub async fn complete(self, metas: Vec<StoreMeta>, states: &[StoreState]) -> Result<()> {
+        let (fence, epoch) = (self.fence, self.claim.epoch);
+        let puts =
+            stream::iter(metas).map(|meta| async move { fence.put_meta(&meta, epoch).await });
+        (puts.buffer_unordered(METAS_AT_ONCE).try_collect::<()>()).await?;
+        fence.buffer.set_claim(&self.claim, states).await?;
+        fence.greet_bucket().await
+    }
+}

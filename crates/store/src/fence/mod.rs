@@ -1,0 +1,197 @@
+//! The fence: a bucket has one writer, whoever put the highest `_meta/writer/EPOCH`.
+//!
+//! A writer confirms its claim *after* a put and *before* it relies on that put. A takeover claims
+//! *before* it lists. So either the takeover sees the put, or the old writer sees the takeover.
+//!
+//! No other part can put or remove an object. Each gets from here what its change needs:
+//!
+//! | To | It calls |
+//! |---|---|
+//! | Push into the buffer | [`Fence::allow_push`] |
+//! | Delete or trim in the buffer | [`Fence::allow_discard`] |
+//! | Put a batch's object, and commit it | [`Fence::allow_upload`] |
+//! | Remove objects | [`Fence::publish`] |
+
+mod claiming;
+mod publish;
+mod stale_backup;
+mod upload;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bucketlog_buffer::{Buffer, Claim, Writer};
+use bucketlog_reporting::Reporting;
+use bucketlog_s3::Bucket;
+use bucketlog_types::{Clock, Error, ErrorKind, Generation, Offset, Result, StoreName, WriterId};
+use futures_util::future::try_join;
+use parking_lot::Mutex;
+pub(crate) use publish::Published;
+use tokio::{sync::OnceCell, time::timeout};
+pub(crate) use upload::{Confirmed, UploadPermit};
+
+use crate::{
+    Parts,
+    meta::claim::{self, ClaimObject},
+    read_only::ReadOnlyBucket,
+};
+
+/// How long a change that needs no bucket waits to hear whether the bucket is still its own. In an
+/// outage it then goes on.
+const QUICK_CHECK: Duration = Duration::from_secs(2);
+
+pub(crate) struct Fence {
+    buffer: Arc<dyn Buffer>,
+    reporting: Arc<dyn Reporting>,
+    writable: Arc<dyn Bucket>,
+    bucket: ReadOnlyBucket,
+    clock: Arc<dyn Clock>,
+    id: WriterId,
+    /// The name under which the buffer remembers the bucket.
+    bucket_name: String,
+    claim: OnceLock<Claim>,
+    lost: OnceLock<()>,
+    first_push: OnceCell<()>,
+    server_tested: OnceCell<()>,
+    /// For each store, where this process's last upload ended.
+    uploaded_to: Mutex<BTreeMap<StoreName, (Generation, Offset)>>,
+}
+
+impl Fence {
+    pub fn new(parts: &Parts, writer: Writer) -> Result<Self> {
+        let fence = Self {
+            buffer: Arc::clone(&parts.buffer),
+            reporting: Arc::clone(&parts.reporting),
+            writable: Arc::clone(&parts.bucket),
+            bucket: ReadOnlyBucket::new(Arc::clone(&parts.bucket)),
+            clock: Arc::clone(&parts.clock),
+            id: writer.id,
+            bucket_name: parts.bucket_name.clone(),
+            claim: OnceLock::new(),
+            lost: OnceLock::new(),
+            first_push: OnceCell::new(),
+            server_tested: OnceCell::new(),
+            uploaded_to: Mutex::default(),
+        };
+        writer.claim.map(|claim| fence.adopt(claim)).transpose()?;
+        Ok(fence)
+    }
+
+    /// The first push ever claims the bucket, and a process's first asks whether the claim holds.
+    pub async fn allow_push(&self) -> Result<()> {
+        let first = async || {
+            if self.known_claim().await?.is_none() {
+                return self.claim_empty_bucket().await;
+            }
+            timeout(QUICK_CHECK, self.greet_bucket()).await.ok();
+            Ok(())
+        };
+        if !self.first_push.initialized() {
+            // Boxed, so that the future of every push need not have room for it.
+            (self.first_push.get_or_try_init(|| Box::pin(first()))).await?;
+        }
+        self.loss().map_or(Ok(()), Err)
+    }
+
+    /// Refuses a stale backup, whose delete or trim would take records that it does not know of.
+    /// In an outage it allows them unchecked.
+    pub async fn allow_discard(&self, store: &StoreName) -> Result<()> {
+        self.allow_push().await?;
+        match timeout(QUICK_CHECK, self.refuse_stale_backup(store)).await {
+            Ok(Err(refusal)) if refusal.kind() == ErrorKind::Setup => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why this writer changes nothing any more, if it has found the bucket taken over.
+    pub fn loss(&self) -> Option<Error> {
+        (self.lost.get()).map(|()| Claim::taken_over(&self.bucket_name))
+    }
+
+    /// Gives `symptom` only if the bucket is still this writer's. Otherwise a successor caused it.
+    pub async fn blame_takeover(&self, symptom: Error) -> Error {
+        self.confirm().await.err().unwrap_or(symptom)
+    }
+
+    /// Whether this writer has ever claimed its bucket.
+    pub async fn has_claimed(&self) -> Result<bool> {
+        Ok(self.known_claim().await?.is_some())
+    }
+
+    /// Whether the bucket is one that another writer claimed and this one never has. What is
+    /// missing from such a bucket is not lost.
+    pub async fn is_foreign(&self) -> Result<bool> {
+        let epoch = match self.known_claim().await? {
+            Some(claim) => claim.epoch,
+            None => match claim::latest_epoch(&self.bucket).await? {
+                // It may be ours, from an attempt whose answer was lost.
+                Some(claiming::FIRST_EPOCH) => claiming::FIRST_EPOCH,
+                latest => return Ok(latest.is_some()),
+            },
+        };
+        Ok(!self.get_claim(epoch).await?.is_of(self.id))
+    }
+
+    /// Fails unless the bucket is still this writer's, as of a moment after this call began.
+    async fn confirm(&self) -> Result<ClaimObject> {
+        let held = self.held_claim().await?;
+        let successor = claim::key(held.epoch.saturating_add(1));
+        let (stored, successor) = try_join(
+            self.get_claim(held.epoch),
+            self.bucket.get(&successor, None),
+        )
+        .await?;
+        if successor.is_some() || !stored.is_of(self.id) {
+            self.lost.set(()).ok();
+            let mut lost = held.clone();
+            lost.lost = true;
+            self.buffer.set_claim(&lost, &[]).await?;
+        }
+        self.loss().map_or(Ok(stored), Err)
+    }
+
+    async fn held_claim(&self) -> Result<&Claim> {
+        let message = "the buffer holds stores but has claimed no bucket; push through the store, not into its buffer";
+        let claim =
+            (self.known_claim().await?).ok_or_else(|| Error::new(ErrorKind::Setup, message))?;
+        self.loss().map_or(Ok(claim), Err)
+    }
+
+    /// Another node may have claimed since this one opened.
+    async fn known_claim(&self) -> Result<Option<&Claim>> {
+        if let Some(claim) = self.claim.get() {
+            return Ok(Some(claim));
+        }
+        let claim = self.buffer.get_writer().await?.claim;
+        claim.map(|claim| self.adopt(claim)).transpose()
+    }
+
+    fn adopt(&self, claim: Claim) -> Result<&Claim> {
+        if claim.bucket != self.bucket_name {
+            let message = format!(
+                "these stores keep their objects in {}, not in {}; name that bucket, or use another directory or database",
+                claim.bucket, self.bucket_name
+            );
+            return Err(Error::new(ErrorKind::Setup, message));
+        }
+        if claim.lost {
+            self.lost.set(()).ok();
+        }
+        Ok(self.claim.get_or_init(|| claim))
+    }
+
+    /// A claim that must be in the bucket.
+    async fn get_claim(&self, epoch: u64) -> Result<ClaimObject> {
+        ClaimObject::get(&self.bucket, epoch).await?.ok_or_else(|| {
+            let message = format!(
+                "{} no longer holds this writer's claim, {}; check that it is the same bucket, and that it is mounted",
+                self.bucket.address(),
+                claim::key(epoch)
+            );
+            Error::new(ErrorKind::Setup, message)
+        })
+    }
+}

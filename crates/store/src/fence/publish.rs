@@ -1,0 +1,97 @@
+//! Writing a store's state to `_meta/`, which alone allows removing its objects.
+
+use bucketlog_buffer::StoreState;
+use bucketlog_s3::MAX_DELETE_KEYS;
+use bucketlog_types::{FieldSet, ObjectKey, Result};
+
+use super::Fence;
+use crate::{catalog::Catalog, meta::StoreMeta};
+
+/// A state that is in `_meta/`, and that any later writer will see, because the claim was confirmed
+/// after its put. So nobody will miss the objects that it makes garbage.
+pub(crate) struct Published<'a> {
+    fence: &'a Fence,
+    meta: StoreMeta,
+    epoch: u64,
+}
+
+impl Fence {
+    pub async fn publish(&self, state: &StoreState) -> Result<Published<'_>> {
+        let fields = self.reporting.committed_fields(state).await?;
+        self.publish_with(state, fields).await
+    }
+
+    /// Like [`publish`](Self::publish), for fields that reporting does not have yet.
+    pub async fn publish_with(
+        &self,
+        state: &StoreState,
+        fields: FieldSet,
+    ) -> Result<Published<'_>> {
+        let (meta, epoch) = (StoreMeta::of(state, fields), self.held_claim().await?.epoch);
+        self.put_meta(&meta, epoch).await?;
+        self.confirm().await?;
+        Ok(Published {
+            fence: self,
+            meta,
+            epoch,
+        })
+    }
+
+    pub(super) async fn put_meta(&self, meta: &StoreMeta, epoch: u64) -> Result<()> {
+        let (key, bytes) = (meta.key(epoch), meta.encode(epoch)?);
+        self.writable.put_new(&key, bytes).await.map(drop)
+    }
+}
+
+impl Published<'_> {
+    pub fn meta(&self) -> &StoreMeta {
+        &self.meta
+    }
+
+    /// Removes those of the store's `objects` that are deleted or wholly trimmed, and no others.
+    pub async fn remove_garbage(&self, objects: &[ObjectKey]) -> Result<()> {
+        self.remove(self.garbage(objects.iter().cloned()).collect())
+            .await
+    }
+
+    /// Removes all that is left of the deleted generations but their tombstones. It goes by listings,
+    /// which also find uploads that never reached the catalog.
+    pub async fn remove_deleted(&self) -> Result<()> {
+        let (bucket, store) = (&self.fence.bucket, &self.meta.store);
+        let objects = bucket.list_all(&ObjectKey::store_prefix(store)).await?;
+        let objects = objects.iter().filter_map(|object| object.key.parse().ok());
+        // These hold field names, which are the user's data too.
+        let points = bucket
+            .list_all(&StoreMeta::prefix(store))
+            .await?
+            .into_iter();
+        let points = points.map(|point| point.key);
+        let points = points.filter(|key| self.meta.has_deleted_point(key, self.epoch));
+        self.remove(self.garbage(objects).chain(points).collect())
+            .await
+    }
+
+    /// Keeps the generation's `_meta/` objects from piling up. Tombstones stay.
+    pub async fn remove_earlier_points(&self) -> Result<()> {
+        let (own, prefix) = (
+            self.meta.key(self.epoch),
+            self.meta.generation_prefix(self.epoch),
+        );
+        let listed = self.fence.bucket.list_all(&prefix).await?;
+        let earlier = (listed.into_iter().map(|object| object.key)).filter(|key| *key < own);
+        self.remove(earlier.collect()).await
+    }
+
+    fn garbage(&self, objects: impl Iterator<Item = ObjectKey>) -> impl Iterator<Item = String> {
+        let is_garbage =
+            |key: &ObjectKey| key.store == self.meta.store && self.meta.is_garbage(key);
+        objects.filter(is_garbage).map(|key| key.to_string())
+    }
+
+    async fn remove(&self, keys: Vec<String>) -> Result<()> {
+        for keys in keys.chunks(MAX_DELETE_KEYS) {
+            self.fence.writable.delete(keys).await?;
+        }
+        Ok(())
+    }
+}

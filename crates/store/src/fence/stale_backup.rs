@@ -1,0 +1,70 @@
+//! A restored backup of the buffer has the writer's id too, so the claim cannot tell it from the real
+//! one. It shows by knowing less of a store than the bucket does.
+
+use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, OffsetRange, Result, StoreName};
+
+use super::Fence;
+use crate::meta::StoreMeta;
+
+impl Fence {
+    /// Fails if the bucket is another's, or holds anything of `store` that this buffer has not made.
+    ///
+    /// Other workers may be persisting, so the buffer is asked after each listing.
+    pub(super) async fn refuse_stale_backup(&self, store: &StoreName) -> Result<()> {
+        self.confirm().await?;
+        let epoch = self.held_claim().await?.epoch;
+        let published = StoreMeta::last_key_of_epoch(&self.bucket, store, epoch).await?;
+        let Some(state) = self.buffer.get_state(store).await? else {
+            return Ok(());
+        };
+        let own = StoreMeta::of(&state, FieldSet::new()).key(epoch);
+        if let Some(later) = published.filter(|key| *key > own) {
+            return Err(self.holds_other_records(&later).await);
+        }
+
+        let mut next = ObjectKey::new(
+            store.clone(),
+            state.generation,
+            OffsetRange::starting_at(state.emptied, 1),
+        );
+        loop {
+            let listed = self.bucket.list_all(&next.start_prefix()).await?;
+            let keys = listed
+                .iter()
+                .filter_map(|object| object.key.parse::<ObjectKey>().ok());
+            let found: Vec<_> = keys
+                .filter(|key| key.generation == state.generation)
+                .collect();
+            let Some(first) = found.first() else {
+                return Ok(());
+            };
+
+            let sealed = self.buffer.get_prepared(Some(store), usize::MAX).await?;
+            let latest = self.buffer.get_state(store).await?;
+            if latest.is_none_or(|latest| {
+                !latest.is_live(state.generation) || latest.emptied > next.range.start
+            }) {
+                return Ok(());
+            }
+            if let Some(other) = found
+                .iter()
+                .find(|key| sealed.iter().all(|batch| batch.key != **key))
+            {
+                return Err(self.holds_other_records(&other.to_string()).await);
+            }
+            next.range = OffsetRange::starting_at(first.range.end, 1);
+        }
+    }
+
+    pub(super) async fn holds_other_records(&self, key: &str) -> Error {
+        let message = format!(
+            "{}/{key} tells of other records than this buffer's, and is left as it is; if this directory or \
+             database is an old copy, read out its buffer and run `bucketlog recover` with a new one",
+            self.bucket.address()
+        );
+        // They may be a successor's that has come since the last look, whom `recover` would oust.
+        let takeover =
+            (self.confirm().await.err()).filter(|cause| cause.kind() == ErrorKind::Setup);
+        takeover.unwrap_or_else(|| Error::new(ErrorKind::Setup, message))
+    }
+}

@@ -1,0 +1,116 @@
+//! What describes a store.
+
+use bucketlog_buffer::StoreState;
+use bucketlog_reporting::{PersistedObject, StoreSummary};
+use bucketlog_types::{FieldSet, Generation, Offset, StoreName, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::read_only::ReadOnlyBucket;
+
+/// A store at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StoreInfo {
+    /// Its name.
+    pub name: StoreName,
+    /// Rises whenever an offset could come to mean another record.
+    pub generation: Generation,
+    /// The records that were ever pushed, trimmed ones included, and so the offset of the next.
+    pub count: u64,
+    /// Where reading starts. The records below it are trimmed away.
+    pub first_offset: Offset,
+    /// How many of `count` have reached the bucket.
+    pub persisted: u64,
+    /// How many are only in the buffer.
+    pub buffered: u64,
+    /// The number of its objects.
+    pub objects: u64,
+    /// Their size.
+    pub stored_bytes: u64,
+    /// The bytes that reads through this writer have fetched from them.
+    pub downloaded_bytes: u64,
+    /// The records' top-level field names, in first-seen order.
+    pub fields: Vec<String>,
+    /// Whether there are more names than the [limit](crate::limits::MAX_FIELDS) lets it list.
+    pub fields_cut: bool,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// When it last got records, or else was created or recovered.
+    pub pushed_at: Timestamp,
+}
+
+impl StoreInfo {
+    pub(crate) fn new(
+        state: StoreState,
+        mut summary: StoreSummary,
+        buffered_fields: &FieldSet,
+    ) -> Self {
+        summary.fields.merge(buffered_fields);
+        let persisted = summary.persisted.min(state.count);
+        Self {
+            name: state.name,
+            generation: state.generation,
+            count: state.count.get(),
+            first_offset: state.first_offset,
+            persisted: persisted.get(),
+            buffered: state.count - persisted,
+            objects: summary.objects,
+            stored_bytes: summary.stored_bytes,
+            downloaded_bytes: summary.downloaded_bytes,
+            fields: summary.fields.iter().map(str::to_owned).collect(),
+            fields_cut: summary.fields.is_cut(),
+            created_at: state.created_at,
+            pushed_at: state.pushed_at,
+        }
+    }
+}
+
+/// Which stores to [list](crate::SequentialStore::list_with). By default all, with their fields.
+#[derive(Debug, Clone)]
+pub struct ListOptions {
+    pub(super) after: Option<String>,
+    pub(super) limit: usize,
+    pub(super) fields: bool,
+}
+
+impl Default for ListOptions {
+    fn default() -> Self {
+        Self {
+            after: None,
+            limit: usize::MAX,
+            fields: true,
+        }
+    }
+}
+
+impl ListOptions {
+    /// Lists the stores whose names come after this one, in the order of their bytes.
+    #[must_use]
+    pub fn after(mut self, store: impl Into<String>) -> Self {
+        self.after = Some(store.into());
+        self
+    }
+
+    /// Lists at most this many.
+    #[must_use]
+    pub fn limit(mut self, stores: usize) -> Self {
+        self.limit = stores;
+        self
+    }
+
+    /// Whether to fill in [`StoreInfo::fields`], which can be most of a list's size.
+    #[must_use]
+    pub fn fields(mut self, fields: bool) -> Self {
+        self.fields = fields;
+        self
+    }
+}
+
+pub(crate) fn addresses(bucket: &ReadOnlyBucket, objects: &[PersistedObject]) -> Vec<String> {
+    let bucket = bucket.address();
+    objects
+        .iter()
+        .filter(|object| !object.is_lost())
+        .map(|object| format!("{bucket}/{}", object.key))
+        .collect()
+}

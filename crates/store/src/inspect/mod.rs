@@ -1,0 +1,117 @@
+//! The inspector describes and verifies stores. It changes nothing.
+
+mod info;
+mod verify;
+
+use std::sync::Arc;
+
+use bucketlog_buffer::{Buffer, StoreState};
+use bucketlog_reporting::{PersistedObject, Reporting};
+use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName};
+use futures_util::{StreamExt, stream};
+pub(crate) use info::addresses;
+pub use info::{ListOptions, StoreInfo};
+pub use verify::Verification;
+pub(crate) use verify::check_objects;
+
+use crate::{
+    Parts,
+    catalog::{self, Catalog},
+    fence::Fence,
+    read_only::ReadOnlyBucket,
+    states::{PAGE, States},
+};
+
+const STORES_AT_ONCE: usize = 8;
+
+pub(crate) struct Inspector {
+    buffer: Arc<dyn Buffer>,
+    reporting: Arc<dyn Reporting>,
+    bucket: ReadOnlyBucket,
+    fence: Arc<Fence>,
+}
+
+impl Inspector {
+    pub fn new(parts: &Parts, fence: &Arc<Fence>) -> Self {
+        Self {
+            buffer: Arc::clone(&parts.buffer),
+            reporting: Arc::clone(&parts.reporting),
+            bucket: parts.read_only_bucket(),
+            fence: Arc::clone(fence),
+        }
+    }
+
+    pub async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
+        self.describe(self.buffer.live_state(store).await?, true)
+            .await
+    }
+
+    pub async fn list(&self, options: ListOptions) -> Result<Vec<StoreInfo>> {
+        let mut after = options.after.as_deref().map(str::parse).transpose()?;
+        let mut listed = Vec::new();
+        // A store that is deleted meanwhile leaves a place, and a short page would seem the last.
+        while listed.len() < options.limit {
+            let states = (self.buffer.live_states(after, options.limit - listed.len())).await?;
+            let Some(last) = states.last() else { break };
+            after = Some(last.name.clone());
+            let mut described = stream::iter(states)
+                .map(|state| self.describe(state, options.fields))
+                .buffered(STORES_AT_ONCE);
+            while let Some(info) = described.next().await {
+                match info {
+                    Err(deleted) if deleted.kind() == ErrorKind::NotFound => {}
+                    info => listed.push(info?),
+                }
+            }
+        }
+        Ok(listed)
+    }
+
+    /// Fails with `NotFound` if the store is deleted meanwhile, since the figures might then be
+    /// those of two generations.
+    async fn describe(&self, state: StoreState, with_fields: bool) -> Result<StoreInfo> {
+        // Records move from the buffer to reporting, so asking in that order misses none.
+        let mut buffered = FieldSet::new();
+        if with_fields && state.emptied < state.count {
+            buffered = self.buffer.get_fields(&state.name).await?;
+        }
+        let summary = self.reporting.get_store(&state.name).await?;
+        let mut summary = catalog::in_generation(summary, &state);
+        if state.emptied < state.count || summary.persisted < state.emptied {
+            self.buffer.state_in(&state.name, state.generation).await?;
+        }
+        summary.persisted = summary.persisted.max(state.emptied);
+        if !with_fields {
+            summary.fields = FieldSet::new();
+        }
+        Ok(StoreInfo::new(state, summary, &buffered))
+    }
+
+    pub async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
+        let state = self.buffer.live_state(store).await?;
+        let objects = self.all_objects(&state).await?;
+        // After a delete, the catalog would have given only some of the objects, or none.
+        self.buffer.state_in(store, state.generation).await?;
+        Ok(addresses(&self.bucket, &objects))
+    }
+
+    /// The catalog of the objects that hold the store's readable records.
+    async fn all_objects(&self, state: &StoreState) -> Result<Vec<PersistedObject>> {
+        self.reporting.summary_of(state).await?;
+        let mut objects: Vec<PersistedObject> = Vec::new();
+        loop {
+            let next = objects
+                .last()
+                .map_or(state.first_offset, |last| last.key.range.end);
+            let rest = OffsetRange::new(next, Offset::MAX);
+            let page = (self
+                .reporting
+                .get_objects(&state.name, state.generation, rest, PAGE))
+            .await?;
+            if page.is_empty() {
+                return Ok(objects);
+            }
+            objects.extend(page);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Reading everything back, to find damage before the records are needed.
+
+use std::collections::BTreeSet;
+
+use bucketlog_buffer::StoreState;
+use bucketlog_reporting::PersistedObject;
+use bucketlog_s3::Listed;
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    blocking::compute,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::Inspector;
+use crate::{
+    Fault, Finding,
+    meta::{StoreMeta, claim::has_another_writer},
+    object,
+    read_only::ReadOnlyBucket,
+    states::States,
+    survey,
+};
+
+const OBJECTS_AT_ONCE: usize = 4;
+
+/// What a verification read, and what it found wrong.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The stores that it read.
+    pub stores: u64,
+    /// Their objects.
+    pub objects: u64,
+    /// Their records.
+    pub records: u64,
+    /// Everything that is wrong.
+    pub findings: Vec<Finding>,
+}
+
+impl Verification {
+    /// Lets a verification of all stores go on past one that cannot be read through. An outage is
+    /// not that store's fault, and ends it.
+    pub(crate) fn note_unverified(&mut self, store: &StoreName, cause: Error) -> Result<()> {
+        let fault = match cause.kind() {
+            ErrorKind::Damaged => Fault::Damaged,
+            ErrorKind::Setup => Fault::Other,
+            _ => return Err(cause),
+        };
+        self.findings.push(Finding {
+            fault,
+            key: ObjectKey::store_prefix(store),
+            message: format!("store {store} could not be verified to its end: {cause}"),
+        });
+        Ok(())
+    }
+}
+
+/// Downloads each object and checks every byte of it.
+pub(crate) async fn check_objects(
+    bucket: &ReadOnlyBucket,
+    objects: Vec<PersistedObject>,
+) -> Result<Vec<(ObjectKey, Finding)>> {
+    let check = |object: PersistedObject| async move {
+        let key = object.key;
+        let Some(bytes) = bucket.get(&key.to_string(), None).await? else {
+            return Ok(vec![(key.clone(), Finding::missing(&key))]);
+        };
+        let (size, owned_key) = (bytes.len() as u64, key.clone());
+        let cause = match compute(size, move || object::check_whole(&owned_key, bytes)).await {
+            Ok(_) if size == object.stored_bytes => return Ok(Vec::new()),
+            Ok(_) => object::damaged(
+                &key,
+                "it is whole, but not the one in the catalog; remove the reporting to have that rebuilt",
+            ),
+            Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(cause),
+            Err(cause) => cause,
+        };
+        Ok(vec![(key.clone(), Finding::damaged(&key, &cause))])
+    };
+    stream::iter(objects)
+        .map(check)
+        .buffered(OBJECTS_AT_ONCE)
+        .try_concat()
+        .await
+}
+
+impl Inspector {
+    pub async fn verify(&self, only: Option<&StoreName>) -> Result<Verification> {
+        // Listed first: whatever is in the listing is sealed, committed or garbage in any later state.
+        let prefix = only.map(ObjectKey::store_prefix).unwrap_or_default();
+        let mut listed = survey::list_by_store(&self.bucket, &prefix).await?;
+        let states = match only {
+            Some(store) => vec![self.buffer.live_state(store).await?],
+            None => self.buffer.states_after(None).try_collect().await?,
+        };
+        // In a bucket that is not mounted, or not ours, every object would look missing.
+        if !states.is_empty() && self.fence.is_foreign().await? {
+            return Err(has_another_writer(&self.bucket));
+        }
+        let mut verification = Verification::default();
+        for state in states {
+            let listed = listed.remove(&state.name).unwrap_or_default();
+            match self.verify_store(&state, listed, &mut verification).await {
+                Err(cause) if only.is_none() => verification.note_unverified(&state.name, cause)?,
+                outcome => outcome?,
+            }
+        }
+        let of_no_store = listed
+            .into_values()
+            .flatten()
+            .map(|object| object.key)
+            .filter(|key| key.parse::<ObjectKey>().is_ok());
+        verification
+            .findings
+            .extend(of_no_store.map(Finding::unlisted));
+        Ok(verification)
+    }
+
+    async fn verify_store(
+        &self,
+        state: &StoreState,
+        listed: Vec<Listed>,
+        verification: &mut Verification,
+    ) -> Result<()> {
+        let sealed = self
+            .buffer
+            .get_prepared(Some(&state.name), usize::MAX)
+            .await?;
+        let objects = self.all_objects(state).await?;
+        let keys = sealed
+            .iter()
+            .map(|batch| &batch.key)
+            .chain(objects.iter().map(|object| &object.key));
+        let known: BTreeSet<_> = keys.map(ToString::to_string).collect();
+        if !state.deleted {
+            verification.stores += 1;
+            verification.objects += objects.len() as u64;
+            verification.records += state.count - state.first_offset;
+        }
+        let faults = check_objects(&self.bucket, objects).await?;
+        self.read_through_buffer(state).await?;
+        if !self.meta_is_there(state).await? {
+            let key = StoreMeta::prefix(&state.name);
+            let message = format!(
+                "the latest object under {key} is missing, so the bucket alone cannot give this store back as it is"
+            );
+            verification.findings.push(Finding {
+                fault: Fault::Missing,
+                key,
+                message,
+            });
+        }
+
+        // A delete or a trim may have come since, and explains what it has removed or is about to.
+        let latest = self
+            .buffer
+            .get_state(&state.name)
+            .await?
+            .unwrap_or_else(|| state.clone());
+        let meta = StoreMeta::of(&latest, FieldSet::new());
+        verification.findings.extend(
+            faults
+                .into_iter()
+                .filter(|(key, _)| !meta.is_garbage(key))
+                .map(|(_, finding)| finding),
+        );
+        let listed = listed.into_iter().map(|object| object.key);
+        for key in listed.filter(|key| !known.contains(key)) {
+            let is_going =
+                latest.cleanup.is_some() && key.parse().is_ok_and(|key| meta.is_garbage(&key));
+            if !is_going && self.bucket.get(&key, Some(0..1)).await?.is_some() {
+                verification.findings.push(Finding::unlisted(key));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `_meta/` tells all that it should by now.
+    async fn meta_is_there(&self, state: &StoreState) -> Result<bool> {
+        let due = match state.cleanup {
+            None if state.deleted || state.emptied > Offset::ZERO => {
+                (state.generation, state.deleted, state.first_offset)
+            }
+            Some(_) if state.emptied > Offset::ZERO => (state.generation, false, Offset::ZERO),
+            _ => return Ok(true),
+        };
+        let latest = StoreMeta::latest(&self.bucket, &state.name).await?;
+        Ok(latest.is_some_and(|meta| (meta.generation, meta.deleted, meta.first_offset) >= due))
+    }
+
+    /// The buffer checks whatever it reads.
+    async fn read_through_buffer(&self, state: &StoreState) -> Result<()> {
+        let mut rest = OffsetRange::new(state.emptied, state.count);
+        while let Some(last) = self
+            .buffer
+            .read(&state.name, state.generation, rest, 16 << 20)
+            .await?
+            .last()
+        {
+            rest.start = last.range().end;
+        }
+        Ok(())
+    }
+}

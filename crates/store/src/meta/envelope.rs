@@ -1,0 +1,75 @@
+//! The form of every object under `_meta/`: one line of JSON with a format version and a checksum.
+//! None is ever overwritten. A later one gets a key that sorts later.
+
+use bucketlog_types::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use crate::read_only::ReadOnlyBucket;
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Deserialize)]
+struct Versioned {
+    format: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    format: u64,
+    /// Of the bytes of `content`. These objects decide what is deleted, so a flipped digit must show.
+    crc32: u32,
+    #[serde(borrow)]
+    content: &'a RawValue,
+}
+
+pub(super) fn encode(key: &str, content: &impl Serialize) -> Result<Bytes> {
+    let encode = || {
+        let content = serde_json::value::to_raw_value(content)?;
+        serde_json::to_string(&Envelope {
+            format: FORMAT_VERSION,
+            crc32: checksum(&content),
+            content: &content,
+        })
+    };
+    let line = encode().map_err(|cause| {
+        Error::new(
+            ErrorKind::InvalidInput,
+            format!("cannot encode {key}: {cause}"),
+        )
+    })?;
+    Ok((line + "\n").into())
+}
+
+pub(super) async fn get<T: DeserializeOwned>(
+    bucket: &ReadOnlyBucket,
+    key: &str,
+) -> Result<Option<T>> {
+    let Some(bytes) = bucket.get(key, None).await? else {
+        return Ok(None);
+    };
+    let unreadable = |cause: serde_json::Error| damaged(key, cause);
+    let Versioned { format } = serde_json::from_slice(&bytes).map_err(unreadable)?;
+    if format != FORMAT_VERSION {
+        return Err(Error::unknown_format(format_args!("object {key}"), format));
+    }
+    let envelope: Envelope<'_> = serde_json::from_slice(&bytes).map_err(unreadable)?;
+    if envelope.crc32 != checksum(envelope.content) {
+        return Err(damaged(key, "its checksum is wrong"));
+    }
+    serde_json::from_str(envelope.content.get())
+        .map(Some)
+        .map_err(unreadable)
+}
+
+fn checksum(content: &RawValue) -> u32 {
+    crc32fast::hash(content.get().as_bytes())
+}
+
+pub(super) fn damaged(key: &str, how: impl std::fmt::Display) -> Error {
+    Error::new(
+        ErrorKind::Damaged,
+        format!("object {key} is damaged: {how}; put it back from a copy"),
+    )
+}

@@ -1,0 +1,125 @@
+//! A round of persisting: a store's oldest sealed batches upload side by side, and one committer
+//! takes them in order.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use bucketlog_buffer::{Lock, Prepared};
+use bucketlog_types::{ErrorKind, Result, StoreName};
+
+use super::{PERSIST, Persister, upload::Upload};
+use crate::{catalog::Catalog, fence::UploadPermit, schedule::Job, states::States};
+
+const BATCHES_IN_A_ROUND: usize = 64;
+const UPLOADS_FOR_A_STORE: usize = 4;
+
+/// `_meta/` gets a store's fields after this many objects, so that a reader of the bucket alone
+/// finds them without opening every object.
+const OBJECTS_IN_A_CHECKPOINT: u64 = 100;
+
+/// How a round ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Round {
+    /// The store had no sealed batch.
+    Done,
+    /// Batches have left the buffer, and more may be waiting.
+    More,
+    /// Another worker holds the next batch.
+    Busy,
+}
+
+impl Persister {
+    pub(super) async fn round(self: &Arc<Self>, store: &StoreName) -> Result<Round> {
+        let batches = (self.buffer.get_prepared(Some(store), BATCHES_IN_A_ROUND)).await?;
+        let Some(first) = batches.first() else {
+            return Ok(Round::Done);
+        };
+        let permit = self.fence.allow_upload(&first.key).await?;
+        let count = batches.len() as u64;
+        let round = self.persist(store, batches, &permit).await;
+        match &round {
+            // The records are persisted whether or not this succeeds.
+            Ok(Round::More) => drop(self.checkpoint_if_due(store, count).await),
+            Err(error) if error.kind() == ErrorKind::Full => self.buffer.release_reserve().await,
+            _ => {}
+        }
+        round
+    }
+
+    async fn persist(
+        self: &Arc<Self>,
+        store: &StoreName,
+        batches: Vec<Prepared>,
+        permit: &UploadPermit,
+    ) -> Result<Round> {
+        // A store in trouble takes little of the memory that all share.
+        let is_failing = (self.scheduler).is_failing(&Job::OfStore(PERSIST, store.clone()));
+        let at_once = if is_failing { 1 } else { UPLOADS_FOR_A_STORE };
+        let (mut waiting, mut under_way) = (VecDeque::from(batches), VecDeque::new());
+        // Commits go in order, so none can follow a batch that this round did not commit.
+        let (mut round, mut is_next) = (Ok(Round::Busy), true);
+        loop {
+            while is_next
+                && under_way.len() < at_once
+                && let Some(batch) = waiting.pop_front()
+            {
+                let lock = Lock::Persist(batch.key.clone());
+                match self.buffer.lock(lock, self.lease).await {
+                    Ok(Some(lease)) => {
+                        let upload = Arc::clone(self).upload(batch, permit.clone());
+                        under_way.push_back((lease, self.scheduler.spawn(upload)));
+                    }
+                    refused => {
+                        round = refused.and(round);
+                        waiting.clear();
+                    }
+                }
+            }
+            let Some((lease, upload)) = under_way.pop_front() else {
+                return round;
+            };
+            let committed = match upload.await {
+                Ok(upload) if is_next => self.commit(upload, permit).await,
+                passed_over => passed_over.map(|_| false),
+            };
+            // If it cannot be given back, it runs out.
+            self.buffer.unlock(lease).await.ok();
+            is_next = committed == Ok(true);
+            round = round.and(committed).map(|_| Round::More);
+        }
+    }
+
+    /// Commits an upload and empties its batch. Gives `false` if it left nothing to commit.
+    async fn commit(&self, upload: Upload, permit: &UploadPermit) -> Result<bool> {
+        let confirmed = match upload {
+            Upload::Stored(confirmed, object, fields) => {
+                self.reporting.after_persist(&object, &fields).await?;
+                confirmed
+            }
+            Upload::CommittedBefore(confirmed) => confirmed,
+            Upload::BatchGone | Upload::Overtaken => return Ok(false),
+        };
+        self.buffer.empty(confirmed.key()).await?;
+        permit.note_emptied(confirmed);
+        self.note_released();
+        Ok(true)
+    }
+
+    /// Publishes how far the store is committed, after a round of so many `batches`.
+    ///
+    /// A recovery tells a lost object from an unfinished upload by `Trailer::committed` of the objects
+    /// after it. Batches that upload side by side are built before one another's commits, so if the
+    /// first of them were lost, the others would pass for unfinished. A later object shows that they
+    /// were committed. If none is on its way, `_meta/` must.
+    async fn checkpoint_if_due(&self, store: &StoreName, batches: u64) -> Result<()> {
+        let state = self.buffer.known_state(store).await?;
+        let objects = self.reporting.summary_of(&state).await?.objects;
+        let is_due = (objects >= OBJECTS_IN_A_CHECKPOINT
+            && objects % OBJECTS_IN_A_CHECKPOINT < batches)
+            || (batches > 1 && self.buffer.get_prepared(Some(store), 1).await?.is_empty());
+        if is_due {
+            let published = self.fence.publish(&state).await?;
+            published.remove_earlier_points().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! The bucket as all parts but the fence have it, so that no put or removal can go round the fence.
+
+use std::{ops::Range, sync::Arc};
+
+use bucketlog_s3::{Bucket, Listed};
+use bucketlog_types::Result;
+use bytes::Bytes;
+
+#[derive(Clone)]
+pub(crate) struct ReadOnlyBucket(Arc<dyn Bucket>);
+
+impl ReadOnlyBucket {
+    pub fn new(bucket: Arc<dyn Bucket>) -> Self {
+        Self(bucket)
+    }
+
+    pub fn address(&self) -> String {
+        self.0.address()
+    }
+
+    pub async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        self.0.get(key, range).await
+    }
+
+    pub async fn list_all(&self, prefix: &str) -> Result<Vec<Listed>> {
+        self.0.list_all(prefix).await
+    }
+}

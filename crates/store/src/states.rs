@@ -1,0 +1,67 @@
+//! The questions about stores that every part asks of the buffer.
+
+use bucketlog_buffer::{Buffer, StoreState};
+use bucketlog_types::{Error, ErrorKind, Generation, Result, StoreName};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+/// How many states or objects are asked for at a time.
+pub(crate) const PAGE: usize = 1000;
+
+pub(crate) trait States: Buffer {
+    /// The state of a store that exists, or once did.
+    async fn known_state(&self, store: &StoreName) -> Result<StoreState> {
+        (self.get_state(store).await?).ok_or_else(|| StoreState::not_found(store))
+    }
+
+    /// The state of a store that exists.
+    async fn live_state(&self, store: &StoreName) -> Result<StoreState> {
+        let state = self.get_state(store).await?.filter(|state| !state.deleted);
+        state.ok_or_else(|| StoreState::not_found(store))
+    }
+
+    /// The state of a store, unless it has been deleted since it was in `generation`.
+    async fn state_in(&self, store: &StoreName, generation: Generation) -> Result<StoreState> {
+        let state = self.get_state(store).await?;
+        (state.filter(|state| state.is_live(generation))).ok_or_else(|| deleted_meanwhile(store))
+    }
+
+    /// The states of the first `limit` stores that exist, by name after `after`.
+    async fn live_states(
+        &self,
+        mut after: Option<StoreName>,
+        limit: usize,
+    ) -> Result<Vec<StoreState>> {
+        let mut live = Vec::new();
+        while live.len() < limit {
+            let page = match self.abilities().list_live {
+                Some(ability) => ability.list_live(after.as_ref(), PAGE).await?,
+                None => self.list_states(after.as_ref(), PAGE).await?,
+            };
+            let Some(last) = page.last() else { break };
+            after = Some(last.name.clone());
+            live.extend(page.into_iter().filter(|state| !state.deleted));
+        }
+        live.truncate(limit);
+        Ok(live)
+    }
+
+    /// The states of all stores, deleted ones included, by name. They are fetched a page at a time.
+    fn states_after(
+        &self,
+        after: Option<StoreName>,
+    ) -> impl Stream<Item = Result<StoreState>> + Send {
+        let pages = stream::try_unfold(after, move |after: Option<StoreName>| async move {
+            let page = self.list_states(after.as_ref(), PAGE).await?;
+            let last = page.last().map(|state| state.name.clone());
+            Ok::<_, Error>(last.map(|last| (stream::iter(page).map(Ok), Some(last))))
+        });
+        pages.try_flatten()
+    }
+}
+
+impl States for dyn Buffer + '_ {}
+
+pub(crate) fn deleted_meanwhile(store: &StoreName) -> Error {
+    let message = format!("store {store} was deleted meanwhile");
+    Error::new(ErrorKind::NotFound, message)
+}

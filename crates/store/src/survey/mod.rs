@@ -1,0 +1,177 @@
+//! Works out a store's catalog from the bucket alone.
+//!
+//! What counts as persisted is the unbroken run of objects. A gap in it is a lost object if anything
+//! shows that the records there were committed: `_meta/`, or an object beyond the gap. Otherwise
+//! the objects beyond it are unfinished uploads.
+
+mod indexes;
+mod listing;
+
+use std::collections::BTreeMap;
+
+use bucketlog_buffer::StoreState;
+use bucketlog_reporting::{PersistedObject, StoreSummary};
+use bucketlog_s3::Listed;
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, Timestamp,
+};
+use indexes::highest_committed;
+pub(crate) use listing::{list_by_store, of_all, of_committed, of_each, of_one};
+
+use crate::{meta::StoreMeta, read_only::ReadOnlyBucket};
+
+const REQUESTS_AT_ONCE: usize = 16;
+
+pub(crate) struct Survey {
+    pub meta: StoreMeta,
+    /// The run from the first offset to `persisted`, with a stand-in for each lost range.
+    pub objects: Vec<PersistedObject>,
+    pub persisted: Offset,
+    /// Unfinished uploads.
+    pub set_aside: Vec<ObjectKey>,
+    /// Objects that a delete or a trim has yet to remove.
+    pub garbage: Vec<ObjectKey>,
+    /// Keys in the store's folder that are not objects of ours.
+    pub foreign: Vec<String>,
+}
+
+fn unaccounted_for(key: &ObjectKey) -> Error {
+    let message = format!(
+        "nothing under {} accounts for object {key}; copy the _meta folder with the objects, or move this one away",
+        StoreMeta::prefix(&key.store)
+    );
+    Error::new(ErrorKind::Damaged, message)
+}
+
+impl Survey {
+    async fn take(
+        bucket: &ReadOnlyBucket,
+        meta: StoreMeta,
+        listed: Vec<Listed>,
+        committed: Option<Offset>,
+    ) -> Result<Self> {
+        let mut survey = Self {
+            persisted: meta.first_offset,
+            meta: meta.clone(),
+            objects: Vec::new(),
+            set_aside: Vec::new(),
+            garbage: Vec::new(),
+            foreign: Vec::new(),
+        };
+        // The listing is in key order, so each generation's objects are in the order of their offsets.
+        let mut generations: BTreeMap<Generation, Vec<PersistedObject>> = BTreeMap::new();
+        for object in listed {
+            match object.key.parse::<ObjectKey>() {
+                Err(_) => survey.foreign.push(object.key),
+                Ok(key) if meta.is_garbage(&key) => survey.garbage.push(key),
+                Ok(key) => generations
+                    .entry(key.generation)
+                    .or_default()
+                    .push(PersistedObject::new(key, object.size, Timestamp::default())),
+            }
+        }
+        for (generation, held) in meta.lineage() {
+            let cut_off = if generation == meta.generation {
+                committed
+            } else {
+                Some(held.end)
+            };
+            survey
+                .follow_run(
+                    bucket,
+                    generation,
+                    generations.remove(&generation).unwrap_or_default(),
+                    cut_off,
+                )
+                .await?;
+        }
+        // A writer that has been replaced leaves its successor's objects alone.
+        match generations
+            .into_values()
+            .flatten()
+            .next()
+            .filter(|_| committed.is_none())
+        {
+            Some(object) => Err(unaccounted_for(&object.key)),
+            None => Ok(survey),
+        }
+    }
+
+    /// Extends the run through one generation's objects, up to `cut_off` if that is known.
+    async fn follow_run(
+        &mut self,
+        bucket: &ReadOnlyBucket,
+        generation: Generation,
+        objects: Vec<PersistedObject>,
+        cut_off: Option<Offset>,
+    ) -> Result<()> {
+        let mut committed = cut_off;
+        for (at, object) in objects.iter().enumerate() {
+            let range = object.key.range;
+            if range.start > self.persisted && committed.is_none() {
+                let shown = highest_committed(bucket, objects[at..].to_vec()).await?;
+                committed = Some(shown.max(self.meta.committed));
+            }
+            self.note_lost_up_to(generation, range.start.min(committed.unwrap_or_default()));
+            if range.start > self.persisted || cut_off.is_some_and(|cut_off| range.end > cut_off) {
+                self.set_aside.push(object.key.clone());
+            } else if let Some(before) =
+                self.objects.last().filter(|_| range.start < self.persisted)
+            {
+                let message = format!(
+                    "objects {} and {} overlap; move away the one that does not belong",
+                    before.key, object.key
+                );
+                return Err(Error::new(ErrorKind::Damaged, message));
+            } else {
+                self.persisted = range.end;
+                self.objects.push(object.clone());
+            }
+        }
+        self.note_lost_up_to(generation, cut_off.unwrap_or(self.meta.committed));
+        Ok(())
+    }
+
+    fn note_lost_up_to(&mut self, generation: Generation, end: Offset) {
+        if end > self.persisted {
+            let range = OffsetRange::new(std::mem::replace(&mut self.persisted, end), end);
+            self.objects.push(PersistedObject::lost(ObjectKey::new(
+                self.meta.store.clone(),
+                generation,
+                range,
+            )));
+        }
+    }
+
+    pub fn lost(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.objects
+            .iter()
+            .filter(|object| object.is_lost())
+            .map(|object| &object.key)
+    }
+
+    /// The store as it would be with an empty buffer.
+    pub fn state(&self) -> StoreState {
+        let mut state = StoreState::new(self.meta.store.clone(), self.meta.created_at);
+        state.generation = self.meta.generation;
+        state.deleted = self.meta.deleted;
+        state.inherited = self.meta.inherited.clone();
+        state.first_offset = self.meta.first_offset;
+        (state.emptied, state.count) = (self.persisted, self.persisted);
+        state.pushed_at = self
+            .objects
+            .iter()
+            .map(|object| object.newest_push)
+            .fold(state.created_at, Timestamp::max);
+        state
+    }
+
+    pub fn summary(&self, fields: FieldSet) -> StoreSummary {
+        let mut summary = StoreSummary::new(self.meta.store.clone(), self.meta.generation);
+        summary.persisted = self.persisted;
+        summary.objects = self.objects.len() as u64;
+        summary.stored_bytes = self.objects.iter().map(|object| object.stored_bytes).sum();
+        summary.fields = fields;
+        summary
+    }
+}

@@ -1,0 +1,122 @@
+//! Putting the store's parts together, and taking them apart. Each part uses only those made before it.
+
+use std::{sync::Arc, time::Duration};
+
+use bucketlog_types::{Error, ErrorKind, Result};
+use tokio::time::timeout;
+
+use crate::{
+    Options, Parts, Status, clean::Cleaner, fence::Fence, inspect::Inspector, metered::Metered,
+    persist::Persister, push::Pusher, read::Reader, reconcile::Reconciler, schedule::Scheduler,
+    upkeep::Upkeep,
+};
+
+/// How long closing waits for background work. What it then abandons is as safe as after a crash.
+const CLOSING_GRACE: Duration = Duration::from_secs(2);
+
+/// What the clones of a [`SequentialStore`](crate::SequentialStore) share. No part sees it.
+pub(super) struct Wiring {
+    pub parts: Parts,
+    pub options: Options,
+    metered: Arc<Metered>,
+    pub scheduler: Arc<Scheduler>,
+    pub fence: Arc<Fence>,
+    pub reader: Arc<Reader>,
+    pub inspector: Inspector,
+    pub reconciler: Arc<Reconciler>,
+    pub persister: Arc<Persister>,
+    pub cleaner: Arc<Cleaner>,
+    pub upkeep: Arc<Upkeep>,
+    pub pusher: Pusher,
+}
+
+impl Wiring {
+    pub async fn new(mut parts: Parts, options: Options) -> Result<Self> {
+        options.check()?;
+        let writer = parts.buffer.get_writer().await?;
+        if parts.reporting.bind(writer.id).await? != writer.id {
+            return Err(Error::new(
+                ErrorKind::Setup,
+                "the reporting belongs to another buffer; put the matching one back, or remove it to have it rebuilt",
+            ));
+        }
+        let metered = Arc::new(Metered::new(parts.bucket));
+        parts.bucket = metered.clone();
+
+        let scheduler = Arc::new(Scheduler::default());
+        let fence = Arc::new(Fence::new(&parts, writer)?);
+        let reader = Arc::new(Reader::new(&parts, &scheduler));
+        let inspector = Inspector::new(&parts, &fence);
+        let reconciler = Arc::new(Reconciler::new(&parts, &fence, &scheduler));
+        let persister = Arc::new(Persister::new(&parts, &options, &fence, &scheduler));
+        let cleaner = Arc::new(Cleaner::new(
+            &parts, &options, &fence, &scheduler, &persister,
+        ));
+        let upkeep = Arc::new(Upkeep::new(
+            &parts,
+            &options,
+            &fence,
+            &scheduler,
+            &persister,
+            &cleaner,
+            &reconciler,
+        ));
+        let pusher = Pusher::new(&parts, &options, &fence, &scheduler, &persister, &upkeep);
+        Ok(Self {
+            parts,
+            options,
+            metered,
+            scheduler,
+            fence,
+            reader,
+            inspector,
+            reconciler,
+            persister,
+            cleaner,
+            upkeep,
+            pusher,
+        })
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        let backlog = self.parts.buffer.backlog().await?;
+        Ok(Status {
+            buffered_bytes: backlog.bytes,
+            oldest_buffered: (backlog.oldest)
+                .map(|pushed_at| self.parts.clock.now().since(pushed_at)),
+            failure: self.fence.loss().or_else(|| self.scheduler.failure()),
+            requests: self.metered.totals(),
+        })
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        if let Some(job) = self.scheduler.finish(CLOSING_GRACE).await.first() {
+            tracing::warn!(
+                "closing without waiting any longer to {job}; nothing is lost, and a later flush finishes all such work"
+            );
+        }
+        // The room comes back at the next opening if it does not now.
+        self.upkeep.reclaim().await.ok();
+        let reporting = self.parts.reporting.close().await;
+        self.parts.buffer.close().await.and(reporting)
+    }
+
+    pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
+        let flush = async {
+            // A push that is acknowledged must not land behind the last flush.
+            self.scheduler.drain().await;
+            self.upkeep.flush_all().await
+        };
+        let too_long = |_| {
+            Err(Error::new(
+                ErrorKind::Unavailable,
+                "the bucket took too long",
+            ))
+        };
+        let flushed = timeout(deadline, flush).await.unwrap_or_else(too_long);
+        self.scheduler.abort();
+        self.close().await?;
+        flushed
+            .map_err(|cause| cause.context("some records stay in the buffer, where they are safe"))
+    }
+}
