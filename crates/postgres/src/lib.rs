@@ -25,7 +25,7 @@
 //! let store = SequentialStore::new(parts, Options::default()).await?;
 //! store.push("events", Records::parse(r#"{"id":1}"#)?).await?;
 //! assert_eq!(store.info("events").await?.count, 1);
-//! store.close().await?;
+//! store.shutdown(std::time::Duration::from_secs(30)).await?;
 //! # Ok(())
 //! # }
 //! ```

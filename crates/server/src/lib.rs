@@ -14,7 +14,7 @@
 //!
 //! // When the application stops:
 //! api.end_followers();
-//! store.close().await?;
+//! store.shutdown(std::time::Duration::from_secs(30)).await?;
 //! # Ok(())
 //! # }
 //! ```

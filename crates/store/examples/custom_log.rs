@@ -8,6 +8,7 @@
 use std::{
     ops::{ControlFlow, RangeInclusive},
     sync::Arc,
+    time::Duration,
 };
 
 use bucketlog::{
@@ -113,7 +114,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let read = String::from_utf8(stream.read_to_end().await?)?;
     assert_eq!(read, lines);
     print!("{read}");
-    Ok(store.close().await?)
+    Ok(store.shutdown(Duration::from_secs(30)).await?)
 }
 
 #[cfg(test)]

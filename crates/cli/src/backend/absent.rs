@@ -1,7 +1,9 @@
 //! A directory or database that nothing has been pushed to. It has no stores, and stays as it is.
 
 use async_trait::async_trait;
-use bucketlog::{Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification};
+use bucketlog::{
+    Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
+};
 
 use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
 
@@ -47,7 +49,7 @@ impl Backend for Absent {
         self.not_found(store)
     }
 
-    async fn delete(&self, _: &StoreName) -> Result<bool> {
+    async fn delete(&self, _: &StoreName, _: Option<Generation>) -> Result<bool> {
         Ok(false)
     }
 

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification,
+    BucketReader, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
+    Verification,
 };
 
 use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
@@ -53,7 +54,7 @@ impl Backend for BucketReader {
         self.object_addresses(store.as_str()).await
     }
 
-    async fn delete(&self, _: &StoreName) -> Result<bool> {
+    async fn delete(&self, _: &StoreName, _: Option<Generation>) -> Result<bool> {
         Err(read_only())
     }
 

@@ -40,8 +40,8 @@ pub trait Backend: Send + Sync {
     async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>>;
     async fn info(&self, store: &StoreName) -> Result<StoreInfo>;
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>>;
-    /// Tells whether the store existed.
-    async fn delete(&self, store: &StoreName) -> Result<bool>;
+    /// Deletes the store, or only that generation of it, and tells whether it existed.
+    async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool>;
     /// Gives the store's first offset.
     async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset>;
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification>;

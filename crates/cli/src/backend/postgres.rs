@@ -1,6 +1,6 @@
 //! Stores whose buffer and reporting are in PostgreSQL.
 
-use bucketlog::{Options, Parts, SequentialStore};
+use bucketlog::{BucketReader, Options, Parts, SequentialStore};
 
 use crate::{
     failure::{Failure, Outcome},
@@ -26,10 +26,14 @@ pub async fn open_existing(
     settings: &Settings,
     options: Options,
 ) -> Outcome<Option<SequentialStore>> {
-    match connect(url, settings.bucket.as_deref(), false).await? {
-        Some(parts) => Ok(Some(SequentialStore::new(parts, options).await?)),
-        None => Ok(None),
+    let bucket = settings.bucket.as_deref();
+    if let Some(parts) = connect(url, bucket, false).await? {
+        return Ok(Some(SequentialStore::new(parts, options).await?));
     }
+    if let Some(address) = bucket {
+        BucketReader::open(address).await?.check_unclaimed().await?;
+    }
+    Ok(None)
 }
 
 /// Without `bucket`, it takes the one that the database has claimed.
@@ -46,6 +50,7 @@ async fn connect(url: &str, bucket: Option<&str>, create: bool) -> Outcome<Optio
         database => database?,
     };
     let claimed = database.buffer().get_writer().await?.claim;
+    let bucket = bucket.filter(|_| create || claimed.is_some());
     let Some(address) = bucket.or(claimed.as_ref().map(|claim| &*claim.bucket)) else {
         return Ok(None);
     };

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    Offset, PushOptions, Records, Result, SequentialStore, StoreInfo, StoreName, Verification,
+    Generation, ListOptions, Offset, PushOptions, Records, Result, SequentialStore, StoreInfo,
+    StoreName, Verification,
 };
 
 use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
@@ -48,8 +49,9 @@ impl Backend for SequentialStore {
         }
     }
 
-    async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {
-        self.list(None, usize::MAX).await
+    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>> {
+        self.list_with(ListOptions::default().fields(with_fields))
+            .await
     }
 
     async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
@@ -60,8 +62,11 @@ impl Backend for SequentialStore {
         self.object_addresses(store.as_str()).await
     }
 
-    async fn delete(&self, store: &StoreName) -> Result<bool> {
-        self.delete(store.as_str()).await
+    async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {
+        match generation {
+            Some(generation) => self.delete_generation(store.as_str(), generation).await,
+            None => self.delete(store.as_str()).await,
+        }
     }
 
     async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset> {

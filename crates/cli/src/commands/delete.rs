@@ -1,6 +1,6 @@
 use std::io::{self, IsTerminal};
 
-use bucketlog::{ErrorKind, StoreName};
+use bucketlog::{ErrorKind, Generation, StoreName};
 use clap::Args;
 
 use crate::{
@@ -28,10 +28,15 @@ impl Delete {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.parse()?;
         let existed = backend::with(settings, Access::Change, async |backend| {
-            if !self.yes && io::stdin().is_terminal() && !ask(backend, &store).await? {
-                return Ok(false);
+            // The user may take a while to answer, and agrees to the store that was described.
+            let mut generation = None;
+            if !self.yes && io::stdin().is_terminal() {
+                generation = ask(backend, &store).await?;
+                if generation.is_none() {
+                    return Ok(false);
+                }
             }
-            Ok(terminal::with_spinner("deleting", backend.delete(&store)).await?)
+            Ok(terminal::with_spinner("deleting", backend.delete(&store, generation)).await?)
         });
         if existed.await? {
             terminal::note(format_args!("deleted {store}"));
@@ -42,15 +47,15 @@ impl Delete {
     }
 }
 
-/// Fails unless the user agrees. Gives `false` if there is no store to ask about.
-async fn ask(backend: &dyn Backend, store: &StoreName) -> Outcome<bool> {
+/// Fails unless the user agrees. Gives the generation that was asked about, if there is a store.
+async fn ask(backend: &dyn Backend, store: &StoreName) -> Outcome<Option<Generation>> {
     let info = match backend.info(store).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         info => info?,
     };
     let records = counted(info.count - info.first_offset.get(), "record");
     if terminal::confirm(format!("Delete {store} and its {records} for good?")).await? {
-        Ok(true)
+        Ok(Some(info.generation))
     } else {
         Err(Failure::Failed(format!(
             "{store} is not deleted; answer y, or give --yes"

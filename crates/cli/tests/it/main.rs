@@ -20,4 +20,6 @@ mod remote;
 mod s3;
 mod serve;
 mod support;
+#[cfg(feature = "aws")]
+mod unsafe_buckets;
 mod usage;

@@ -92,3 +92,17 @@ fn help_shows_no_secret_from_a_variable() {
     let help = sandbox.run("serve --help");
     assert!(help.ok().contains("BUCKETLOG_POSTGRES") && !help.stdout.contains("hunter2"));
 }
+
+#[test]
+fn a_url_in_place_of_a_directory_names_its_flag_and_makes_no_folder() {
+    let sandbox = Sandbox::new();
+    for (line, flag) in [
+        ("push events --dir s3://logs/x", "--bucket"),
+        ("list --dir http://localhost:7430", "--url"),
+        ("recover --dir s3://logs/x", "--bucket"),
+        ("log append s3://logs/x", "--bucket"),
+    ] {
+        sandbox.pipe(line, "{}").fails_with(&[flag]);
+    }
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 0);
+}

@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, header::LOCATION},
     response::{IntoResponse, Response},
 };
-use bucketlog::{ErrorKind, Records, Result, StoreInfo, Timestamp};
+use bucketlog::{ErrorKind, ListOptions, Records, Result, StoreInfo, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -133,18 +133,9 @@ pub(super) async fn list(
 
 /// Every store, without its fields. Stores are kept by name, so no other order comes cheaper.
 async fn oldest_first(app: &App) -> Result<Vec<StoreInfo>> {
-    let mut stores: Vec<StoreInfo> = Vec::new();
-    loop {
-        let after = stores.last().map(|store| store.name.as_str());
-        let mut page = app.store.list(after, MAX_PAGE).await?;
-        let is_last = page.len() < MAX_PAGE;
-        page.iter_mut().for_each(|store| store.fields = Vec::new());
-        stores.append(&mut page);
-        if is_last {
-            stores.sort_by_key(|store| store.created_at);
-            return Ok(stores);
-        }
-    }
+    let mut stores = (app.store.list_with(ListOptions::default().fields(false))).await?;
+    stores.sort_by_key(|store| store.created_at);
+    Ok(stores)
 }
 
 fn is_unnamed(store: &str) -> bool {

@@ -12,7 +12,7 @@ class StoreList {
 
   async refresh() {
     const after = this.pages.at(-1) ?? '';
-    const page = await getJson('/v1/stores', { after, limit: PAGE_STORES });
+    const page = await getJson('/v1/stores', { after, limit: PAGE_STORES, fields: false });
     if (after === this.pages.at(-1)) [this.stores, this.next] = [page.stores, page.next];
   }
 

@@ -12,6 +12,7 @@ use std::{
 };
 
 use bucketlog::{Error, ErrorKind, Result, SequentialStore};
+use futures_util::FutureExt;
 pub use local::LocalServer;
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -24,6 +25,9 @@ use crate::{Api, Options};
 
 /// Room for all the followers of a busy server to come back at once. The system may lower it.
 const BACKLOG: u32 = 4096;
+
+/// How long the start waits for the bucket's first answer, before it serves without one.
+const BUCKET_WAIT: Duration = Duration::from_secs(1);
 
 /// A port that is ready to serve a store, over HTTP/1.1.
 ///
@@ -104,14 +108,34 @@ impl Server {
     /// # Errors
     ///
     /// If it cannot be announced, or if the last flush fails. The records are then safe in the buffer.
+    /// It also stops by itself if [the bucket is another's](SequentialStore::check_bucket).
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
         let api = Api::new(store.clone(), self.options)?;
+        let mut refusal = pin!(
+            async {
+                match store.check_bucket().await {
+                    Err(refusal) if refusal.kind() == ErrorKind::Setup => Some(refusal),
+                    _ => None,
+                }
+            }
+            .fuse()
+        );
+        if let Ok(Some(refusal)) = timeout(BUCKET_WAIT, &mut refusal).await {
+            return store.close().await.and(Err(refusal));
+        }
         let announcement = match self.dir {
             Some(dir) => Some(Announcement::write(dir, self.address, &api.app).await?),
             None => None,
         };
         tracing::info!("listening on http://{}", self.address);
+        let mut outcome = Ok(());
+        let stop = async {
+            tokio::select! {
+                () = stop => {}
+                Some(refusal) = refusal => outcome = Err(refusal),
+            }
+        };
         let mut connections = accept_until(&self.listener, &api, stop).await;
         // In this order, so that the file never names a port that another program could have.
         if let Some(announcement) = announcement {
@@ -127,7 +151,8 @@ impl Server {
             tracing::warn!("cutting off {} unfinished requests", connections.len());
             connections.shutdown().await;
         }
-        (store.shutdown(deadline.saturating_duration_since(Instant::now()))).await
+        let left = deadline.saturating_duration_since(Instant::now());
+        outcome.and(store.shutdown(left).await)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Describing and looking after stores. Each route is one call of the store's.
 
 use axum::Json;
-use bucketlog::{StoreInfo, Verification};
+use bucketlog::{ListOptions, StoreInfo, Verification};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -29,6 +29,8 @@ pub(crate) struct Page {
     after: Option<String>,
     /// Lists at most this many: 1,000 by default, and at most.
     limit: Option<usize>,
+    /// With `false`, each store's `fields` is empty. They can be most of a page's size.
+    fields: Option<bool>,
 }
 
 /// List stores
@@ -39,8 +41,9 @@ pub(crate) async fn list(Reader(app): Reader, Params(page): Params<Page>) -> Rep
     if limit == 0 {
         return Err(Refusal::invalid("a page's limit must be 1 or more"));
     }
-    let after = page.after.as_deref().filter(|name| !name.is_empty());
-    let mut stores = app.store.list(after, limit + 1).await?;
+    let options = (ListOptions::default().limit(limit + 1)).fields(page.fields.unwrap_or(true));
+    let after = page.after.into_iter().filter(|name| !name.is_empty());
+    let mut stores = (app.store.list_with(after.fold(options, ListOptions::after))).await?;
     let next = (stores.len() > limit).then(|| stores[limit - 1].name.clone());
     stores.truncate(limit);
     Ok(Json(StorePage { stores, next }))
@@ -61,17 +64,28 @@ pub(crate) async fn objects(Reader(app): Reader, InPath { store }: InPath) -> Re
     Ok(Json(Objects { objects }))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct DeleteCondition {
+    /// Deletes only this generation, which makes the request safe to repeat.
+    generation: Option<u64>,
+}
+
 /// Delete a store
 ///
 /// Deleting what is not there succeeds. The name is free at once.
-#[utoipa::path(delete, path = "/v1/stores/{store}", params(InPath),
+#[utoipa::path(delete, path = "/v1/stores/{store}", params(InPath, DeleteCondition),
     responses((status = 200, description = "The store and its objects are gone.", body = Deleted)))]
 pub(crate) async fn delete(
     Writer(app): Writer,
     InPath { store }: InPath,
-    _: Params<Nothing>,
+    Params(condition): Params<DeleteCondition>,
 ) -> Reply<Deleted> {
-    let deleted = app.store.delete(&store).await?;
+    let deleted = match condition.generation {
+        Some(generation) => app.store.delete_generation(&store, generation).await?,
+        None => app.store.delete(&store).await?,
+    };
     tracing::info!(store, existed = deleted, "deleted a store");
     Ok(Json(Deleted { deleted }))
 }

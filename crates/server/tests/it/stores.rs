@@ -154,3 +154,20 @@ async fn a_flush_refuses_a_parameter_that_it_would_ignore() {
         (served.post(path).answer().await).refused(400, "invalid_input", "unknown field");
     }
 }
+
+#[tokio::test]
+async fn a_list_can_leave_out_fields_and_a_delete_can_name_its_generation() {
+    let served = Served::start().await;
+    let push = served.post("/v1/stores/a/records").body(r#"{"n":1}"#);
+    push.answer().await.ok();
+    for (query, fields) in [("", json!(["n"])), ("?fields=false", json!([]))] {
+        let page = served.get(&format!("/v1/stores{query}")).answer().await;
+        assert_eq!(page.json()["stores"][0]["fields"], fields);
+    }
+    let delete = |generation: u64| {
+        let path = format!("/v1/stores/a?generation={generation}");
+        served.request(Method::DELETE, &path).answer()
+    };
+    delete(2).await.refused(409, "conflict", "generation 1");
+    assert_eq!(delete(1).await.json(), json!({"deleted": true}));
+}

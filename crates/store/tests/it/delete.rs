@@ -149,17 +149,10 @@ async fn a_push_that_races_a_delete_goes_whole_to_one_side_of_it() {
 #[tokio::test]
 async fn more_objects_than_one_request_takes_go_in_batches() {
     let rig = Rig::with_objects((0..1001).map(|n| n..n + 1)).await;
+    let before = rig.requests("delete").await;
     rig.store.delete("a").await.unwrap();
     assert_eq!(rig.keys("a/").await, [""; 0]);
-    let requests = rig.store.status().await.unwrap().requests;
-    assert_eq!(
-        requests
-            .iter()
-            .find(|totals| totals.operation == "delete")
-            .unwrap()
-            .requests,
-        2
-    );
+    assert_eq!(rig.requests("delete").await - before, 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,4 +166,70 @@ async fn a_delete_in_the_background_has_left_its_tombstone_when_it_returns() {
     assert_eq!(recovery.stores, []);
     new.store.tick().await.unwrap();
     assert_eq!(rig.keys("a/").await, [""; 0]);
+}
+
+/// The fence's listing is the last thing between a delete's look at the store and its effect.
+#[tokio::test(start_paused = true)]
+async fn a_delete_never_ends_a_generation_that_began_after_it_looked() {
+    for (was_deleted, abilities) in [(true, true), (true, false), (false, true), (false, false)] {
+        let rig = Rig::with_objects(Some(0..5)).await;
+        if was_deleted {
+            assert!(rig.store.delete("a").await.unwrap());
+        }
+        let node = rig.node_with_abilities(abilities).await;
+        let mut slow = rig.gates.pause(Step::List);
+        let late_delete = tokio::spawn(async move { node.delete("a").await });
+        slow.reached().await;
+        assert_eq!(rig.store.delete("a").await.unwrap(), !was_deleted);
+        rig.push("a", 7..9).await;
+
+        drop(slow);
+        assert!(!late_delete.await.unwrap().unwrap());
+        assert_eq!(rig.read("a").await, lines(7..9));
+    }
+}
+
+#[tokio::test]
+async fn a_delete_of_one_generation_is_safe_to_repeat() {
+    let rig = Rig::with_objects(Some(0..5)).await;
+    assert!(rig.store.delete_generation("a", 1).await.unwrap());
+    assert!(!rig.store.delete_generation("a", 1).await.unwrap());
+    rig.push("a", 7..9).await;
+    let refusal = rig.store.delete_generation("a", 1).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Conflict);
+    assert_eq!(rig.read("a").await, lines(7..9));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_description_that_a_delete_overtakes_never_mixes_two_generations() {
+    let rig = Rig::with_objects([0..5, 5..10]).await;
+    let (store, other) = (rig.store.clone(), rig.store.clone());
+    let mut slow = [0, 1].map(|_| rig.gates.pause(Step::Summary));
+    let info = tokio::spawn(async move { store.info("a").await.map(drop) });
+    let objects = tokio::spawn(async move { other.object_addresses("a").await.map(drop) });
+    for pause in &mut slow {
+        pause.reached().await;
+    }
+    rig.store.delete("a").await.unwrap();
+    rig.push("a", 0..1).await;
+
+    drop(slow);
+    for answer in [info, objects] {
+        assert_eq!(
+            answer.await.unwrap().unwrap_err().kind(),
+            ErrorKind::NotFound
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_store_leaves_its_tombstone_and_none_of_its_field_names() {
+    let rig = Rig::with_objects([0..5, 5..10]).await;
+    rig.store.trim("a", 5).await.unwrap();
+    rig.store.delete("a").await.unwrap();
+    let left = rig.keys("_meta/stores/a/").await;
+    assert!(
+        matches!(&left[..], [key] if key.ends_with("-deleted")),
+        "{left:?}"
+    );
 }

@@ -1,6 +1,12 @@
 //! A bucket and a reporting that can fail or pause at each step of persist and delete.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use async_trait::async_trait;
 use bucketlog::{
@@ -28,6 +34,7 @@ pub enum Step {
     CountDownload,
     Get,
     List,
+    Summary,
 }
 
 pub const PERSIST_STEPS: [Step; 5] = [
@@ -50,6 +57,9 @@ type SetPause = (Step, oneshot::Sender<()>, oneshot::Receiver<()>);
 #[derive(Default)]
 pub struct Gates {
     failing: Mutex<Vec<(Step, String)>>,
+    panicking: Mutex<Vec<(Step, String)>>,
+    /// Has the bucket put over what it holds, as a server does that ignores `If-None-Match`.
+    pub overwrites: AtomicBool,
     pauses: Mutex<Vec<SetPause>>,
     /// The size of each answer to a get of an object.
     pub gets: Mutex<Vec<usize>>,
@@ -73,7 +83,13 @@ impl Gates {
         self.failing.lock().push((step, prefix.to_owned()));
     }
 
+    /// Like [`Self::fail`], with a panic.
+    pub fn panic(&self, step: Step, prefix: &str) {
+        self.panicking.lock().push((step, prefix.to_owned()));
+    }
+
     pub fn mend(&self) {
+        self.panicking.lock().clear();
         self.failing.lock().clear();
     }
 
@@ -93,12 +109,12 @@ impl Gates {
             tell.send(()).ok();
             released.await.ok();
         }
-        if self
-            .failing
-            .lock()
-            .iter()
-            .any(|(failing, prefix)| *failing == step && subject.starts_with(prefix))
-        {
+        let is_among = |faults: &Mutex<Vec<(Step, String)>>| {
+            let faults = faults.lock();
+            (faults.iter()).any(|(faulty, prefix)| *faulty == step && subject.starts_with(prefix))
+        };
+        assert!(!is_among(&self.panicking), "{step:?} has a bug");
+        if is_among(&self.failing) {
             return Err(Error::new(
                 ErrorKind::Unavailable,
                 format!("{step:?} is out of order"),
@@ -117,6 +133,9 @@ impl Bucket for Gated<MemoryBucket> {
     }
 
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
+        if self.1.overwrites.load(Ordering::Relaxed) {
+            self.0.delete(&[key.to_owned()]).await?;
+        }
         if key.starts_with("_meta/") {
             self.1.pass(Step::PutMeta, key).await?;
             return self.0.put_new(key, body).await;
@@ -182,6 +201,7 @@ impl Reporting for Gated<LocalReporting> {
     }
 
     async fn get_store(&self, store: &StoreName) -> Result<Option<StoreSummary>> {
+        self.1.pass(Step::Summary, store).await?;
         self.0.get_store(store).await
     }
 

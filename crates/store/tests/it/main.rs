@@ -3,10 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod api;
+mod claiming;
+mod cost;
 mod delete;
 mod directory;
 mod gates;
+mod isolation;
 mod model;
+mod old_buffer;
 mod persist;
 mod read;
 mod recover;

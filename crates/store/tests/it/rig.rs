@@ -11,14 +11,17 @@ use bucketlog::{
     Recovery, Result, SequentialStore, Timestamp,
     bucket::{Bucket, MemoryBucket},
     buffer::{Buffer, LocalBuffer, LocalOptions},
-    reporting::LocalReporting,
+    reporting::{LocalReporting, Reporting},
 };
 use bucketlog_seglog::MemoryLog;
 use bucketlog_types::ManualClock;
 use bytes::Bytes;
 use tokio::task::JoinHandle;
 
-use crate::gates::{Gated, Gates};
+use crate::{
+    gates::{Gated, Gates},
+    old_buffer::WithoutAbilities,
+};
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const PAST_THE_LEASE: Duration = Duration::from_secs(151);
@@ -61,7 +64,7 @@ impl Machine {
         }
     }
 
-    async fn parts(&self) -> (Parts, Arc<LocalBuffer>) {
+    async fn parts(&self) -> (Parts, Arc<LocalBuffer>, Arc<dyn Reporting>) {
         let buffer = LocalBuffer::on_log(
             self.buffer_log.clone(),
             self.clock.clone(),
@@ -75,17 +78,24 @@ impl Machine {
         let reporting = Arc::new(Gated(reporting.await.unwrap(), self.gates.clone()));
         let bucket = Arc::new(Gated(self.bucket.clone(), self.gates.clone()));
         (
-            Parts::new(buffer.clone(), reporting, bucket, self.clock.clone()),
+            Parts::new(
+                buffer.clone(),
+                reporting.clone(),
+                bucket,
+                self.clock.clone(),
+            ),
             buffer,
+            reporting,
         )
     }
 
     pub async fn open(self) -> Result<Rig> {
-        let (parts, buffer) = self.parts().await;
+        let (parts, buffer, reporting) = self.parts().await;
         Ok(Rig {
             store: SequentialStore::new(parts.clone(), self.options.clone()).await?,
             parts,
             buffer,
+            reporting,
             machine: self,
         })
     }
@@ -96,6 +106,7 @@ pub struct Rig {
     pub buffer: Arc<LocalBuffer>,
     pub machine: Machine,
     parts: Parts,
+    reporting: Arc<dyn Reporting>,
 }
 
 impl Deref for Rig {
@@ -150,13 +161,14 @@ impl Rig {
             clock: self.clock.clone(),
             ..Machine::new(self.options.clone(), self.bucket.clone())
         };
-        let (parts, buffer) = machine.parts().await;
+        let (parts, buffer, reporting) = machine.parts().await;
         let (store, recovery) =
             SequentialStore::recover(parts.clone(), machine.options.clone(), on_loss).await?;
         Ok((
             Self {
                 store,
                 buffer,
+                reporting,
                 machine,
                 parts,
             },
@@ -169,6 +181,26 @@ impl Rig {
         SequentialStore::new(self.parts.clone(), self.options.clone())
             .await
             .unwrap()
+    }
+
+    /// Another node, whose buffer has either its abilities or only what release 0.1 asked for.
+    pub async fn node_with_abilities(&self, abilities: bool) -> SequentialStore {
+        if abilities {
+            return self.other_node().await;
+        }
+        let buffer = Arc::new(WithoutAbilities(self.buffer.clone()));
+        let bucket = Arc::new(Gated(self.bucket.clone(), self.gates.clone()));
+        let parts = Parts::new(buffer, self.reporting.clone(), bucket, self.clock.clone());
+        SequentialStore::new(parts, self.options.clone())
+            .await
+            .unwrap()
+    }
+
+    /// How many requests of this kind the store has made.
+    pub async fn requests(&self, operation: &str) -> u64 {
+        let all = self.store.status().await.unwrap().requests;
+        let totals = all.iter().find(|totals| totals.operation == operation);
+        totals.unwrap().requests
     }
 
     pub fn reader(&self) -> BucketReader {

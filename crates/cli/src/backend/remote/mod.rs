@@ -14,7 +14,9 @@ mod retry;
 use std::{fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
-use bucketlog::{Offset, Records, Result, StoreInfo, StoreName, Verification};
+use bucketlog::{
+    ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
+};
 use bucketlog_server::{
     LocalServer,
     wire::{self, Deleted, Flushed, Objects, StorePage, Trimmed},
@@ -74,6 +76,22 @@ impl Remote {
             .patience()
             .repeat(repeat, || self.link.json(&call))
             .await
+    }
+
+    /// Like [`call`](Self::call), with a parameter that a server of release 0.1 refuses as unknown.
+    /// That one is asked without it.
+    async fn call_with_new<T: DeserializeOwned>(
+        &self,
+        repeat: Repeat,
+        call: Call,
+        (name, value): (&'static str, Option<impl Display>),
+    ) -> Result<T> {
+        match self.call(repeat, call.clone().query(name, value)).await {
+            Err(unknown) if unknown.kind() == ErrorKind::InvalidInput => {
+                self.call(repeat, call).await
+            }
+            answer => answer,
+        }
     }
 
     async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T> {
@@ -136,11 +154,12 @@ impl Backend for Remote {
             .map(|Flushed { .. }| ())
     }
 
-    async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {
+    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>> {
         let (mut stores, mut after) = (Vec::new(), None);
         loop {
             let call = Call::new(Method::GET, "v1/stores").query("after", after);
-            let page: StorePage = self.call(Repeat::Freely, call).await?;
+            let fields = ("fields", (!with_fields).then_some(false));
+            let page: StorePage = self.call_with_new(Repeat::Freely, call, fields).await?;
             stores.extend(page.stores);
             after = page.next;
             if after.is_none() {
@@ -159,9 +178,12 @@ impl Backend for Remote {
     }
 
     // A repeat of a delete or a trim could hit a new store of the same name.
-    async fn delete(&self, store: &StoreName) -> Result<bool> {
+    async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {
         let call = Call::new(Method::DELETE, format!("v1/stores/{store}")).unhurried();
-        let Deleted { deleted, .. } = self.call(Repeat::IfUnsent, call).await?;
+        let generation = ("generation", generation.map(Generation::get));
+        let Deleted { deleted, .. } = self
+            .call_with_new(Repeat::IfUnsent, call, generation)
+            .await?;
         Ok(deleted)
     }
 

@@ -61,6 +61,7 @@ impl From<bucketlog_seglog::Error> for Failure {
 }
 
 fn open(dir: &Path, options: Options) -> Outcome<SegmentedLog> {
+    bucketlog_types::directory::refuse_address(dir)?;
     let log = SegmentedLog::open_with(dir, options)?;
     log.torn_tail().inspect(|torn| terminal::warn(torn));
     Ok(log)

@@ -3,6 +3,7 @@
 mod kills;
 mod manual;
 mod process;
+mod starting;
 
 use std::{
     fs::{self, File},
