@@ -32,6 +32,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("package", "build each published crate from its package, then install the command and try it", package::run),
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),
     ("simulate", "run seeded simulations, the sweep, or one case again", proof::simulate),
+    ("threads", "race HTTP clients against real servers, on a directory and on PostgreSQL, for so many seconds", proof::threads),
     ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),
     ("power-cut", "cut the power of a loop image under real processes (needs root)", proof::power_cut),
     ("full-disk", "fill a small tmpfs under a store, and see it drain (needs root)", proof::full_disk),

@@ -1,14 +1,21 @@
-//! `cargo xtask simulate`, `kill`, `power-cut` and `full-disk`: the programs of `crates/proof`.
+//! `cargo xtask simulate`, `threads`, `kill`, `power-cut` and `full-disk`: the programs of `crates/proof`.
 
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::minio::Minio;
+use crate::postgres::Postgres;
 use crate::tools::{self, cargo};
 
 pub fn simulate(arguments: &[String]) -> Result<()> {
     tools::run(optimised("simulate").args(arguments))
+}
+
+pub fn threads(arguments: &[String]) -> Result<()> {
+    ensure!(arguments.len() == 1, "usage: cargo xtask threads SECONDS");
+    let postgres = Postgres::start()?;
+    tools::run(optimised("threads").args(arguments).envs(postgres.env()))
 }
 
 pub fn kill(arguments: &[String]) -> Result<()> {

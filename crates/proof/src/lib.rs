@@ -1,6 +1,7 @@
 //! Shows that bucketlog loses nothing. `docs/durability.md` has the guarantees and the figures.
 //!
 //! - [`simulation`] runs the real store over a disk, a bucket and a clock that fail.
+//! - [`threaded`] races HTTP clients against real servers, on a directory or PostgreSQL.
 //! - [`real`] kills real processes, cuts the power of a real file system, and fills a real disk.
 //!
 //! ```
@@ -25,5 +26,6 @@ mod payload;
 pub mod real;
 pub mod simulation;
 mod tally;
+pub mod threaded;
 
 pub use tally::Tally;

@@ -1,11 +1,12 @@
-//! The program behind `cargo xtask simulate`, `kill`, `power-cut` and `full-disk`.
+//! The program behind `cargo xtask simulate`, `threads`, `kill`, `power-cut` and `full-disk`.
 
-use std::{env::current_exe as program, process::ExitCode};
+use std::{env::current_exe as program, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use bucketlog_proof::{
     Tally, real,
     simulation::{Blow, Case, Run, run_all},
+    threaded::{Backend, Check},
 };
 
 fn main() -> ExitCode {
@@ -22,12 +23,33 @@ fn main() -> ExitCode {
 fn run(arguments: &[&str]) -> Result<()> {
     match *arguments {
         ["simulate", ref options @ ..] => simulate(options),
+        ["threads", seconds] => threads(Duration::from_secs(number(seconds)?)),
         ["kill", kills] => print(real::kill(&program()?, &s3_bucket()?, number(kills)?)?),
         ["power-cut", cuts] => print(real::power_cut(&program()?, number(cuts)?)?),
         ["full-disk"] => print(real::full_disk()?),
         ["victim", dir, bucket, round] => real::victim(dir.as_ref(), bucket, number(round)?),
         _ => bail!("run this through `cargo xtask`"),
     }
+}
+
+/// Gives half of the time to each backend.
+fn threads(time: Duration) -> Result<()> {
+    let url = std::env::var("BUCKETLOG_TEST_POSTGRES")
+        .context("run this through `cargo xtask threads`")?;
+    for (name, backend) in [
+        ("a directory", Backend::Directory),
+        ("PostgreSQL", Backend::Postgres(url)),
+    ] {
+        println!("on {name}:");
+        let check = Check {
+            backend,
+            rounds: 1,
+            time: time / 2,
+            racy_delete: false,
+        };
+        print(check.finish()?)?;
+    }
+    Ok(())
 }
 
 fn s3_bucket() -> Result<String> {

@@ -1,7 +1,7 @@
 //! The calls that change a store, from their beginning to their answer, and the records of reads.
 
 use anyhow::{Result, ensure};
-use bucketlog::{Chunk, OffsetRange};
+use bucketlog::{Detail, Error, ErrorKind, Offset, OffsetRange};
 use tokio::time::Instant;
 
 use super::{History, Look, Point, Push, Shelf};
@@ -10,9 +10,23 @@ use crate::payload::Payload;
 #[derive(Debug, Clone, Copy)]
 pub enum Call {
     Push(Payload),
+    /// A push of no records.
+    Create,
     Flush,
     Trim(u64),
+    TrimByAge,
     Delete,
+}
+
+/// What a call other than an acknowledged push said.
+#[derive(Debug, Clone)]
+pub enum Answer {
+    Flushed,
+    /// The store's first offset.
+    Trimmed(u64),
+    /// Whether the store existed.
+    Deleted(bool),
+    Failed(Error),
 }
 
 /// A call under way. If its outcome is never known, it is simply dropped.
@@ -26,6 +40,9 @@ pub struct Begun {
 impl History {
     pub fn begin(&mut self, shelf: Shelf, call: Call) -> Begun {
         let look = self.look(shelf);
+        if matches!(call, Call::Push(_) | Call::Create) {
+            self.timeline(shelf).unanswered_pushes += 1;
+        }
         let attempt = match call {
             Call::Push(payload) => {
                 self.pushes.entry(payload).or_insert(Push {
@@ -37,7 +54,7 @@ impl History {
                 });
                 None
             }
-            Call::Flush => None,
+            Call::Create | Call::Flush | Call::TrimByAge => None,
             Call::Trim(before) => Some(self.timeline(shelf).begin_attempt(&look, Some(before))),
             Call::Delete => Some(self.timeline(shelf).begin_attempt(&look, None)),
         };
@@ -48,18 +65,113 @@ impl History {
         }
     }
 
-    /// Ends a call with a definite answer. A delete or a trim that failed may have taken effect.
-    pub fn end(&mut self, begun: &Begun, succeeded: bool) {
+    /// Ends a call, and checks its answer. A delete or a trim that failed may have taken effect.
+    pub fn end(&mut self, begun: &Begun, answer: &Answer) -> Result<()> {
         let (look, now) = (&begun.look, self.tick());
         let timeline = self.timeline(look.shelf);
         if let Some(number) = begun.attempt {
-            timeline.end_attempt(number, now, succeeded);
+            timeline.end_attempt(number, now, answer);
         }
-        match begun.call {
-            Call::Flush if succeeded => timeline.note_persisted(look, look.seen.point.count, 0),
-            Call::Trim(before) if succeeded => timeline.note_persisted(look, before, before),
-            _ => {}
+        match (begun.call, answer) {
+            (_, Answer::Flushed) => timeline.note_persisted(look, look.seen.point.count, 0),
+            (_, Answer::Deleted(true)) => {}
+            (_, Answer::Deleted(false)) => return self.observe(look, None),
+            (call, &Answer::Trimmed(first_offset)) => {
+                return self.check_trimmed(look, call, first_offset);
+            }
+            (call, Answer::Failed(cause)) => return self.check_refusal(look, call, cause),
         }
+        Ok(())
+    }
+
+    fn check_trimmed(&mut self, look: &Look, call: Call, first_offset: u64) -> Result<()> {
+        let (timeline, known) = (self.timeline(look.shelf), look.seen.point);
+        if let Call::Trim(before) = call {
+            ensure!(
+                first_offset >= before,
+                "a trim before {before} left offset {first_offset}"
+            );
+        }
+        if known.generation == 0 || timeline.may_be_deleted(look.seen.since) {
+            // The answer does not say which generation it is about.
+            return Ok(());
+        }
+        ensure!(
+            first_offset >= known.first_offset,
+            "a trim of {:?} at {known:?} gave the first offset {first_offset}",
+            look.shelf
+        );
+        let trimmed = match call {
+            Call::Trim(before) => before,
+            _ => 0,
+        };
+        timeline.note_persisted(look, trimmed, trimmed);
+        self.check_trim(
+            look.shelf,
+            Point {
+                first_offset,
+                ..known
+            },
+        )
+    }
+
+    /// Checks what an error says of the store.
+    fn check_refusal(&mut self, look: &Look, call: Call, cause: &Error) -> Result<()> {
+        let (timeline, known) = (self.timeline(look.shelf), look.seen.point);
+        if matches!(call, Call::Push(_) | Call::Create) {
+            timeline.unanswered_pushes -= 1;
+        }
+        let may_be_another = timeline.may_be_deleted(look.seen.since);
+        let may_be_true = match (call, cause.kind(), cause.detail()) {
+            (_, ErrorKind::NotFound, _) => return self.observe(look, None),
+            (_, _, Some(Detail::Generation(generation))) => generation >= known.generation,
+            (_, _, Some(Detail::Count(count))) => count >= known.count || may_be_another,
+            (Call::Trim(before), ErrorKind::InvalidInput, _) => {
+                before > known.count || may_be_another
+            }
+            (_, ErrorKind::InvalidInput | ErrorKind::TooLarge, _) => false,
+            _ => true,
+        };
+        ensure!(
+            may_be_true,
+            "{call:?} of {:?} at {known:?} was told: {cause}",
+            look.shelf
+        );
+        Ok(())
+    }
+
+    /// Checks what the refusal of a read says of the store.
+    pub fn check_read_refusal(&mut self, look: &Look, cause: &Error) -> Result<()> {
+        let known = look.seen.point;
+        let is_known =
+            known.generation > 0 && !self.timeline(look.shelf).may_be_deleted(look.seen.since);
+        match (cause.kind(), cause.detail()) {
+            (ErrorKind::NotFound, _) => self.observe(look, None),
+            (_, Some(Detail::FirstOffset(first_offset))) if is_known => self.observe(
+                look,
+                Some(Point {
+                    first_offset,
+                    ..known
+                }),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that a delete or a trim can explain why a read broke off before `offset`.
+    pub fn check_broken_read(&mut self, look: &Look, generation: u64, offset: u64) -> Result<()> {
+        if self.timeline(look.shelf).may_be_deleted(look.began) {
+            return Ok(());
+        }
+        let first_offset = offset + 1;
+        self.check_trim(
+            look.shelf,
+            Point {
+                generation,
+                first_offset,
+                count: first_offset,
+            },
+        )
     }
 
     /// Ends a push that was stored, now or, if it is `repeated`, by an earlier try.
@@ -69,6 +181,7 @@ impl History {
         (generation, offset): (u64, u64),
         repeated: bool,
     ) -> Result<()> {
+        self.timeline(begun.look.shelf).unanswered_pushes -= 1;
         if let Call::Push(payload) = begun.call {
             self.place(&begun.look, Some(generation), offset, payload)?;
         }
@@ -91,15 +204,15 @@ impl History {
         self.observe(look, Some(point)).map(|()| point)
     }
 
-    /// Checks each record of a chunk, which must begin what is left of its read, and gives its pushes.
-    pub fn check_chunk(
+    /// Checks `records`, which must begin what is left of their read, and gives their pushes.
+    pub fn check_records<'a>(
         &mut self,
         look: &Look,
         generation: Option<u64>,
         rest: &mut OffsetRange,
-        chunk: &Chunk,
+        records: impl Iterator<Item = (Offset, &'a [u8])>,
     ) -> Result<Vec<Payload>> {
-        let check = |(offset, record): (bucketlog::Offset, &[u8])| {
+        let check = |(offset, record): (Offset, &[u8])| {
             ensure!(
                 offset == rest.start && !rest.is_empty(),
                 "a read gave offset {offset} in place of {rest}"
@@ -110,6 +223,6 @@ impl History {
             self.place(look, generation, offset.get() - index, payload)?;
             Ok(payload)
         };
-        chunk.records().map(check).collect()
+        records.map(check).collect()
     }
 }

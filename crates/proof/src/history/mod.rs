@@ -4,13 +4,14 @@
 //! A call whose outcome is unknown permits its effect, and never demands it.
 
 mod calls;
+mod deletes;
 mod takeover;
 mod timeline;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-pub use calls::{Begun, Call};
+pub use calls::{Answer, Begun, Call};
 pub use timeline::{Look, Point, Timeline};
 use tokio::time::Instant;
 
@@ -113,6 +114,7 @@ impl History {
         }
         match generation {
             Some(generation) => {
+                self.timeline(look.shelf).sight(generation, look.began, now);
                 (self.timeline(look.shelf)).place(look, generation, offset, payload, origin)
             }
             None => Ok(()),
@@ -122,7 +124,12 @@ impl History {
     /// Checks where a call found a store to stand, or that it found none.
     pub fn observe(&mut self, look: &Look, found: Option<Point>) -> Result<()> {
         self.timeline(look.shelf).observe(look, found)?;
-        found.map_or(Ok(()), |point| self.check_trim(look.shelf, point))
+        let (Some(point), now) = (found, self.tick()) else {
+            return Ok(());
+        };
+        self.timeline(look.shelf)
+            .sight(point.generation, look.began, now);
+        self.check_trim(look.shelf, point)
     }
 
     /// Checks that someone asked for all that is trimmed away at `point`.

@@ -14,6 +14,7 @@ impl History {
         for (store, point) in stores {
             let timeline = self.timeline((writer, store));
             timeline.inherited = Some(point);
+            timeline.sight(point.generation, 0, now);
             timeline.seen.raise(point, now);
             timeline.persisted.raise(point, now);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use bucketlog::StoreInfo;
 
-use super::{Shelf, Tick, WriterNumber};
+use super::{Answer, Shelf, Tick, WriterNumber};
 use crate::payload::Payload;
 
 /// Where a store stands.
@@ -55,15 +55,17 @@ pub struct Look {
 }
 
 /// A call of delete or trim.
-struct Attempt {
+pub(super) struct Attempt {
     /// Where a trim was to end. A delete has none.
     before: Option<u64>,
     /// The latest generation that was known when it began.
     generation: u64,
-    began: Tick,
+    pub began: Tick,
     /// From then on it has no new effect.
-    ended: Tick,
+    pub ended: Tick,
     succeeded: bool,
+    /// What a delete answered: whether it has ended a generation.
+    pub deleted: Option<bool>,
 }
 
 #[derive(Default)]
@@ -76,6 +78,10 @@ pub struct Timeline {
     /// Where this writer's recovery found the store.
     pub(super) inherited: Option<Point>,
     attempts: Vec<Attempt>,
+    /// For each generation, when it was first known to have begun, and last known to be live.
+    pub(super) sightings: BTreeMap<u64, (Tick, Tick)>,
+    /// Each may have begun a generation that nobody has seen.
+    pub(super) unanswered_pushes: usize,
 }
 
 impl Timeline {
@@ -161,13 +167,23 @@ impl Timeline {
             began: look.began,
             ended: Tick::MAX,
             succeeded: false,
+            deleted: None,
         });
         self.attempts.len() - 1
     }
 
-    pub(super) fn end_attempt(&mut self, number: usize, now: Tick, succeeded: bool) {
+    pub(super) fn end_attempt(&mut self, number: usize, now: Tick, answer: &Answer) {
         let attempt = &mut self.attempts[number];
-        (attempt.ended, attempt.succeeded) = (now, succeeded);
+        (attempt.ended, attempt.succeeded) = (now, !matches!(answer, Answer::Failed(_)));
+        if let Answer::Deleted(deleted) = answer {
+            attempt.deleted = Some(*deleted);
+        }
+    }
+
+    /// Notes that `generation` was live at some moment from `began` to `now`.
+    pub(super) fn sight(&mut self, generation: u64, began: Tick, now: Tick) {
+        let (_, last_live) = self.sightings.entry(generation).or_insert((now, began));
+        *last_live = began.max(*last_live);
     }
 
     pub(super) fn settle_attempts(&mut self, now: Tick) {
@@ -188,12 +204,14 @@ impl Timeline {
         }
     }
 
-    fn deletes(&self) -> impl Iterator<Item = &Attempt> {
+    pub(super) fn deletes(&self) -> impl Iterator<Item = &Attempt> {
         (self.attempts.iter()).filter(|attempt| attempt.before.is_none())
     }
 
+    /// A delete that says that there was no store excuses nothing.
     pub fn may_be_deleted(&self, since: Tick) -> bool {
-        self.deletes().any(|delete| delete.ended >= since)
+        self.deletes()
+            .any(|delete| delete.ended >= since && delete.deleted != Some(false))
     }
 
     pub(super) fn was_deleted_between(&self, from: Tick, to: Tick) -> bool {

@@ -73,20 +73,20 @@ async fn tend(store: SequentialStore, worker: u64, name: &'static str) -> Result
                 let before = store.info(name).await.map_or(0, |info| info.count);
                 let before = before.saturating_sub(fastrand::u64(..2000));
                 say(worker, format!("trim {name} {before}"))?;
-                store.trim(name, before).await.map(drop)
+                (store.trim(name, before).await).map(|first| format!("trimmed {first}"))
             }
             "deleted" if fastrand::u8(..4) == 0 => {
                 say(worker, format!("delete {name}"))?;
-                store.delete(name).await.map(drop)
+                (store.delete(name).await).map(|existed| format!("deleted {existed}"))
             }
             _ => {
                 say(worker, format!("flush {name}"))?;
-                store.flush(name).await
+                store.flush(name).await.map(|()| "flushed".into())
             }
         };
         match outcome {
             Err(cause) if cause.kind() == ErrorKind::NotFound => say(worker, "gone".into())?,
-            outcome => say(worker, outcome.map(|()| "done".into())?)?,
+            outcome => say(worker, outcome?)?,
         }
     }
 }

@@ -12,14 +12,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use bucketlog::{Embedded, ErrorKind, OnLoss, Options, ReadOptions, SequentialStore, StoreInfo};
+use bucketlog::{
+    Embedded, Error, ErrorKind, OnLoss, Options, ReadOptions, SequentialStore, StoreInfo,
+};
 use futures_util::TryStreamExt;
 use tokio::runtime::Runtime;
 
 use super::victim::STORES;
 use crate::{
     Tally,
-    history::{Begun, Call, History, Point, WriterNumber},
+    history::{Answer, Begun, Call, History, Point, WriterNumber},
     payload::Payload,
 };
 
@@ -98,8 +100,14 @@ impl Witness {
                 let place = (generation.parse()?, offset.parse()?);
                 return self.history.acknowledge(&begun, place, false);
             }
-            self.history.end(&begun, said == "done");
-            return Ok(());
+            let answer = match words[..] {
+                ["flushed"] => Answer::Flushed,
+                ["trimmed", first_offset] => Answer::Trimmed(first_offset.parse()?),
+                ["deleted", existed] => Answer::Deleted(existed.parse()?),
+                ["gone"] => Answer::Failed(Error::new(ErrorKind::NotFound, said)),
+                _ => bail!("the victim answered {line:?}"),
+            };
+            return self.history.end(&begun, &answer);
         }
         let (call, event) = match words[..] {
             ["push", _, id] => (Call::Push(Payload(id.parse()?)), "pushes begun"),
@@ -134,8 +142,9 @@ impl Witness {
             store.flush_all().await?;
             // A delete's last sweep is not due for a whole lease, and this one comes at once.
             let begun = self.history.begin((0, STORES[2]), Call::Delete);
-            store.delete(STORES[2]).await?;
-            self.history.end(&begun, true);
+            let existed = store.delete(STORES[2]).await?;
+            self.history.end(&begun, &Answer::Deleted(existed))?;
+            self.history.check_deletes()?;
             self.checked.clear();
             let before = self.read(&store, 0).await?;
             let verification = store.verify(None).await?;
@@ -202,7 +211,12 @@ impl Witness {
             let mut rest = stream.range();
             self.tally.add("records checked", rest.count());
             while let Some(chunk) = stream.try_next().await? {
-                (self.history).check_chunk(&look, Some(point.generation), &mut rest, &chunk)?;
+                (self.history).check_records(
+                    &look,
+                    Some(point.generation),
+                    &mut rest,
+                    chunk.records(),
+                )?;
             }
             ensure!(rest.is_empty(), "a read of {name} ended before {rest}");
             infos.insert(name, info);

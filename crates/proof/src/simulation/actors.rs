@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use bucketlog::{Detail, ErrorKind, PushOptions, ReadOptions, Records};
+use bucketlog::{Detail, ErrorKind, PushOptions, ReadOptions};
 use futures_util::{TryStreamExt, future::try_join_all, stream::FuturesUnordered};
 use tokio::time::Instant;
 
@@ -146,14 +146,13 @@ async fn push_carefully(client: &Client, store: &'static str) -> Result<()> {
 /// A new producer's few pushes. Each is repeated until it is acknowledged, and at times after that.
 async fn produce(mut client: Client, store: &'static str) -> Result<()> {
     let world = Arc::clone(&client.process.world);
-    let create = client.store.push(store, Records::default());
-    let Outcome::Done(created) = client.call(format_args!("create {store}"), create).await? else {
+    let Some(generation) = client.create(store).await? else {
         return Ok(());
     };
     let id = format!("producer-{}", world.number(0..=u64::MAX));
     for seq in 0..3 {
         let payload = world.new_payload(false);
-        let options = (PushOptions::default().generation(created.generation)).producer(&id, seq);
+        let options = (PushOptions::default().generation(generation)).producer(&id, seq);
         for tries_left in (0..8).rev() {
             match client.try_push(store, payload, options.clone()).await? {
                 Outcome::Done(_) if tries_left == 0 || world.chance(0.7) => break,

@@ -81,7 +81,8 @@ pub async fn run(site: &Site) -> Result<()> {
         }
     }
     ensure!(recovered == held, "{held:?} was recovered as {recovered:?}");
-    world.history.lock().check_takeovers()
+    let history = world.history.lock();
+    history.check_deletes().and(history.check_takeovers())
 }
 
 /// Reads all of every store.

@@ -3,12 +3,14 @@
 use std::{fmt, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use bucketlog::{Error, ErrorKind, PushOptions, Pushed, SequentialStore};
+use bucketlog::{
+    Error, ErrorKind, Generation, Offset, PushOptions, Pushed, Records, SequentialStore,
+};
 use tokio::time::timeout;
 
 use super::{disk::Process, machine::Machine, world::World};
 use crate::{
-    history::{Begun, Call, Look},
+    history::{Answer, Begun, Call, Look},
     payload::Payload,
 };
 
@@ -75,19 +77,23 @@ impl Client {
         Ok(outcome)
     }
 
-    /// Makes a call that the history must know of.
+    /// Makes a call that the history must know of. `answer` words its success, unless it is a push.
     async fn change<T: fmt::Debug>(
         &self,
         store: &'static str,
         what: Call,
         call: impl Future<Output = bucketlog::Result<T>>,
+        answer: fn(&T) -> Option<Answer>,
     ) -> Result<(Begun, Outcome<T>)> {
         let history = &self.world().history;
         let begun = history.lock().begin((self.machine.number, store), what);
         let outcome = self.call(format_args!("{what:?} {store}"), call).await?;
-        if !matches!(outcome, Outcome::Unknown) {
-            (history.lock()).end(&begun, matches!(outcome, Outcome::Done(_)));
-        }
+        let answer = match &outcome {
+            Outcome::Done(done) => answer(done),
+            Outcome::Failed(cause) => Some(Answer::Failed(cause.clone())),
+            Outcome::Unknown => None,
+        };
+        answer.map_or(Ok(()), |answer| history.lock().end(&begun, &answer))?;
         let event = match (what, &outcome) {
             (Call::Push(_), Outcome::Done(_)) => "push: acknowledged",
             (Call::Push(_), Outcome::Unknown) => "push: outcome unknown",
@@ -95,10 +101,12 @@ impl Client {
                 "push: refused as full"
             }
             (Call::Push(_), _) => "push: refused otherwise",
+            (Call::Create, _) => "push: of no records",
             (Call::Flush, Outcome::Done(_)) => "flush: done",
             (Call::Flush, _) => "flush: failed or cut short",
             (Call::Trim(_), Outcome::Done(_)) => "trim: by offset",
-            (Call::Trim(_), _) => "trim: failed or cut short",
+            (Call::TrimByAge, Outcome::Done(_)) => "trim: by age",
+            (Call::Trim(_) | Call::TrimByAge, _) => "trim: failed or cut short",
             (Call::Delete, Outcome::Done(_)) => "delete: done",
             (Call::Delete, _) => "delete: failed or cut short",
         };
@@ -114,7 +122,9 @@ impl Client {
         options: PushOptions,
     ) -> Result<Outcome<Pushed>> {
         let push = self.store.push_with(store, payload.records()?, options);
-        let (begun, outcome) = self.change(store, Call::Push(payload), push).await?;
+        let (begun, outcome) = self
+            .change(store, Call::Push(payload), push, |_| None)
+            .await?;
         if let Outcome::Done(pushed) = &outcome {
             ensure!(
                 pushed.count == payload.count(),
@@ -141,22 +151,38 @@ impl Client {
         Ok(outcome)
     }
 
+    /// Gives the store's generation, if it is known to exist now.
+    pub async fn create(&self, store: &'static str) -> Result<Option<Generation>> {
+        let create = self.store.push(store, Records::default());
+        let (begun, Outcome::Done(created)) =
+            self.change(store, Call::Create, create, |_| None).await?
+        else {
+            return Ok(None);
+        };
+        let place = (created.generation.get(), created.offset.get());
+        (self.world().history.lock()).acknowledge(&begun, place, false)?;
+        Ok(Some(created.generation))
+    }
+
     pub async fn flush(&self, store: &'static str) -> Result<Outcome<()>> {
         let flush = self.store.flush(store);
-        Ok(self.change(store, Call::Flush, flush).await?.1)
+        Ok(self
+            .change(store, Call::Flush, flush, |()| Some(Answer::Flushed))
+            .await?
+            .1)
     }
 
     pub async fn trim(&self, store: &'static str, before: u64) -> Result<()> {
         let trim = self.store.trim(store, before);
-        self.change(store, Call::Trim(before), trim).await.map(drop)
+        self.change(store, Call::Trim(before), trim, trimmed)
+            .await
+            .map(drop)
     }
 
     pub async fn trim_by_age(&self, store: &'static str) -> Result<()> {
         if let Some(age) = self.world().settings.trim_age {
             let trim = self.store.trim_older_than(store, age);
-            if let Outcome::Done(_) = self.call(format_args!("trim {store} by age"), trim).await? {
-                self.world().count("trim: by age", 1);
-            }
+            self.change(store, Call::TrimByAge, trim, trimmed).await?;
         }
         Ok(())
     }
@@ -169,6 +195,13 @@ impl Client {
                 self.store.delete(store).await
             }
         };
-        self.change(store, Call::Delete, delete).await.map(drop)
+        let answer = |existed: &bool| Some(Answer::Deleted(*existed));
+        self.change(store, Call::Delete, delete, answer)
+            .await
+            .map(drop)
     }
+}
+
+fn trimmed(first_offset: &Offset) -> Option<Answer> {
+    Some(Answer::Trimmed(first_offset.get()))
 }

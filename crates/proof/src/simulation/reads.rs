@@ -57,7 +57,8 @@ async fn drain(
             None if follows || rest.is_empty() => return Ok(read),
             None => bail!("a read of {:?} ended before {rest}", look.shelf),
         };
-        let pushes = (world.history.lock()).check_chunk(look, generation, &mut rest, &chunk)?;
+        let pushes =
+            (world.history.lock()).check_records(look, generation, &mut rest, chunk.records())?;
         read.records += pushes.len() as u64;
         read.pushes.extend(pushes);
         if !world.is_calm() && world.chance(0.2) {
@@ -99,10 +100,14 @@ impl Client {
             .await?
         {
             Outcome::Done(stream) => stream,
-            Outcome::Failed(cause) if cause.kind() == ErrorKind::NotFound => {
-                return world.history.lock().observe(&look, None).map(|()| None);
+            Outcome::Failed(cause) => {
+                return world
+                    .history
+                    .lock()
+                    .check_read_refusal(&look, &cause)
+                    .map(|()| None);
             }
-            _ => return Ok(None),
+            Outcome::Unknown => return Ok(None),
         };
         let (generation, count) = (stream.generation().get(), stream.store_count());
         let mut point = (world.history.lock()).observe_count(&look, generation, count)?;

@@ -1,4 +1,7 @@
 //! A quick share of the proof. `cargo xtask` runs the whole.
 
+#![allow(clippy::panic)]
+
 mod real;
 mod simulation;
+mod threaded;
