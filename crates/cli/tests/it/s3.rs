@@ -52,6 +52,30 @@ fn records_come_back_from_s3_whole_and_in_ranges() {
 }
 
 #[test]
+fn a_directory_bucket_takes_uploads_trims_deletes_and_a_recovery() {
+    let (mut sandbox, server) = (Sandbox::new(), TestServer::start_express().unwrap());
+    sandbox.set(server.env());
+    sandbox.set([("BUCKETLOG_BUCKET", server.address())]);
+    let runtime = Runtime::new().unwrap();
+    let objects = || runtime.block_on(server.objects().list_all("s/")).unwrap();
+    for records in [0..10, 10..20, 20..30] {
+        sandbox.pipe("push s --no-flush", numbered(records)).ok();
+        sandbox.run("flush").ok();
+    }
+    assert_eq!(objects().len(), 3);
+
+    sandbox.run("trim s --before 15").ok();
+    assert_eq!(objects().len(), 2);
+    assert_eq!(sandbox.run("read s").ok(), numbered(15..30));
+    assert_eq!(sandbox.run("read s --bucket-only").ok(), numbered(15..30));
+
+    sandbox.run("recover --dir other").ok();
+    sandbox.run("verify --dir other").ok();
+    sandbox.run("delete s --dir other").ok();
+    assert_eq!(objects(), []);
+}
+
+#[test]
 #[ignore = "needs MinIO: cargo xtask minio"]
 fn records_come_back_from_minio_whole_and_in_ranges() {
     let bucket = env::var("BUCKETLOG_TEST_S3").expect("BUCKETLOG_TEST_S3 names the bucket");

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use aws_sdk_s3::config::Credentials;
 use bucketlog_types::Result;
-use tokio::sync::OnceCell;
 
-use super::{Location, S3Bucket};
+use super::{CurrentClient, Location, S3Bucket};
 
 /// Describes an [`S3Bucket`]. An endpoint, region or credentials that are not given here come from
 /// the usual AWS sources, at the first request.
@@ -99,7 +98,7 @@ impl S3BucketBuilder {
         Ok(S3Bucket {
             location: Location::parse(&self.address)?,
             settings: self,
-            client: OnceCell::new(),
+            client: CurrentClient::default(),
         })
     }
 }

@@ -5,6 +5,7 @@ use std::iter::successors;
 
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::create_session::CreateSessionError;
 use bucketlog_types::{Error, ErrorKind};
 
 /// The most characters of someone else's message that are passed on.
@@ -20,11 +21,28 @@ pub(super) enum Failure {
     TimedOut(String),
     /// Trying again would end the same way. The message includes the way out.
     Lasting(ErrorKind, String),
+    /// A fault in the set-up, unless the remedy cures it. The message includes the way out.
+    Mendable(Remedy, String),
+}
+
+/// What may make a refused request succeed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Remedy {
+    /// Someone may have put other credentials where these came from.
+    OtherCredentials,
+    /// The same source gives a new token when it is asked again.
+    FreshToken,
+    /// The SDK has learnt the server's time from the refusal, and signs by it from now on.
+    ServerTime,
 }
 
 impl Failure {
     pub fn setup(message: impl Into<String>) -> Self {
         Self::Lasting(ErrorKind::Setup, message.into())
+    }
+
+    fn credentials(message: impl Into<String>) -> Self {
+        Self::Mendable(Remedy::OtherCredentials, message.into())
     }
 
     pub fn broken(error: &(dyn StdError + 'static)) -> Self {
@@ -39,6 +57,11 @@ impl Failure {
     {
         if let Some(credentials) = causes(error).find_map(|cause| cause.downcast_ref()) {
             return Self::of_credentials(credentials);
+        }
+        // The SDK opens a directory bucket's session while it signs, and wraps that request's error.
+        let mut wrapped = causes(error).skip(1);
+        if let Some(session) = wrapped.find_map(|cause| cause.downcast_ref()) {
+            return Self::of::<CreateSessionError>(session, "s3express:CreateSession");
         }
         match error {
             SdkError::ServiceError(reply) => Refusal {
@@ -69,14 +92,14 @@ impl Failure {
                 .is_some_and(|error| error.is_io() || error.is_timeout())
         });
         match error {
-            CredentialsError::CredentialsNotLoaded(_) => Self::setup(
+            CredentialsError::CredentialsNotLoaded(_) => Self::credentials(
                 "no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
                  or AWS_PROFILE",
             ),
             _ if unreachable || matches!(error, CredentialsError::ProviderTimedOut(_)) => {
                 Self::TimedOut("the source of the AWS credentials did not answer".to_owned())
             }
-            _ => Self::setup(
+            _ => Self::credentials(
                 "the AWS credentials cannot be loaded; check AWS_PROFILE and its settings, or \
                  sign in again",
             ),
@@ -87,7 +110,8 @@ impl Failure {
         let (Self::Passing(text)
         | Self::Broken(text)
         | Self::TimedOut(text)
-        | Self::Lasting(_, text)) = &mut self;
+        | Self::Lasting(_, text)
+        | Self::Mendable(_, text)) = &mut self;
         *text = format!("{context}: {text}");
         self
     }
@@ -95,6 +119,7 @@ impl Failure {
     pub fn into_error(self, attempts: u32) -> Error {
         let (cause, way_out) = match self {
             Self::Lasting(kind, message) => return Error::new(kind, message),
+            Self::Mendable(_, message) => return Error::new(ErrorKind::Setup, message),
             Self::Passing(cause) => (cause, "try again later"),
             Self::Broken(cause) | Self::TimedOut(cause) => (
                 cause,
@@ -122,23 +147,28 @@ impl Refusal<'_> {
             ("NoSuchBucket", _) => {
                 Failure::setup("the bucket does not exist; create it, or correct its name")
             }
-            ("InvalidAccessKeyId", _) => Failure::setup(
+            ("InvalidAccessKeyId", _) => Failure::credentials(
                 "the credentials are wrong: the server does not know the access key; check \
                  AWS_ACCESS_KEY_ID or AWS_PROFILE",
             ),
-            ("SignatureDoesNotMatch", _) => Failure::setup(
+            ("SignatureDoesNotMatch", _) => Failure::credentials(
                 "the credentials are wrong: the secret does not fit the access key; check \
                  AWS_SECRET_ACCESS_KEY or AWS_PROFILE",
             ),
             ("ExpiredToken" | "InvalidToken" | "InvalidTokenId" | "TokenRefreshRequired", _) => {
-                Failure::setup(
-                    "the credentials have expired or their token is wrong; renew \
-                     AWS_SESSION_TOKEN, or sign in again",
-                )
+                let message = "the credentials have expired or their token is wrong; renew \
+                               AWS_SESSION_TOKEN, or sign in again";
+                Failure::Mendable(Remedy::FreshToken, message.to_owned())
             }
             ("RequestTimeTooSkewed", _) => {
-                Failure::setup("this machine's clock is too far from the server's; set the clock")
+                let message = "this machine's clock is too far from the server's; set the clock";
+                Failure::Mendable(Remedy::ServerTime, message.to_owned())
             }
+            // It comes with a 403, but no permission would help.
+            ("InvalidObjectState", _) => Failure::setup(
+                "the object is archived; restore it, and keep lifecycle rules and \
+                 Intelligent-Tiering from archiving this prefix",
+            ),
             ("AuthorizationHeaderMalformed" | "InvalidRegion" | "PermanentRedirect", _)
             | ("IllegalLocationConstraintException", _)
             | (_, 301) => Failure::setup(match self.region {
@@ -148,7 +178,7 @@ impl Refusal<'_> {
                     self.words()
                 ),
             }),
-            ("AccessDenied", _) | (_, 401 | 403) => Failure::setup(format!(
+            ("AccessDenied", _) | (_, 401 | 403) => Failure::credentials(format!(
                 "access is denied ({}); allow these credentials {permission}",
                 self.words()
             )),

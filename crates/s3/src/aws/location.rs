@@ -53,9 +53,21 @@ impl Location {
             .filter(|key| key::is_valid(key))
     }
 
-    /// Whether this is one of AWS's directory buckets, which take no `Content-MD5`.
+    /// What to ask the server for, so as to get at least the keys that begin with `prefix`.
+    ///
+    /// A directory bucket takes only a prefix that ends in a slash, or none.
+    pub fn listing_prefix(&self, prefix: &str) -> Option<String> {
+        let full = self.full(prefix);
+        if !self.is_express() {
+            return Some(full);
+        }
+        full.rsplit_once('/')
+            .map(|(folder, _)| format!("{folder}/"))
+    }
+
+    /// Whether this is one of AWS's directory buckets, or an access point to one.
     pub fn is_express(&self) -> bool {
-        self.name.ends_with("--x-s3")
+        self.name.ends_with("--x-s3") || self.name.ends_with("--xa-s3")
     }
 }
 

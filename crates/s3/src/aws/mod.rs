@@ -4,6 +4,7 @@
 //! repeats neither a 409, nor a cut body, nor the failed keys of a delete.
 
 mod builder;
+mod checksum;
 mod client;
 mod failure;
 mod location;
@@ -12,16 +13,17 @@ mod requests;
 
 use std::fmt;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bucketlog_types::{Result, blocking};
+use bucketlog_types::{Error, Result, blocking};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 pub use self::builder::S3BucketBuilder;
-use self::failure::Failure;
+use self::checksum::Checksum;
+use self::client::CurrentClient;
+use self::failure::{Failure, Remedy};
 use self::location::Location;
 use self::progress::Progress;
 use self::requests::Request;
@@ -33,8 +35,9 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 
 /// The objects under one prefix of an S3 bucket.
 ///
-/// Trouble that a person must mend (credentials, region, permissions, a missing bucket) fails at
-/// once as `Setup`. Passing trouble is retried, and then fails as `Unavailable`.
+/// Trouble that a person must mend (credentials, region, permissions, a missing bucket) fails as
+/// `Setup`, after one more attempt if newer credentials or the server's time may cure it. Passing
+/// trouble is retried, and then fails as `Unavailable`.
 ///
 /// ```
 /// let bucket = bucketlog_s3::S3Bucket::builder("s3://logs/production")
@@ -46,7 +49,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 pub struct S3Bucket {
     location: Location,
     settings: S3BucketBuilder,
-    client: OnceCell<aws_sdk_s3::Client>,
+    client: CurrentClient,
 }
 
 impl S3Bucket {
@@ -66,16 +69,15 @@ impl S3Bucket {
         F: Future<Output = Result<T, Failure>>,
     {
         let action = || format!("cannot {verb} {}/{}", self.location, key.escape_debug());
-        let client = (self.client)
-            .get_or_try_init(|| client::load(&self.settings))
-            .await
-            .map_err(|error| error.context(action()))?;
-        let (mut attempts, mut timeouts) = (0, 0);
+        let explain = |error: Error| error.context(action());
+        let began = Instant::now();
+        let mut loaded = self.client.get(&self.settings).await.map_err(explain)?;
+        let (mut attempts, mut timeouts, mut last_remedy) = (0, 0, None);
         let mut backoff = self.settings.first_backoff;
         loop {
             let progress = Progress::default();
             let request = Request {
-                client,
+                client: loaded.client.clone(),
                 location: &self.location,
                 progress: progress.clone(),
             };
@@ -86,11 +88,21 @@ impl S3Bucket {
             };
             attempts += 1;
             timeouts += u32::from(matches!(failure, Failure::TimedOut(_)));
-            if matches!(failure, Failure::Lasting(..))
-                || attempts >= self.settings.max_attempts
-                || timeouts >= MAX_TIMEOUTS
-            {
-                return Err(failure.into_error(attempts).context(action()));
+            let may_succeed = match failure {
+                Failure::Lasting(..) => false,
+                Failure::Mendable(remedy, _) if last_remedy.replace(remedy) == Some(remedy) => {
+                    false
+                }
+                Failure::Mendable(Remedy::ServerTime, _) => true,
+                Failure::Mendable(remedy, _) => {
+                    let renewed = self.client.renew(&self.settings, &mut loaded, began).await;
+                    // The SDK drops an expired token by itself.
+                    renewed.map_err(explain)? || remedy == Remedy::FreshToken
+                }
+                Failure::Passing(_) | Failure::Broken(_) | Failure::TimedOut(_) => true,
+            };
+            if !may_succeed || attempts >= self.settings.max_attempts || timeouts >= MAX_TIMEOUTS {
+                return Err(explain(failure.into_error(attempts)));
             }
             tracing::debug!(?failure, attempts, "{}; trying again", action());
             backoff = backoff.min(MAX_BACKOFF);
@@ -116,9 +128,16 @@ impl Bucket for S3Bucket {
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
         key::check(key)?;
         let hashed = body.clone();
-        let md5 = blocking::run(move || Ok(requests::content_md5(&hashed))).await?;
-        self.retry("write", key, |request| request.put_new(key, &body, &md5))
-            .await
+        let hash = if self.location.is_express() {
+            Checksum::crc32
+        } else {
+            Checksum::md5
+        };
+        let checksum = blocking::run(move || Ok(hash(&hashed))).await?;
+        self.retry("write", key, |request| {
+            request.put_new(key, &body, &checksum)
+        })
+        .await
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {

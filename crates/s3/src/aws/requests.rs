@@ -6,15 +6,13 @@ use std::ops::Range;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::GetObjectOutput;
-use aws_sdk_s3::types::{ChecksumAlgorithm, Delete, ObjectIdentifier};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use bucketlog_types::ErrorKind;
 use bytes::Bytes;
-use md5::{Digest, Md5};
 use parking_lot::Mutex;
 
 use super::failure::{Failure, Refusal, status};
-use super::{Location, Progress};
+use super::{Checksum, Location, Progress};
 use crate::bucket::clamp;
 use crate::{Listed, Page, Put};
 
@@ -24,23 +22,27 @@ const MAX_POSITION: u64 = 1 << 62;
 const MAX_RESERVED_BYTES: u64 = 128 << 20;
 
 pub(super) struct Request<'a> {
-    pub client: &'a Client,
+    pub client: Client,
     pub location: &'a Location,
     pub progress: Progress,
 }
 
 impl Request<'_> {
-    pub async fn put_new(self, key: &str, body: &Bytes, md5: &str) -> Result<Put, Failure> {
+    pub async fn put_new(
+        self,
+        key: &str,
+        body: &Bytes,
+        checksum: &Checksum,
+    ) -> Result<Put, Failure> {
         let request = (self.client.put_object())
             .bucket(&self.location.name)
             .key(self.location.full(key))
             .if_none_match("*")
             .content_length(body.len() as i64)
             .body(self.progress.upload(body.clone()));
-        let request = if self.location.is_express() {
-            request.checksum_algorithm(ChecksumAlgorithm::Crc32)
-        } else {
-            request.content_md5(md5)
+        let request = match checksum {
+            Checksum::Md5(md5) => request.content_md5(md5),
+            Checksum::Crc32(crc32) => request.checksum_crc32(crc32),
         };
         match request.send().await {
             Ok(_) => Ok(Put::Created),
@@ -57,7 +59,7 @@ impl Request<'_> {
     async fn explain(self, key: &str, broken: Failure) -> Result<Put, Failure> {
         match self.get(key, Some(0..0)).await {
             Ok(Some(_)) => Ok(Put::AlreadyExists),
-            Err(lasting @ Failure::Lasting(..)) => Err(lasting),
+            Err(refusal @ (Failure::Lasting(..) | Failure::Mendable(..))) => Err(refusal),
             _ => Err(broken),
         }
     }
@@ -107,7 +109,7 @@ impl Request<'_> {
     pub async fn list(self, prefix: &str, page: Option<String>) -> Result<Page, Failure> {
         let reply = (self.client.list_objects_v2())
             .bucket(&self.location.name)
-            .prefix(self.location.full(prefix))
+            .set_prefix(self.location.listing_prefix(prefix))
             .set_continuation_token(page.clone())
             .send()
             .await
@@ -125,8 +127,9 @@ impl Request<'_> {
             }
         };
         let objects = reply.contents().iter().filter_map(|object| {
-            Some(Listed {
-                key: self.location.relative(object.key()?)?.to_owned(),
+            let key = self.location.relative(object.key()?)?;
+            key.starts_with(prefix).then(|| Listed {
+                key: key.to_owned(),
                 size: object.size.unwrap_or(0).max(0) as u64,
             })
         });
@@ -157,7 +160,8 @@ impl Request<'_> {
             .customize()
             // This request needs a checksum, and older servers know no other.
             .mutate_request(move |request| {
-                if let Some(md5) = request.body().bytes().filter(|_| with_md5).map(content_md5) {
+                let body = request.body().bytes().filter(|_| with_md5);
+                if let Some(Checksum::Md5(md5)) = body.map(Checksum::md5) {
                     request.headers_mut().insert("content-md5", md5);
                 }
             })
@@ -200,9 +204,4 @@ fn part_wanted(reply: &GetObjectOutput, range: Option<Range<u64>>) -> Option<Ran
         return Some(0..0);
     }
     Some(wanted.start.checked_sub(first)?..wanted.end - first).filter(|part| part.end <= length)
-}
-
-/// The one checksum that every S3 server verifies.
-pub(super) fn content_md5(body: &[u8]) -> String {
-    BASE64_STANDARD.encode(Md5::digest(body))
 }

@@ -1,14 +1,16 @@
 //! A stand-in for S3 on loopback, inside the test process, that can misbehave on request.
 //!
 //! It serves one bucket, with the four requests that bucketlog makes. It checks the access key, the
-//! region and `Content-MD5`, but not signatures. Each page of a listing comes in reverse order.
+//! region and checksums, but not signatures. Each page of a listing comes in reverse order.
 
+mod express;
 mod protocol;
 
 use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hyper::server::conn::http1;
@@ -21,7 +23,9 @@ use crate::MemoryBucket;
 
 /// The name of the server's one bucket.
 pub const BUCKET: &str = "test-bucket";
-/// The only access key that the server knows.
+/// Its name on a server from [`TestServer::start_express`].
+pub const EXPRESS_BUCKET: &str = "test-bucket--use1-az4--x-s3";
+/// The only access key that the server knows, until [`TestServer::rotate_key`].
 pub const ACCESS_KEY: &str = "test-access-key";
 /// A secret to go with it.
 pub const SECRET_KEY: &str = "test-secret-key";
@@ -64,10 +68,24 @@ pub struct TestServer {
 
 #[derive(Debug, Default)]
 struct State {
+    is_express: bool,
     objects: MemoryBucket,
+    rotated_key: Mutex<Option<String>>,
+    clock_is_set_back: AtomicBool,
     faults: Mutex<VecDeque<Fault>>,
     write_fault: Mutex<Option<Fault>>,
     requests: Mutex<Vec<String>>,
+    listed_prefixes: Mutex<Vec<String>>,
+}
+
+impl State {
+    fn bucket(&self) -> &'static str {
+        if self.is_express {
+            EXPRESS_BUCKET
+        } else {
+            BUCKET
+        }
+    }
 }
 
 impl TestServer {
@@ -77,10 +95,27 @@ impl TestServer {
     ///
     /// If the system gives no port or no thread.
     pub fn start() -> io::Result<Self> {
+        Self::start_with(State::default())
+    }
+
+    /// Like [`start`](Self::start), with a directory bucket of S3 Express. That needs a session,
+    /// takes a CRC32 and no MD5, and lists only whole folders, in no order.
+    ///
+    /// # Errors
+    ///
+    /// If the system gives no port or no thread.
+    pub fn start_express() -> io::Result<Self> {
+        Self::start_with(State {
+            is_express: true,
+            ..State::default()
+        })
+    }
+
+    fn start_with(state: State) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let endpoint = format!("http://{}", listener.local_addr()?);
-        let state = Arc::new(State::default());
+        let state = Arc::new(state);
         let (stop, stopped) = oneshot::channel();
         let served = state.clone();
         std::thread::Builder::new().spawn(move || -> io::Result<()> {
@@ -106,7 +141,7 @@ impl TestServer {
 
     /// The `s3://` address of its bucket.
     pub fn address(&self) -> String {
-        format!("s3://{BUCKET}")
+        format!("s3://{}", self.state.bucket())
     }
 
     /// The variables that point a child process at this server, and at nothing else.
@@ -150,6 +185,21 @@ impl TestServer {
     /// Answers every put and delete with `fault`, until this is called with `None`.
     pub fn fail_writes(&self, fault: Option<Fault>) {
         *self.state.write_fault.lock() = fault;
+    }
+
+    /// Knows only `access_key` from now on.
+    pub fn rotate_key(&self, access_key: &str) {
+        *self.state.rotated_key.lock() = Some(access_key.to_owned());
+    }
+
+    /// Stops the server's clock in the year 2000. It then refuses what is signed for another hour.
+    pub fn set_clock_back(&self) {
+        self.state.clock_is_set_back.store(true, Ordering::SeqCst);
+    }
+
+    /// The prefix of each page that was asked for so far.
+    pub fn listed_prefixes(&self) -> Vec<String> {
+        self.state.listed_prefixes.lock().clone()
     }
 
     /// The requests so far, each as its method and path: `GET /test-bucket/key`.

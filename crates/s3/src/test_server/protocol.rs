@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -18,10 +19,13 @@ use percent_encoding::percent_decode_str;
 use quick_xml::escape::escape;
 use tokio::time::sleep;
 
-use super::{ACCESS_KEY, BUCKET, Fault, REGION, State};
+use super::{ACCESS_KEY, Fault, REGION, State, express};
 use crate::{Bucket, Put};
 
 const PIECE_BYTES: usize = 64 * 1024;
+/// The time of a clock that is set back, and its hour as a signature gives it.
+const PAST_DATE: &str = "Sat, 01 Jan 2000 12:30:00 GMT";
+const PAST_HOUR: &str = "20000101T12";
 
 /// Any error makes the server hang up.
 type HangUp = Box<dyn std::error::Error + Send + Sync>;
@@ -47,6 +51,9 @@ pub(super) async fn handle(
     }
     let length = reply.body().len();
     reply.headers_mut().insert("content-length", length.into());
+    if state.clock_is_set_back.load(Ordering::SeqCst) {
+        reply.headers_mut().insert("date", PAST_DATE.parse()?);
+    }
     Ok(reply.map(|body| send(body, fault)))
 }
 
@@ -90,31 +97,67 @@ async fn pause(bytes: usize, fault: Option<Fault>) {
     }
 }
 
+fn header<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
+    head.headers.get(name)?.to_str().ok()
+}
+
+fn asks_for_session(head: &Parts) -> bool {
+    matches!(head.uri.query(), Some("session" | "session="))
+}
+
+/// The status and code with which a request is refused for how it is signed.
+fn signing_flaw(state: &State, head: &Parts) -> Option<(u16, &'static str)> {
+    let rotated = state.rotated_key.lock().clone();
+    let key = if state.is_express && !asks_for_session(head) {
+        express::SESSION_KEY
+    } else {
+        rotated.as_deref().unwrap_or(ACCESS_KEY)
+    };
+    let service = if state.is_express { "s3express" } else { "s3" };
+    let authorization = header(head, "authorization").unwrap_or_default();
+    let signed_at = header(head, "x-amz-date").unwrap_or_default();
+    if !authorization.contains(&format!("Credential={key}/")) {
+        Some((403, "InvalidAccessKeyId"))
+    } else if !authorization.contains(&format!("/{REGION}/{service}/")) {
+        Some((400, "AuthorizationHeaderMalformed"))
+    } else if state.clock_is_set_back.load(Ordering::SeqCst) && !signed_at.starts_with(PAST_HOUR) {
+        Some((403, "RequestTimeTooSkewed"))
+    } else {
+        None
+    }
+}
+
+fn has_right_checksum(state: &State, head: &Parts, body: &[u8]) -> bool {
+    let md5 = header(head, "content-md5");
+    if state.is_express {
+        md5.is_none() && header(head, "x-amz-checksum-crc32") == Some(&express::crc32(body))
+    } else {
+        md5 == Some(&BASE64_STANDARD.encode(Md5::digest(body)))
+    }
+}
+
 async fn answer(state: &State, head: &Parts, body: Bytes, fault: Option<Fault>) -> Reply {
-    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let path = percent_decode_str(head.uri.path().trim_start_matches('/')).decode_utf8()?;
     let (bucket, key) = path.split_once('/').unwrap_or((&path, ""));
-    let authorization = header("authorization").unwrap_or_default();
     if let Some(Fault::Status(status, code)) = fault {
         return refuse(status, code);
-    } else if !authorization.contains(&format!("Credential={ACCESS_KEY}/")) {
-        return refuse(403, "InvalidAccessKeyId");
-    } else if !authorization.contains(&format!("/{REGION}/s3/")) {
-        return refuse(400, "AuthorizationHeaderMalformed");
-    } else if bucket != BUCKET {
+    } else if let Some((status, code)) = signing_flaw(state, head) {
+        return refuse(status, code);
+    } else if bucket != state.bucket() {
         return refuse(404, "NoSuchBucket");
-    } else if head.method != Method::GET
-        && header("content-md5") != Some(&BASE64_STANDARD.encode(Md5::digest(&body)))
-    {
+    } else if head.method != Method::GET && !has_right_checksum(state, head, &body) {
         return refuse(400, "BadDigest");
     }
     match (&head.method, key) {
+        (&Method::GET, "") if asks_for_session(head) => {
+            Ok(Response::new(express::session().into()))
+        }
         (&Method::GET, "") => list(state, head.uri.query().unwrap_or_default()).await,
         (&Method::GET, key) => {
-            let range = header("range").filter(|_| fault != Some(Fault::IgnoreRange));
+            let range = header(head, "range").filter(|_| fault != Some(Fault::IgnoreRange));
             get(state, key, range).await
         }
-        (&Method::PUT, key) if header("if-none-match") == Some("*") => {
+        (&Method::PUT, key) if header(head, "if-none-match") == Some("*") => {
             match state.objects.put_new(key, body).await? {
                 Put::Created => Ok(Response::default()),
                 Put::AlreadyExists => refuse(412, "PreconditionFailed"),
@@ -148,11 +191,18 @@ async fn list(state: &State, query: &str) -> Reply {
     let mut query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes())
         .into_owned()
         .collect();
-    let prefix = query.remove("prefix").unwrap_or_default();
-    let page = (state
-        .objects
-        .list(&prefix, query.remove("continuation-token")))
-    .await?;
+    let (prefix, token) = (query.remove("prefix"), query.remove("continuation-token"));
+    // AWS's documentation makes no exception for a prefix that is empty.
+    if state.is_express && prefix.as_ref().is_some_and(|prefix| !prefix.ends_with('/')) {
+        return refuse(400, "InvalidRequest");
+    }
+    let prefix = prefix.unwrap_or_default();
+    state.listed_prefixes.lock().push(prefix.clone());
+    let page = if state.is_express {
+        express::list(&state.objects, &prefix, token).await?
+    } else {
+        state.objects.list(&prefix, token).await?
+    };
     let mut xml = format!("<IsTruncated>{}</IsTruncated>", page.next.is_some());
     if let Some(next) = page.next {
         xml += &format!(

@@ -3,7 +3,11 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod address;
+#[cfg(feature = "aws")]
+mod credentials;
 mod directory;
+#[cfg(feature = "aws")]
+mod express;
 mod memory;
 #[cfg(feature = "aws")]
 mod minio;

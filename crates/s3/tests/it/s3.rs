@@ -6,7 +6,7 @@ use bucketlog_s3::{Bucket, Put, S3Bucket, contract};
 use bucketlog_types::ErrorKind;
 use bytes::Bytes;
 
-fn start() -> (TestServer, S3Bucket) {
+pub fn start() -> (TestServer, S3Bucket) {
     let server = TestServer::start().unwrap();
     let bucket = server.builder(&server.address()).build().unwrap();
     (server, bucket)
@@ -187,12 +187,31 @@ async fn each_mistake_in_the_set_up_is_named_and_not_retried() {
     for (status, code, words) in [
         (403, "AccessDenied", "allow these credentials s3:"),
         (301, "PermanentRedirect", "set AWS_REGION=us-east-1"),
-        (400, "ExpiredToken", "expired"),
         (404, "NotAnS3Server", "AWS_ENDPOINT_URL"),
     ] {
         server.inject([Fault::Status(status, code); 5]);
         assert_all_fail(&bucket, ErrorKind::Setup, words).await;
     }
+}
+
+#[tokio::test]
+async fn an_archived_object_is_not_called_denied() {
+    let (server, bucket) = start();
+    server.inject([Fault::Status(403, "InvalidObjectState")]);
+    let error = bucket.get("a/1", None).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Setup);
+    let line = error.to_string();
+    assert!(
+        line.contains("a/1: the object is archived; restore it"),
+        "{line}"
+    );
+}
+
+#[tokio::test]
+async fn a_listing_asks_for_no_more_than_its_prefix() {
+    let (server, bucket) = start();
+    bucket.list_all("a/1-").await.unwrap();
+    assert_eq!(server.listed_prefixes(), ["a/1-"]);
 }
 
 /// The environment is shared by all tests, so this one runs itself again with one of its own.
