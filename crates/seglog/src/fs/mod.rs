@@ -3,6 +3,7 @@
 #[cfg(feature = "simulation")]
 mod faulty;
 mod os;
+mod os_lock;
 
 use std::{io, path::Path};
 
@@ -52,6 +53,11 @@ pub trait FileSystem: Send + Sync {
     /// Holds `dir` until the result is dropped or the process ends.
     /// Fails with [`io::ErrorKind::WouldBlock`] if it is held already.
     fn lock(&self, dir: &Path) -> io::Result<Box<dyn Send + Sync>>;
+
+    /// Like [`lock`](Self::lock), for a holder that only reads. It should change nothing in `dir`.
+    fn lock_to_read(&self, dir: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        self.lock(dir)
+    }
 }
 
 /// Every call that the log makes on an open file.

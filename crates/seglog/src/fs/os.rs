@@ -2,7 +2,7 @@
 
 use std::{fs, io, os::unix::fs::FileExt, path::Path};
 
-use super::{Access, File, FileSystem};
+use super::{Access, File, FileSystem, os_lock};
 
 /// The operating system's files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,20 +44,12 @@ impl FileSystem for OsFileSystem {
         fs::File::open(dir)?.sync_all()
     }
 
-    /// Locks the directory itself, so there is no file to create on a full disk or to delete by mistake.
     fn lock(&self, dir: &Path) -> io::Result<Box<dyn Send + Sync>> {
-        let handle = fs::File::open(dir)?;
-        handle.try_lock()?;
-        Ok(Box::new(DirectoryLock(handle)))
+        os_lock::to_write(dir)
     }
-}
 
-struct DirectoryLock(fs::File);
-
-impl Drop for DirectoryLock {
-    fn drop(&mut self) {
-        // Closing is not enough: a child process that is just starting shares the descriptor.
-        let _ = self.0.unlock();
+    fn lock_to_read(&self, dir: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        os_lock::to_read(dir)
     }
 }
 

@@ -31,6 +31,12 @@ pub fn id_in(name: &str, name_of: fn(u64) -> String) -> Option<u64> {
     (name_of(id) == name).then_some(id)
 }
 
+/// Whether a directory with these names holds a log, or what is left of one.
+pub fn has_log(names: &[String]) -> bool {
+    let is_of_log = |name: &String| name == MANIFEST || id_in(name, segment_name).is_some();
+    names.iter().any(is_of_log)
+}
+
 pub struct Directory {
     file_system: Arc<dyn FileSystem>,
     pub path: PathBuf,
@@ -48,7 +54,15 @@ impl Directory {
             let created = file_system.create_dir_all(path);
             created.map_err(|cause| Error::io("create the directory", path, &cause))?;
         }
-        let lock = file_system.lock(path).map_err(|cause| match cause.kind() {
+        let lock = if options.read_only {
+            file_system.lock_to_read(path)
+        } else if !options.create && file_system.list(path).is_ok_and(|names| !has_log(&names)) {
+            // Locking would leave a file in a directory that was named by mistake.
+            return Err(no_log(path));
+        } else {
+            file_system.lock(path)
+        };
+        let lock = lock.map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => no_log(path),
             io::ErrorKind::WouldBlock => {
                 let path = path.display();

@@ -6,7 +6,8 @@ use super::{
     Options,
     catalog::{Catalog, install_manifest, prepare_manifest},
     directory::{
-        Directory, Handle, MANIFEST, NEXT_MANIFEST, id_in, index_name, no_log, segment_name,
+        Directory, Handle, MANIFEST, NEXT_MANIFEST, has_log, id_in, index_name, no_log,
+        segment_name,
     },
     open_segment::OpenSegment,
     outline::Outline,
@@ -96,8 +97,7 @@ pub fn recover(
 
 /// Reads the manifest of a directory that holds `names`; `NotFound` if that is no log at all.
 pub fn read_manifest(directory: &Directory, names: &[String]) -> Result<Manifest> {
-    let is_of_log = |name: &String| name == MANIFEST || id_in(name, segment_name).is_some();
-    if !names.iter().any(is_of_log) {
+    if !has_log(names) {
         return Err(no_log(&directory.path));
     }
     let file = directory.open(MANIFEST, Access::Read)?;

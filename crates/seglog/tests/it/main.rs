@@ -12,6 +12,7 @@ mod crashes;
 mod damage;
 mod decoders;
 mod failures;
+mod locks;
 mod model;
 mod reading;
 mod released;

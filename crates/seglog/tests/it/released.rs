@@ -26,7 +26,7 @@ fn kept() -> Vec<OwnedEntry> {
     (31..=230).filter(is_kept).map(written).collect()
 }
 
-fn copy() -> TempDir {
+pub fn copy() -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     for file in fs::read_dir(FIXTURE).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
