@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, cargo, root};
-use crate::{apify, console, minio, package, postgres};
+use crate::{apify, console, interleave, minio, package, postgres};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -24,6 +24,8 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
     ["benches", "fuzz"].into_iter().try_for_each(lint_outside)?;
+    interleave::lint()?;
+    interleave::run(&[])?;
     minio::run(&[])?;
     postgres::run(&[])?;
     apify::run(&[])?;

@@ -6,6 +6,7 @@ mod ci;
 mod console;
 mod demo;
 mod fuzz;
+mod interleave;
 mod minio;
 mod package;
 mod postgres;
@@ -33,6 +34,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("postgres", "run the tests that need PostgreSQL, or `-- COMMAND...`, against a new one", postgres::run),
     ("simulate", "run seeded simulations, the sweep, or one case again", proof::simulate),
     ("threads", "race HTTP clients against real servers, on a directory and on PostgreSQL, for so many seconds", proof::threads),
+    ("interleave", "run the log and the buffer under many schedules of their threads", interleave::run),
     ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),
     ("power-cut", "cut the power of a loop image under real processes (needs root)", proof::power_cut),
     ("full-disk", "fill a small tmpfs under a store, and see it drain (needs root)", proof::full_disk),

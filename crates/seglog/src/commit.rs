@@ -3,13 +3,13 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, Weak},
     task::{Context, Poll, Waker},
 };
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::{Error, ErrorKind, Result, Seq};
+use crate::{Error, ErrorKind, Result, Seq, threads::OnceLock};
 
 /// A batch that has its place in the log and may not be on disk yet.
 ///

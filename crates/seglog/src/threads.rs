@@ -1,6 +1,18 @@
-//! Starting and ending background threads.
+//! Starting and ending background threads, and what threads share besides locks.
+//!
+//! `cargo xtask interleave` replaces `parking_lot` with locks that a scheduler controls, and takes
+//! these parts of `std` from there too.
 
-use std::thread::{self, JoinHandle};
+#[cfg(not(bucketlog_interleave))]
+use std as system;
+
+#[cfg(bucketlog_interleave)]
+use parking_lot::scheduled_std as system;
+use system::thread;
+pub use system::{
+    sync::{OnceLock, atomic::AtomicBool, mpsc},
+    thread::JoinHandle,
+};
 
 use crate::{Error, ErrorKind, Result};
 

@@ -3,18 +3,19 @@
 //! Pushes are taken only while the reserve is held. When the disk fills, it is released for the work
 //! that drains the buffer, and pushes are refused until it can be held again.
 
+#[cfg(not(bucketlog_interleave))]
+use std::sync::atomic::AtomicBool;
 use std::{
     fs::{self, File},
     io::{self, Read},
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
 };
 
 use bucketlog_types::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
+#[cfg(bucketlog_interleave)]
+use parking_lot::scheduled_std::sync::atomic::AtomicBool;
 
 /// Something that takes up room on the log's disk and can give it back. Both calls may block.
 pub trait Reserve: Send + Sync {

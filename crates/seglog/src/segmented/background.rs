@@ -1,15 +1,11 @@
 //! The log's threads.
 
-use std::{
-    sync::{Arc, mpsc},
-    thread::JoinHandle,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use super::{SyncMode, compactor, engine::Engine};
 use crate::{
     Result,
-    threads::{join, spawn},
+    threads::{JoinHandle, join, mpsc, spawn},
 };
 
 #[derive(Default)]

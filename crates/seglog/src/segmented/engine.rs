@@ -6,10 +6,7 @@
 //! Locks are taken in this order: `compactor`, `writer`, then the catalog's or `queue`.
 
 use std::{
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -19,6 +16,7 @@ use super::{Options, catalog::Catalog, compactor::Compactor, queue::Queue, write
 use crate::{
     Commit, CompactionReport, Error, NewEntry, Result, Seq,
     commit::{Driver, Signal},
+    threads::AtomicBool,
 };
 
 /// How often the background thread looks for forgotten commits while batches keep coming.

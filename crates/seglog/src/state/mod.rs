@@ -8,7 +8,6 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
-    thread::JoinHandle,
 };
 
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -17,7 +16,7 @@ use crate::{
     Commit, Entry, Error, ErrorKind, NewEntry, OwnedEntry, Result, Seq, TransactionLog,
     commit::{Driver, Signal},
     entry::resolve,
-    threads,
+    threads::{self, JoinHandle},
 };
 pub use applied::Applied;
 pub use options::StateOptions;
