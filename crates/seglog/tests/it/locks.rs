@@ -2,7 +2,8 @@
 //! 0.1 knows only the lock on the directory, so each is played by taking that one lock.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -62,4 +63,13 @@ fn reading_a_released_log_adds_no_lock_file() {
     SegmentedLog::open_with(&dir, Options::default().read_only(true)).unwrap();
     SegmentedLog::verify(&dir, Options::default()).unwrap();
     assert!(!dir.path().join("LOCK").exists());
+}
+
+#[test]
+fn a_lock_file_that_may_not_be_written_is_locked_all_the_same() {
+    let dir = released::copy();
+    let path = dir.path().join("LOCK");
+    fs::write(&path, "").unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o444)).unwrap();
+    assert_exclude_each_other(dir.path(), &path);
 }
