@@ -154,6 +154,22 @@ fn after_a_resume_the_log_holds_just_the_writes_that_succeeded() {
 }
 
 #[test]
+fn whoever_sees_a_failure_and_resumes_can_write_at_once() {
+    explore(|| {
+        let disk = Disk::new();
+        let log = disk.open(with_or_without_threads());
+        disk.fail_within(20);
+        let write = |name| {
+            let attempt = || submit(&log, name).and_then(finish);
+            let outcome = attempt().or_else(|_| log.resume().and_then(|()| attempt()));
+            Some(outcome.unwrap())
+        };
+        let written = race(write, || ());
+        assert_eq!(after_a_power_cut(&disk, log), written);
+    });
+}
+
+#[test]
 fn nothing_is_committed_behind_a_write_that_failed() {
     explore(|| {
         let disk = Disk::new();
