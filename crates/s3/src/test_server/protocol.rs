@@ -57,17 +57,28 @@ pub(super) async fn handle(
     Ok(reply.map(|body| send(body, fault)))
 }
 
-async fn receive(mut incoming: Incoming, fault: Option<Fault>) -> Result<Bytes, HangUp> {
-    let mut body = Vec::new();
+struct Body {
+    bytes: Bytes,
+    md5: String,
+}
+
+/// Hashes piece by piece, since hashing a large body at its end would look like a stall.
+async fn receive(mut incoming: Incoming, fault: Option<Fault>) -> Result<Body, HangUp> {
+    let (mut bytes, mut md5) = (Vec::new(), Md5::new());
     while let Some(frame) = incoming.frame().await {
         let piece = frame?.into_data().unwrap_or_default();
         pause(piece.len(), fault).await;
-        body.extend_from_slice(&piece);
+        let start = bytes.len();
+        bytes.extend_from_slice(&piece);
+        if let (Some(Fault::CorruptUpload), 0, Some(byte)) = (fault, start, bytes.first_mut()) {
+            *byte ^= 1;
+        }
+        md5.update(&bytes[start..]);
     }
-    if let (Some(Fault::CorruptUpload), Some(byte)) = (fault, body.first_mut()) {
-        *byte ^= 1;
-    }
-    Ok(body.into())
+    Ok(Body {
+        bytes: bytes.into(),
+        md5: BASE64_STANDARD.encode(md5.finalize()),
+    })
 }
 
 fn send(mut body: Bytes, fault: Option<Fault>) -> UnsyncBoxBody<Bytes, HangUp> {
@@ -127,16 +138,16 @@ fn signing_flaw(state: &State, head: &Parts) -> Option<(u16, &'static str)> {
     }
 }
 
-fn has_right_checksum(state: &State, head: &Parts, body: &[u8]) -> bool {
+fn has_right_checksum(state: &State, head: &Parts, body: &Body) -> bool {
     let md5 = header(head, "content-md5");
     if state.is_express {
-        md5.is_none() && header(head, "x-amz-checksum-crc32") == Some(&express::crc32(body))
+        md5.is_none() && header(head, "x-amz-checksum-crc32") == Some(&express::crc32(&body.bytes))
     } else {
-        md5 == Some(&BASE64_STANDARD.encode(Md5::digest(body)))
+        md5 == Some(&body.md5)
     }
 }
 
-async fn answer(state: &State, head: &Parts, body: Bytes, fault: Option<Fault>) -> Reply {
+async fn answer(state: &State, head: &Parts, body: Body, fault: Option<Fault>) -> Reply {
     let path = percent_decode_str(head.uri.path().trim_start_matches('/')).decode_utf8()?;
     let (bucket, key) = path.split_once('/').unwrap_or((&path, ""));
     if let Some(Fault::Status(status, code)) = fault {
@@ -158,12 +169,12 @@ async fn answer(state: &State, head: &Parts, body: Bytes, fault: Option<Fault>) 
             get(state, key, range).await
         }
         (&Method::PUT, key) if header(head, "if-none-match") == Some("*") => {
-            match state.objects.put_new(key, body).await? {
+            match state.objects.put_new(key, body.bytes).await? {
                 Put::Created => Ok(Response::default()),
                 Put::AlreadyExists => refuse(412, "PreconditionFailed"),
             }
         }
-        (&Method::POST, "") => delete(state, &body, fault).await,
+        (&Method::POST, "") => delete(state, &body.bytes, fault).await,
         _ => refuse(501, "NotImplemented"),
     }
 }
