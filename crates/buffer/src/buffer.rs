@@ -72,7 +72,10 @@ pub trait Buffer: Send + Sync {
         max_bytes: u64,
     ) -> Result<Vec<BufferedBlock>>;
 
-    /// Waits until the store has records past `count`, or `generation` has ended. It may return sooner.
+    /// Waits until the store has records past `count`, or `generation` has ended.
+    ///
+    /// `count` may be beyond the store's end. The call may return sooner, and its caller then asks
+    /// again at once. So while the store does not change, it must wait for at least 20 ms.
     async fn wait_for_push(
         &self,
         store: &StoreName,

@@ -23,6 +23,8 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Buffer>) {
     pushes::conditions_are_held_against_the_store(&*make().await).await;
     pushes::a_repeat_gets_its_first_answer(&*make().await).await;
     pushes::a_push_wakes_those_who_wait(&*make().await).await;
+    pushes::a_wait_at_or_past_the_end_does_not_spin(&*make().await).await;
+    pushes::a_wait_past_the_end_is_woken_in_its_turn(&*make().await).await;
     batches::a_sealed_range_never_changes(&*make().await).await;
     batches::batches_are_emptied_once_and_in_order(&*make().await).await;
     batches::a_push_that_fills_the_batch_seals_it(&*make().await).await;

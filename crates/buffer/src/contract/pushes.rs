@@ -1,12 +1,17 @@
-//! Offsets, conditions, repeats and room.
+//! Offsets, conditions, repeats, room, and waiting for a push.
 
 use std::time::Duration;
 
 use bucketlog_types::{Detail, ErrorKind};
 use futures_util::future::{join, join_all};
+use tokio::time::{sleep, timeout};
 
 use super::{FIRST, HOUR, name, push, records, seal, state, text, try_push};
 use crate::{Buffer, Limits, ProducerStamp, Push};
+
+/// Time for a follower to begin its wait.
+const PAUSE: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(super) async fn concurrent_pushes_get_offsets_without_gaps(buffer: &dyn Buffer) {
     let lines: Vec<_> = (0..40).map(|n| format!("{{\"n\":{n}}}\n{{}}\n")).collect();
@@ -124,25 +129,70 @@ pub(super) async fn a_push_wakes_those_who_wait(buffer: &dyn Buffer) {
     push(buffer, "{}").await;
     let follow = async {
         while state(buffer).await.count.get() == 1 {
-            buffer
-                .wait_for_push(&name("a"), FIRST, 1.into())
-                .await
-                .unwrap();
+            wait(buffer, 1).await;
         }
         while !state(buffer).await.deleted {
-            buffer
-                .wait_for_push(&name("a"), FIRST, 2.into())
-                .await
-                .unwrap();
+            wait(buffer, 2).await;
         }
     };
     let change = async {
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        sleep(PAUSE).await;
         push(buffer, "{}").await;
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        sleep(PAUSE).await;
         buffer.end_generation(&name("a"), HOUR).await.unwrap();
     };
-    tokio::time::timeout(Duration::from_secs(120), join(follow, change))
-        .await
-        .unwrap();
+    timeout(PATIENCE, join(follow, change)).await.unwrap();
+}
+
+pub(super) async fn a_wait_at_or_past_the_end_does_not_spin(buffer: &dyn Buffer) {
+    let spins = async |count: u64| {
+        let ten_waits = async {
+            for _ in 0..10 {
+                wait(buffer, count).await;
+            }
+        };
+        // A slow machine can only make this pass.
+        timeout(Duration::from_millis(150), ten_waits).await.is_ok()
+    };
+    for (lines, end) in [("", 0), ("{}", 1)] {
+        push(buffer, lines).await;
+        let counts = [end, end + 4, u64::MAX];
+        let spinning = join_all(counts.map(&spins)).await;
+        assert_eq!(
+            spinning, [false; 3],
+            "`wait_for_push` returns at once for some of {counts:?}, in a store of {end} records"
+        );
+    }
+}
+
+pub(super) async fn a_wait_past_the_end_is_woken_in_its_turn(buffer: &dyn Buffer) {
+    push(buffer, "{}").await;
+    let follow = async {
+        while state(buffer).await.count.get() <= 2 {
+            wait(buffer, 2).await;
+        }
+    };
+    let grow = async {
+        for _ in 0..2 {
+            sleep(PAUSE).await;
+            push(buffer, "{}").await;
+        }
+    };
+    timeout(PATIENCE, join(follow, grow)).await.unwrap();
+
+    let follow = async {
+        while !state(buffer).await.deleted {
+            wait(buffer, u64::MAX).await;
+        }
+    };
+    let delete = async {
+        sleep(PAUSE).await;
+        buffer.end_generation(&name("a"), HOUR).await.unwrap();
+    };
+    timeout(PATIENCE, join(follow, delete)).await.unwrap();
+}
+
+async fn wait(buffer: &dyn Buffer, count: u64) {
+    let waited = buffer.wait_for_push(&name("a"), FIRST, count.into()).await;
+    waited.unwrap();
 }

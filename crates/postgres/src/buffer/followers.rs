@@ -56,7 +56,8 @@ impl Followers {
         self.has_follower.notify_one();
         // Asking after subscribing leaves no gap for a push to slip through.
         let state = stores::get(database, store).await?;
-        if state.is_some_and(|state| position(&state) == seen) {
+        // A follower that starts beyond the store's end has `seen` more than there is.
+        if state.is_some_and(|state| state.generation == generation && position(&state) <= seen) {
             latest.wait_for(|&position| position > seen).await.ok();
         }
         Ok(())
