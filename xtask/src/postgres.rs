@@ -72,6 +72,9 @@ impl Postgres {
     /// - `BUCKETLOG_TEST_POSTGRES`: the URL of an empty database, for a user who can create others.
     /// - `BUCKETLOG_TEST_POSTGRES_CA`: the root of its certificate, which names only 127.0.0.1.
     /// - `BUCKETLOG_TEST_POSTGRES_CTL`: a program that runs `pg_ctl` on it, as in `restart`.
+    /// - `BUCKETLOG_TEST_POSTGRES_RUN`: a program that runs one of PostgreSQL's, or `pgbouncer`, as a
+    ///   user whom they accept. It is for the tests that start servers of their own.
+    /// - `BUCKETLOG_TEST_POSTGRES_DIR`: the folder of its Unix socket, keys and certificates.
     pub fn env(&self) -> Vec<(&'static str, String)> {
         let url = format!(
             "postgres://{USER}:{PASSWORD}@127.0.0.1:{}/postgres",
@@ -82,6 +85,8 @@ impl Postgres {
             ("BUCKETLOG_TEST_POSTGRES", url),
             ("BUCKETLOG_TEST_POSTGRES_CA", path("ca.crt")),
             ("BUCKETLOG_TEST_POSTGRES_CTL", path("ctl")),
+            ("BUCKETLOG_TEST_POSTGRES_RUN", path("run")),
+            ("BUCKETLOG_TEST_POSTGRES_DIR", path("")),
         ]
     }
 
