@@ -59,7 +59,8 @@ pub struct Postgres {
 
 impl Postgres {
     /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=…&sslrootcert=…`, and creates
-    /// or migrates the tables. If the URL has no password, `PGPASSWORD` gives it.
+    /// or migrates the tables. Where the URL is silent, `PGPASSWORD`, `PGSSLMODE`, `PGSSLROOTCERT`,
+    /// `PGSSLNEGOTIATION`, `PGCHANNELBINDING`, `PGCONNECT_TIMEOUT` and `PGAPPNAME` are read.
     ///
     /// # Errors
     ///

@@ -3,6 +3,7 @@
 //! A node sends `NOTIFY` after its commit and not within it, because the server commits the
 //! transactions that notify one at a time. A notification can so be lost, with its node or with a
 //! connection. Each node therefore also asks, once a second, where its followed stores stand.
+//! Behind a pooler it cannot listen, so it asks more often.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -15,7 +16,7 @@ use tokio::{
 };
 
 use super::stores;
-use crate::db::{Columns, Database, Statement};
+use crate::db::{Columns, Database, Rows, Statement};
 
 const CHANNEL: &str = "bucketlog";
 const NOTIFY: &str = "SELECT pg_notify('bucketlog', payload) FROM unnest($1::text[]) AS payload";
@@ -24,6 +25,8 @@ const POSITIONS: &str = "SELECT name, generation, deleted, count FROM stores WHE
 /// A busy node tells the others no more often than this.
 const NOTIFY_INTERVAL: Duration = Duration::from_millis(10);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// For a node that hears no notifications.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A store's generation, whether that has ended, and its count. Later ones compare as greater.
 type Position = (Generation, bool, Offset);
@@ -113,27 +116,40 @@ impl Followers {
             }
         };
         let connection = database.listen(CHANNEL, heard).await?;
+        let listens = connection.owns_session();
         loop {
-            let check = {
-                let mut followed = self.followed.lock();
-                followed.retain(|_, latest| !latest.is_closed());
-                Statement::new(POSITIONS).column(followed.keys(), |store| store)
-            };
-            // On the listening connection, so that its loss shows.
-            let rows = connection.query(&check).await;
-            for row in &rows
-                .map_err(|failure| failure.into_error(database.address()))?
-                .0
-            {
-                let position = (
-                    row.number("generation")?,
-                    row.value("deleted")?,
-                    row.number("count")?,
-                );
-                self.wake(&row.parsed("name")?, position);
+            let followed = self.followed_stores();
+            // On the listening connection, and even for no store, so that its loss shows.
+            if listens || !followed.is_empty() {
+                let check = Statement::new(POSITIONS).column(&followed, |store| store);
+                let rows = connection.query_alone(&check).await;
+                self.wake_all(&rows.map_err(|failure| failure.into_error(database.address()))?)?;
             }
-            sleep(CHECK_INTERVAL).await;
+            sleep(if listens {
+                CHECK_INTERVAL
+            } else {
+                POLL_INTERVAL
+            })
+            .await;
         }
+    }
+
+    fn followed_stores(&self) -> Vec<StoreName> {
+        let mut followed = self.followed.lock();
+        followed.retain(|_, latest| !latest.is_closed());
+        followed.keys().cloned().collect()
+    }
+
+    fn wake_all(&self, positions: &Rows) -> Result<()> {
+        for row in &positions.0 {
+            let position = (
+                row.number("generation")?,
+                row.value("deleted")?,
+                row.number("count")?,
+            );
+            self.wake(&row.parsed("name")?, position);
+        }
+        Ok(())
     }
 
     fn wake(&self, store: &StoreName, position: Position) {

@@ -12,34 +12,28 @@ use std::{
 
 use bucketlog_types::Result;
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
+use futures_util::future::join3;
 use parking_lot::Mutex;
-use tokio::{task::AbortHandle, time::timeout};
-use tokio_postgres::{AsyncMessage, Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio::{
+    task::{AbortHandle, unconstrained},
+    time::timeout,
+};
+use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
 
-use super::{Rows, Statement, address::Address, failure::Failure, tls, transaction::STALL_LIMIT};
-
-/// A session's own settings win over the server's, the database's, the user's and the URL's.
-///
-/// The tables are queues, whose statistics are always out of date, and every statement walks an
-/// index. So each is planned once, and never as if its table were still empty.
-const SETTINGS: &str = "
-    SET search_path = bucketlog;
-    SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false);
-    SET tcp_keepalives_idle = 60;
-    SET tcp_user_timeout = 60000;
-    SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
-    SET enable_hashjoin = off;
-    SET enable_mergejoin = off;
-    SET max_parallel_workers_per_gather = 0;
-    SET jit = off;";
+use super::{
+    Rows, Statement,
+    address::Address,
+    failure::Failure,
+    hosts::Hosts,
+    session::{OPENED_FOR, Session},
+    tls,
+};
 
 pub(super) struct Connector {
-    config: Config,
-    tls: MakeRustlsConnect,
+    hosts: Hosts,
+    application_name: String,
+    /// What the URL says. Otherwise each connection finds out.
+    session: Option<Session>,
     pub address: Arc<str>,
     pub timeout: Duration,
 }
@@ -47,10 +41,13 @@ pub(super) struct Connector {
 impl Connector {
     /// Reads certificates, so it blocks.
     pub fn new(url: &str, timeout: Duration) -> Result<Self> {
-        let address = Address::parse(url)?;
+        let address = Address::parse(url, |variable| std::env::var(variable).ok())?;
+        let tls = tls::connector(address.check, address.roots.as_deref())?;
+        let application_name = address.config.get_application_name().unwrap_or_default();
         Ok(Self {
-            tls: tls::connector(address.check, address.roots.as_deref())?,
-            config: address.config,
+            application_name: application_name.to_owned(),
+            hosts: Hosts::new(address.hosts, address.config, tls, timeout),
+            session: address.session,
             address: address.shown.into(),
             timeout,
         })
@@ -61,10 +58,9 @@ impl Connector {
         &self,
         heard: impl Fn(&str) + Send + 'static,
     ) -> Result<Connection, Failure> {
-        let (client, mut socket) = timeout(self.timeout, self.config.connect(self.tls.clone()))
+        let (client, mut socket) = timeout(self.timeout, self.hosts.connect())
             .await
-            .map_err(|_| Failure::Silent(self.timeout))?
-            .map_err(Failure::Connecting)?;
+            .map_err(|_| Failure::Silent(self.timeout))??;
         let driver = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message {
@@ -72,20 +68,25 @@ impl Connector {
                 }
             }
         });
-        let connection = Connection {
+        let mut connection = Connection {
             client,
             driver: driver.abort_handle(),
             is_cut: AtomicBool::new(false),
             prepared: Mutex::default(),
             address: Arc::clone(&self.address),
             timeout: self.timeout,
+            session: Session::Borrowed,
+            begin: String::new(),
         };
-        let settings = format!(
-            "{SETTINGS} SET statement_timeout = {}; SET idle_in_transaction_session_timeout = {}",
-            self.timeout.as_millis().min(i32::MAX as u128),
-            STALL_LIMIT.as_millis(),
-        );
-        connection.script(&settings).await?;
+        connection.session = match self.session {
+            Some(declared) => declared,
+            None => connection.find_session(&self.application_name).await?,
+        };
+        connection.begin = connection
+            .session
+            .begin(self.timeout, &self.application_name);
+        let setup = connection.session.setup(self.timeout);
+        connection.script(&setup).await?;
         Ok(connection)
     }
 }
@@ -113,17 +114,46 @@ pub(crate) struct Connection {
     prepared: Mutex<HashMap<&'static str, tokio_postgres::Statement>>,
     pub(super) address: Arc<str>,
     timeout: Duration,
+    session: Session,
+    /// The script that begins a transaction.
+    pub(super) begin: String,
 }
 
 impl Connection {
-    /// Prepares the statement if it is new to this connection. After that, this sends it as soon as
-    /// it is polled, without waiting for the answers to earlier ones.
-    pub async fn query(&self, statement: &Statement) -> Result<Rows, Failure> {
-        let prepared = self.prepare(statement).await?;
-        let values = statement.values();
-        Ok(Rows(
-            self.wait(self.client.query(&prepared, &values)).await?,
+    pub fn owns_session(&self) -> bool {
+        self.session == Session::Own
+    }
+
+    /// Runs a statement as a transaction of its own, in one round trip.
+    pub async fn query_alone(&self, statement: &Statement) -> Result<Rows, Failure> {
+        if self.owns_session() {
+            return self.query(statement).await;
+        }
+        // All three are sent at the first poll, so a caller that goes away leaves no transaction open.
+        let (begun, rows, committed) = unconstrained(join3(
+            self.script(&self.begin),
+            self.query(statement),
+            self.script("COMMIT"),
         ))
+        .await;
+        begun.and(rows).and_then(|rows| committed.map(|()| rows))
+    }
+
+    /// Once the statement is [prepared](Self::prepare), this sends it as soon as it is polled, without
+    /// waiting for the answers to earlier ones.
+    pub(super) async fn query(&self, statement: &Statement) -> Result<Rows, Failure> {
+        let rows = match self.prepare(statement).await? {
+            Some(prepared) => {
+                self.wait(self.client.query(&prepared, &statement.values()))
+                    .await
+            }
+            None => {
+                let values = statement.typed_values();
+                self.wait(self.client.query_typed(statement.sql, &values))
+                    .await
+            }
+        };
+        rows.map(Rows)
     }
 
     /// Runs statements that have no parameters.
@@ -131,16 +161,20 @@ impl Connection {
         self.wait(self.client.batch_execute(sql)).await
     }
 
+    /// Prepares a statement that is new to this connection. A borrowed session keeps none.
     pub(super) async fn prepare(
         &self,
         statement: &Statement,
-    ) -> Result<tokio_postgres::Statement, Failure> {
+    ) -> Result<Option<tokio_postgres::Statement>, Failure> {
+        if !self.owns_session() {
+            return Ok(None);
+        }
         if let Some(prepared) = self.prepared.lock().get(statement.sql) {
-            return Ok(prepared.clone());
+            return Ok(Some(prepared.clone()));
         }
         let prepared = self.wait(self.client.prepare(statement.sql)).await?;
         self.prepared.lock().insert(statement.sql, prepared.clone());
-        Ok(prepared)
+        Ok(Some(prepared))
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -152,6 +186,19 @@ impl Connection {
     pub(super) fn cut(&self) {
         self.is_cut.store(true, Ordering::Relaxed);
         self.driver.abort();
+    }
+
+    async fn find_session(&self, application_name: &str) -> Result<Session, Failure> {
+        let answer = self.wait(self.client.simple_query(OPENED_FOR)).await?;
+        let is_own = answer.iter().any(|message| {
+            matches!(message, SimpleQueryMessage::Row(row)
+                if row.try_get(0).is_ok_and(|name| name == Some(application_name)))
+        });
+        Ok(if is_own {
+            Session::Own
+        } else {
+            Session::Borrowed
+        })
     }
 
     async fn wait<T>(

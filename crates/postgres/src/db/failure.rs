@@ -7,6 +7,8 @@ use tokio_postgres::error::{DbError, Severity};
 
 #[derive(Debug)]
 pub(crate) enum Failure {
+    /// A host's name gave no address.
+    Resolving(io::Error),
     Connecting(tokio_postgres::Error),
     Running(tokio_postgres::Error),
     /// No answer came in this time.
@@ -14,19 +16,24 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    /// Whether the server itself said that the statement failed.
+    /// Whether the server itself said that the statement failed. A pooler's own errors look the same
+    /// but for their class. They tell only that it has given up on the server, which may go on to commit.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Running(cause) if cause.as_db_error().is_some())
+        let is_servers = |error: &DbError| !is_of_connection(error);
+        matches!(self, Self::Running(cause) if cause.as_db_error().is_some_and(is_servers))
     }
 
     pub fn is_lost_connection(&self) -> bool {
-        let goes_on = |error: &DbError| error.parsed_severity() == Some(Severity::Error);
+        let goes_on = |error: &DbError| {
+            error.parsed_severity() == Some(Severity::Error) && !is_of_connection(error)
+        };
         matches!(self, Self::Running(cause) if !cause.as_db_error().is_some_and(goes_on))
     }
 
     pub fn into_error(self, address: &str) -> Error {
         let (kind, way_out) = self.meaning();
         let message = match &self {
+            Self::Resolving(cause) => format!("cannot find the host of {address}: {cause}"),
             Self::Connecting(cause) => format!("cannot connect to {address}: {}", causes(cause)),
             Self::Running(cause) => format!("{address} failed: {}", causes(cause)),
             Self::Silent(waited) => format!("{address} did not answer within {waited:?}"),
@@ -37,6 +44,7 @@ impl Failure {
     /// The error for a `COMMIT` that may have reached the server.
     pub fn into_unknown_outcome(self, address: &str) -> Error {
         let cause = match &self {
+            Self::Resolving(cause) => cause.to_string(),
             Self::Connecting(cause) | Self::Running(cause) => causes(cause),
             Self::Silent(waited) => format!("no answer within {waited:?}"),
         };
@@ -56,6 +64,12 @@ impl Failure {
         };
         if let Some(state) = cause.code() {
             return match state.code() {
+                // PgBouncer gives this code to all of its errors, whether or not they pass.
+                "08P01" => (
+                    ErrorKind::Unavailable,
+                    "check that the pooler is in session or transaction mode, takes this login and \
+                     reaches the database",
+                ),
                 "28000" | "28P01" | "3D000" => WRONG_URL,
                 "42501" => (
                     ErrorKind::Setup,
@@ -87,6 +101,11 @@ impl Failure {
             None => WRONG_URL,
         }
     }
+}
+
+/// Class 08 is "connection exception".
+fn is_of_connection(error: &DbError) -> bool {
+    error.code().code().starts_with("08")
 }
 
 /// The error and its causes on one line. The server's details are left out: they may quote records.

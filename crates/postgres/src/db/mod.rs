@@ -3,6 +3,9 @@
 mod address;
 mod connection;
 mod failure;
+mod hosts;
+mod parameters;
+mod session;
 mod sql;
 mod tls;
 mod transaction;
@@ -59,7 +62,7 @@ impl Database {
     pub async fn query(&self, statement: Statement) -> Result<Rows> {
         let mut may_retry = true;
         loop {
-            match self.connection().await?.query(&statement).await {
+            match self.connection().await?.query_alone(&statement).await {
                 Ok(rows) => return Ok(rows),
                 Err(failure) => self.retry_after(failure, &mut may_retry)?,
             }
@@ -81,7 +84,8 @@ impl Database {
         }
     }
 
-    /// A connection outside the pool, which hands each payload on `channel` to `heard`.
+    /// A connection outside the pool, which hands each payload on `channel` to `heard`. It hears
+    /// nothing unless it [owns its session](Connection::owns_session).
     pub async fn listen(
         &self,
         channel: &str,
@@ -90,7 +94,9 @@ impl Database {
         let pool = self.pool()?;
         let listening = async {
             let connection = pool.manager().connect(heard).await?;
-            connection.script(&format!("LISTEN {channel}")).await?;
+            if connection.owns_session() {
+                connection.script(&format!("LISTEN {channel}")).await?;
+            }
             Ok::<_, Failure>(connection)
         };
         (listening.await).map_err(|failure| failure.into_error(&self.address))

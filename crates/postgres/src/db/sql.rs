@@ -8,13 +8,13 @@ use bucketlog_types::{
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_postgres::{
     Row,
-    types::{FromSql, ToSql},
+    types::{FromSql, ToSql, Type},
 };
 
 /// SQL is fixed text. Whatever comes from a user is a parameter.
 pub(crate) struct Statement {
     pub(super) sql: &'static str,
-    values: Vec<Box<dyn ToSql + Send + Sync>>,
+    values: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
 }
 
 impl Statement {
@@ -26,8 +26,8 @@ impl Statement {
     }
 
     /// Gives the next parameter.
-    pub fn with(mut self, value: impl Value) -> Self {
-        self.values.push(Box::new(value.into_sql()));
+    pub fn with<V: Value>(mut self, value: V) -> Self {
+        self.values.push((Box::new(value.into_sql()), V::TYPE));
         self
     }
 
@@ -49,21 +49,31 @@ impl Statement {
     }
 
     pub(super) fn values(&self) -> Vec<&(dyn ToSql + Sync)> {
-        self.values.iter().map(|value| &**value as _).collect()
+        self.values.iter().map(|(value, _)| &**value as _).collect()
+    }
+
+    /// For a statement that is not prepared, so that the server has not said which types it expects.
+    pub(super) fn typed_values(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
+        let types = self.values.iter().map(|(_, sql_type)| sql_type.clone());
+        self.values().into_iter().zip(types).collect()
     }
 }
 
 /// Something that can be a parameter.
 pub(crate) trait Value {
     type Sql: ToSql + Send + Sync + 'static;
+    const TYPE: Type;
+    const ARRAY_TYPE: Type;
 
     fn into_sql(self) -> Self::Sql;
 }
 
 macro_rules! values {
-    ($($from:ty => $to:ty, $convert:expr;)*) => {$(
+    ($($from:ty => $to:ty, $one:ident, $array:ident, $convert:expr;)*) => {$(
         impl Value for $from {
             type Sql = $to;
+            const TYPE: Type = Type::$one;
+            const ARRAY_TYPE: Type = Type::$array;
 
             fn into_sql(self) -> $to {
                 $convert(self)
@@ -73,22 +83,24 @@ macro_rules! values {
 }
 
 values! {
-    bool => bool, bool::from;
-    i32 => i32, i32::from;
-    String => String, String::from;
-    Box<[u8]> => Vec<u8>, Vec::from;
+    bool => bool, BOOL, BOOL_ARRAY, bool::from;
+    i32 => i32, INT4, INT4_ARRAY, i32::from;
+    String => String, TEXT, TEXT_ARRAY, String::from;
+    Box<[u8]> => Vec<u8>, BYTEA, BYTEA_ARRAY, Vec::from;
     // Only a bound that means "no bound" is ever too large.
-    u64 => i64, |number| i64::try_from(number).unwrap_or(i64::MAX);
-    usize => i64, |number| u64::into_sql(number as u64);
-    Offset => i64, |offset| Offset::get(offset).into_sql();
-    Generation => i64, |generation| Generation::get(generation).into_sql();
-    Timestamp => i64, |time| Timestamp::as_millis(time).into_sql();
-    std::time::Duration => i64, |duration| (Timestamp::default() + duration).into_sql();
-    &StoreName => String, StoreName::to_string;
+    u64 => i64, INT8, INT8_ARRAY, |number| i64::try_from(number).unwrap_or(i64::MAX);
+    usize => i64, INT8, INT8_ARRAY, |number| u64::into_sql(number as u64);
+    Offset => i64, INT8, INT8_ARRAY, |offset| Offset::get(offset).into_sql();
+    Generation => i64, INT8, INT8_ARRAY, |generation| Generation::get(generation).into_sql();
+    Timestamp => i64, INT8, INT8_ARRAY, |time| Timestamp::as_millis(time).into_sql();
+    std::time::Duration => i64, INT8, INT8_ARRAY, |duration| (Timestamp::default() + duration).into_sql();
+    &StoreName => String, TEXT, TEXT_ARRAY, StoreName::to_string;
 }
 
 impl<T: Value> Value for Option<T> {
     type Sql = Option<T::Sql>;
+    const TYPE: Type = T::TYPE;
+    const ARRAY_TYPE: Type = T::ARRAY_TYPE;
 
     fn into_sql(self) -> Self::Sql {
         self.map(T::into_sql)
@@ -97,6 +109,8 @@ impl<T: Value> Value for Option<T> {
 
 impl<T: Value> Value for Vec<T> {
     type Sql = Vec<T::Sql>;
+    const TYPE: Type = T::ARRAY_TYPE;
+    const ARRAY_TYPE: Type = T::ARRAY_TYPE;
 
     fn into_sql(self) -> Self::Sql {
         self.into_iter().map(T::into_sql).collect()

@@ -4,16 +4,17 @@ use std::{fmt::Display, path::Path, sync::Arc};
 
 use bucketlog_types::{Error, ErrorKind, Result};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key},
+    pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
+use webpki::RawPublicKeyEntity;
 
 /// What must hold of the server's certificate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,11 +85,12 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed = ParsedCertificate::try_from(certificate)?;
+        // This refuses version 1, so it is left until something has to be checked.
+        let parsed = || ParsedCertificate::try_from(certificate);
         // A self-signed certificate is its own root, which a chain may not end in.
         if self.check != Check::Nothing && !self.trusted.contains(certificate) {
             verify_server_cert_signed_by_trust_anchor(
-                &parsed,
+                &parsed()?,
                 &self.issuers,
                 intermediates,
                 now,
@@ -96,7 +98,7 @@ impl ServerCertVerifier for Verifier {
             )?;
         }
         if self.check == Check::IssuerAndName {
-            verify_server_name(&parsed, name)?;
+            verify_server_name(&parsed()?, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -107,7 +109,19 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        // rustls has no form of this for a bare key. In TLS 1.2, a scheme can mean several algorithms.
+        let key = public_key(certificate)?;
+        let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let is_signed = (self.algorithms.mapping.iter())
+            .filter(|(scheme, _)| *scheme == signature.scheme)
+            .flat_map(|(_, algorithms)| *algorithms)
+            .any(|&algorithm| {
+                (key.verify_signature(algorithm, message, signature.signature())).is_ok()
+            });
+        if !is_signed {
+            return Err(CertificateError::BadSignature.into());
+        }
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
@@ -116,10 +130,22 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+/// The key of a certificate of any version. The server must prove that it holds this even where the
+/// certificate is not checked, because channel binding rests on that.
+fn public_key(
+    certificate: &CertificateDer<'_>,
+) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    // Only this parser reads version 1. Nothing comes to be trusted by it.
+    let parsed = webpki::anchor_from_trusted_cert(certificate);
+    let parsed = parsed.map_err(|_| CertificateError::BadEncoding)?;
+    Ok(webpki::spki_for_anchor(&parsed))
 }

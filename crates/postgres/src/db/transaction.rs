@@ -1,17 +1,15 @@
 //! A transaction in two round trips: lock and read, then write and commit.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use bucketlog_types::{Error, ErrorKind, Result, StoreName};
 use deadpool::managed::Object;
 use futures_util::future::{join, join_all};
 use tokio::{runtime::Handle, task::unconstrained};
 
-use super::{Connection, Rows, Statement, connection::Connector, failure::Failure};
-
-/// The server ends a transaction whose node is silent for this long, so a node that is paused or cut
-/// off holds up the others no longer.
-pub(super) const STALL_LIMIT: Duration = Duration::from_secs(3);
+use super::{
+    Connection, Rows, Statement, connection::Connector, failure::Failure, session::STALL_LIMIT,
+};
 
 /// A statement counts as silence until it has all arrived, so a large one gets time for this rate.
 const SLOWEST_BYTES_A_SECOND: u64 = 2 << 20;
@@ -56,11 +54,12 @@ impl Guard {
         Self { lock, bytes: 0 }
     }
 
-    fn begin(&self) -> String {
+    fn begin(&self, connection: &Connection) -> String {
+        let begin = &connection.begin;
         match self.bytes / SLOWEST_BYTES_A_SECOND {
-            0 => "BEGIN".to_owned(),
+            0 => begin.clone(),
             seconds => format!(
-                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{}s'",
+                "{begin}; SET LOCAL idle_in_transaction_session_timeout = '{}s'",
                 STALL_LIMIT.as_secs() + seconds
             ),
         }
@@ -92,7 +91,7 @@ impl Transaction {
         let mut transaction = Self { connection: None };
         let connection = transaction.connection.insert(connection);
         let (begun, answers) = unconstrained(join(
-            connection.script(&guard.begin()),
+            connection.script(&guard.begin(connection)),
             pipeline(connection, &statements),
         ))
         .await;

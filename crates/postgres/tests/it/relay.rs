@@ -1,6 +1,9 @@
-//! Stands between a node and the test's server, and fails at the node's next commit of records.
+//! Stands between a node and the test's server, and fails at a chosen request.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -9,9 +12,11 @@ use tokio::{
     sync::Notify,
 };
 
+use crate::support::host_and_port;
+
 #[derive(Clone, Copy)]
 pub enum Fault {
-    /// The server gets the commit, and the connection breaks before its answer.
+    /// The server gets the request, and the connection breaks before its answer.
     LoseAnswer,
     /// The server hears nothing more on this connection, which stays open.
     FallSilent,
@@ -22,15 +27,19 @@ pub struct Relay {
     shared: Arc<Shared>,
 }
 
+/// Picks a request by the bytes that the node sends.
+type Trigger = fn(&[u8]) -> bool;
+
 #[derive(Default)]
 struct Shared {
-    fault: Mutex<Option<Fault>>,
+    fault: Mutex<Option<(Trigger, Fault)>>,
+    refuses: AtomicBool,
     struck: Notify,
 }
 
 impl Relay {
     pub async fn to(url: &str) -> Self {
-        let server = url.split(['@', '/']).nth(3).unwrap().to_owned();
+        let server = host_and_port(url).to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let own = listener.local_addr().unwrap().to_string();
         let relay = Self {
@@ -40,6 +49,9 @@ impl Relay {
         let shared = Arc::clone(&relay.shared);
         tokio::spawn(async move {
             while let Ok((node, _)) = listener.accept().await {
+                if shared.refuses.load(SeqCst) {
+                    continue;
+                }
                 let server = TcpStream::connect(&server).await.unwrap();
                 tokio::spawn(pass(node, server, Arc::clone(&shared)));
             }
@@ -48,7 +60,16 @@ impl Relay {
     }
 
     pub fn at_next_commit(&self, fault: Fault) {
-        *self.shared.fault.lock() = Some(fault);
+        self.at_next(|bytes| bytes.ends_with(b"COMMIT\0"), fault);
+    }
+
+    pub fn at_next(&self, trigger: Trigger, fault: Fault) {
+        *self.shared.fault.lock() = Some((trigger, fault));
+    }
+
+    /// Connections that are open already go on.
+    pub fn refuse_connections(&self, refuses: bool) {
+        self.shared.refuses.store(refuses, SeqCst);
     }
 
     pub async fn wait_for_fault(&self) {
@@ -56,9 +77,13 @@ impl Relay {
     }
 }
 
+pub fn mentions(bytes: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(bytes).contains(text)
+}
+
 async fn pass(mut node: TcpStream, mut server: TcpStream, shared: Arc<Shared>) -> Option<()> {
     let (mut sent, mut answered) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let (fault, commit) = loop {
+    let (fault, request) = loop {
         tokio::select! {
             read = server.read(&mut answered) => {
                 let length = read.ok().filter(|&length| length > 0)?;
@@ -66,7 +91,7 @@ async fn pass(mut node: TcpStream, mut server: TcpStream, shared: Arc<Shared>) -
             }
             read = node.read(&mut sent) => {
                 let bytes = &sent[..read.ok().filter(|&length| length > 0)?];
-                if bytes.ends_with(b"COMMIT\0") && let Some(fault) = shared.fault.lock().take() {
+                if let Some((_, fault)) = shared.fault.lock().take_if(|(trigger, _)| trigger(bytes)) {
                     break (fault, bytes);
                 }
                 server.write_all(bytes).await.ok()?;
@@ -76,7 +101,7 @@ async fn pass(mut node: TcpStream, mut server: TcpStream, shared: Arc<Shared>) -
     shared.struck.notify_one();
     match fault {
         Fault::LoseAnswer => {
-            server.write_all(commit).await.ok()?;
+            server.write_all(request).await.ok()?;
             server.shutdown().await.ok()?;
             server.read_to_end(&mut Vec::new()).await.ok().map(drop)
         }

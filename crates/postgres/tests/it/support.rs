@@ -33,6 +33,15 @@ pub fn variable(name: &str) -> String {
     value.unwrap()
 }
 
+pub fn host_and_port(url: &str) -> &str {
+    url.split(['@', '/']).nth(3).unwrap()
+}
+
+/// One of the server's keys and certificates.
+pub fn server_file(name: &str) -> String {
+    variable("BUCKETLOG_TEST_POSTGRES_DIR") + name
+}
+
 pub struct TestDatabase {
     pub name: String,
     pub url: String,
@@ -122,6 +131,13 @@ impl TestDatabase {
         client.query_one(sql, &[]).await.unwrap().get(0)
     }
 
+    /// Waits until a statement is held up by a lock.
+    pub async fn wait_until_blocked(&self) {
+        let waiting = "SELECT count(*) FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        self.wait_until_some(waiting).await;
+    }
+
     pub async fn wait_until_some(&self, count: &str) {
         let client = self.client().await;
         let poll = async {
@@ -139,7 +155,7 @@ impl Drop for TestDatabase {
     }
 }
 
-async fn client(url: &str) -> Client {
+pub async fn client(url: &str) -> Client {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
     tokio::spawn(connection);
     client

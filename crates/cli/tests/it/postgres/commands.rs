@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use super::Database;
+use super::{Database, variable};
 use crate::support::{Sandbox, numbered};
 
 #[test]
@@ -80,4 +80,19 @@ fn the_password_shows_in_neither_an_error_nor_the_help() {
     let (refused, help) = (sandbox.run("list"), sandbox.run("list --help"));
     refused.fails_with(&["password authentication failed"]);
     assert!(!refused.stderr.contains("secret") && !help.ok().contains("secret"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_variables_of_libpq_secure_the_connection() {
+    let (database, mut sandbox) = (Database::new("variables"), Sandbox::new());
+    sandbox.set([
+        ("BUCKETLOG_POSTGRES", database.url.as_str()),
+        ("PGSSLMODE", "verify-full"),
+    ]);
+    sandbox.run("list").fails_with(&["UnknownIssuer"]);
+    sandbox.set([("PGSSLROOTCERT", variable("BUCKETLOG_TEST_POSTGRES_CA"))]);
+    assert_eq!(sandbox.run("list").ok(), "");
+    sandbox.set([("PGCHANNELBINDING", "require")]);
+    sandbox.run("list").fails_with(&["channel binding"]);
 }

@@ -1,4 +1,4 @@
-//! TLS, passwords, settings and migrations.
+//! Passwords, settings and migrations.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -7,85 +7,7 @@ use bucketlog_types::ErrorKind;
 use futures_util::future::join_all;
 use tokio::net::TcpListener;
 
-use crate::support::{TestDatabase, records, variable};
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn sslmode_decides_whether_to_encrypt() {
-    let database = TestDatabase::new().await;
-    for (mode, encrypted) in [("disable", false), ("prefer", true), ("require", true)] {
-        let url = format!("{}?sslmode={mode}&application_name={mode}", database.url);
-        let _connected = Postgres::connect(&url).await.unwrap();
-        let sessions = format!(
-            "SELECT count(*) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
-             WHERE application_name = '{mode}' AND ssl = {encrypted}"
-        );
-        assert_eq!(database.number(&sessions).await, 1, "{mode}");
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn sslmode_decides_how_far_the_certificate_is_checked() {
-    let database = TestDatabase::new().await;
-    let root = variable("BUCKETLOG_TEST_POSTGRES_CA");
-    let own = root.replace("ca.crt", "server.crt");
-    let not_pem = variable("BUCKETLOG_TEST_POSTGRES_CTL");
-    let (named, misnamed) = (
-        &database.url,
-        &database.url.replace("127.0.0.1", "localhost"),
-    );
-    for (url, parameters, refusal) in [
-        (
-            named,
-            format!("sslmode=verify-full&sslrootcert={root}"),
-            None,
-        ),
-        (
-            named,
-            format!("sslmode=verify-full&sslrootcert={own}"),
-            None,
-        ),
-        (
-            misnamed,
-            format!("sslmode=verify-ca&sslrootcert={root}"),
-            None,
-        ),
-        (
-            misnamed,
-            format!("sslmode=verify-full&sslrootcert={root}"),
-            Some("not valid for name"),
-        ),
-        (named, "sslmode=verify-full".into(), Some("UnknownIssuer")),
-        (
-            named,
-            "sslmode=require&sslrootcert=system".into(),
-            Some("UnknownIssuer"),
-        ),
-        (
-            named,
-            format!("sslrootcert={root}.missing"),
-            Some("No such file"),
-        ),
-        (
-            named,
-            format!("sslrootcert={not_pem}"),
-            Some("no certificate"),
-        ),
-    ] {
-        let url = format!("{url}?hostaddr=127.0.0.1&{parameters}");
-        let error = Postgres::connect(&url).await.err();
-        assert_eq!(
-            error.is_some(),
-            refusal.is_some(),
-            "{parameters}: {error:?}"
-        );
-        if let Some((error, refusal)) = error.zip(refusal) {
-            assert_eq!(error.kind(), ErrorKind::Setup, "{error}");
-            assert!(error.to_string().contains(refusal), "{error}");
-        }
-    }
-}
+use crate::support::{TestDatabase, records};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]

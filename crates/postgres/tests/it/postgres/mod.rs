@@ -1,6 +1,9 @@
 mod connecting;
 mod contract;
 mod failures;
+mod hosts;
 mod nodes;
+mod pooler;
 mod released;
 mod tables;
+mod tls;

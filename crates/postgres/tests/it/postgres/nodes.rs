@@ -86,8 +86,6 @@ async fn a_late_push_joins_a_transaction_only_if_that_has_read_what_decides_it()
     node.push("b", records("{}")).await.unwrap();
 
     let blocker = database.client().await;
-    let waiting = "SELECT count(*) FROM pg_stat_activity
-                   WHERE datname = current_database() AND wait_event_type = 'Lock'";
     let late_pushes = [
         ("a", PushOptions::default(), 2, 1),
         ("b", PushOptions::default(), 1, 2),
@@ -99,7 +97,7 @@ async fn a_late_push_joins_a_transaction_only_if_that_has_read_what_decides_it()
         let block = "BEGIN; LOCK TABLE bucketlog.stores";
         blocker.batch_execute(block).await.unwrap();
         let late = async {
-            database.wait_until_some(waiting).await;
+            database.wait_until_blocked().await;
             let unblock = blocker.batch_execute("COMMIT");
             join(node.push_with(store, records("{}"), options), unblock).await
         };
