@@ -21,6 +21,7 @@ use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
     Timestamp,
 };
+use futures_util::future::{join, join3};
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -31,6 +32,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use self::{
     committer::{Committer, GROUP_PUSHES, Request},
     followers::Followers,
+    leases::Leases,
     stores::{Loaded, Store, Which},
 };
 use crate::db::{Columns, Database, Guard, Statement, Transaction, closed};
@@ -42,6 +44,7 @@ pub(crate) struct PostgresBuffer {
     database: Arc<Database>,
     pushes: mpsc::Sender<Request>,
     followers: Arc<Followers>,
+    leases: Arc<Leases>,
     swept_at: Mutex<Option<Instant>>,
     tasks: TaskTracker,
     closing: CancellationToken,
@@ -50,8 +53,10 @@ pub(crate) struct PostgresBuffer {
 impl PostgresBuffer {
     pub fn start(database: Database) -> Self {
         let (pushes, queue) = mpsc::channel(GROUP_PUSHES);
+        let database = Arc::new(database);
         let buffer = Self {
-            database: Arc::new(database),
+            leases: Arc::new(Leases::new(Arc::clone(&database))),
+            database,
             pushes,
             followers: Arc::default(),
             swept_at: Mutex::new(None),
@@ -61,11 +66,13 @@ impl PostgresBuffer {
         let (database, followers) = (Arc::clone(&buffer.database), Arc::clone(&buffer.followers));
         let committer = Committer::new(queue, Arc::clone(&database), Arc::clone(&followers));
         (buffer.tasks).spawn(committer.run(buffer.closing.clone()));
-        let waking = async move {
+        let leases = Arc::clone(&buffer.leases);
+        let upkeep = async move {
             let telling = followers.keep_telling(&database);
-            futures_util::future::join(telling, followers.keep_listening(&database)).await
+            let listening = followers.keep_listening(&database);
+            join3(telling, listening, leases.keep_giving_back()).await
         };
-        (buffer.tasks).spawn(buffer.closing.clone().run_until_cancelled_owned(waking));
+        (buffer.tasks).spawn(buffer.closing.clone().run_until_cancelled_owned(upkeep));
         buffer
     }
 
@@ -141,11 +148,11 @@ impl Buffer for PostgresBuffer {
     }
 
     async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>> {
-        leases::take(&self.database, lock, duration).await
+        self.leases.take(lock, duration).await
     }
 
     async fn unlock(&self, lease: Lease) -> Result<()> {
-        leases::give_back(&self.database, lease).await
+        self.leases.give_back(lease).await
     }
 
     async fn prepare_to_persist(&self, name: &StoreName) -> Result<Option<ObjectKey>> {
@@ -292,7 +299,7 @@ impl Buffer for PostgresBuffer {
     async fn reclaim(&self) -> Result<()> {
         while batches::remove_one_released(&self.database).await? {}
         if (*self.swept_at.lock()).is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL) {
-            leases::forget_expired(&self.database).await?;
+            self.leases.forget_expired().await?;
             producers::forget_idle(&self.database).await?;
             *self.swept_at.lock() = Some(Instant::now());
         }
@@ -310,7 +317,7 @@ impl Buffer for PostgresBuffer {
         self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        self.followers.tell(&self.database).await;
+        join(self.leases.close(), self.followers.tell(&self.database)).await;
         self.database.close();
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed check is a panic")]
 
+mod held_bucket;
 mod pgbouncer;
 mod postgres;
 mod relay;

@@ -2,6 +2,7 @@ mod connecting;
 mod contract;
 mod failures;
 mod hosts;
+mod leases;
 mod nodes;
 mod pooler;
 mod released;
