@@ -3,7 +3,10 @@
 mod clients;
 mod cluster;
 mod commands;
+mod failover;
+mod load;
 mod nodes;
+mod pair;
 
 use std::{env, process::Command};
 
@@ -27,10 +30,13 @@ struct Database {
 
 impl Database {
     fn new(test: &str) -> Self {
+        Self::on(&variable("BUCKETLOG_TEST_POSTGRES"), test)
+    }
+
+    fn on(server: &str, test: &str) -> Self {
         let turn = SERVER.lock();
-        let server = variable("BUCKETLOG_TEST_POSTGRES");
         let name = format!("{test}_{}", std::process::id());
-        psql(&server, &format!("CREATE DATABASE {name}"));
+        psql(server, &format!("CREATE DATABASE {name}"));
         Self {
             url: format!("{}/{name}", server.rsplit_once('/').unwrap().0),
             name,
