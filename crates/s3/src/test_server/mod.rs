@@ -74,6 +74,7 @@ struct State {
     clock_is_set_back: AtomicBool,
     faults: Mutex<VecDeque<Fault>>,
     write_fault: Mutex<Option<Fault>>,
+    overwrites: Mutex<bool>,
     requests: Mutex<Vec<String>>,
     listed_prefixes: Mutex<Vec<String>>,
 }
@@ -200,6 +201,11 @@ impl TestServer {
     /// The prefix of each page that was asked for so far.
     pub fn listed_prefixes(&self) -> Vec<String> {
         self.state.listed_prefixes.lock().clone()
+    }
+
+    /// Puts over existing objects from now on, as a server does that ignores `If-None-Match`.
+    pub fn ignore_conditions(&self) {
+        *self.state.overwrites.lock() = true;
     }
 
     /// The requests so far, each as its method and path: `GET /test-bucket/key`.

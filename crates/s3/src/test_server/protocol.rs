@@ -169,6 +169,9 @@ async fn answer(state: &State, head: &Parts, body: Body, fault: Option<Fault>) -
             get(state, key, range).await
         }
         (&Method::PUT, key) if header(head, "if-none-match") == Some("*") => {
+            if *state.overwrites.lock() {
+                state.objects.delete(&[key.to_owned()]).await?;
+            }
             match state.objects.put_new(key, body.bytes).await? {
                 Put::Created => Ok(Response::default()),
                 Put::AlreadyExists => refuse(412, "PreconditionFailed"),

@@ -93,7 +93,12 @@ impl Persister {
             return Ok(());
         }
         self.fence.loss().map_or(Ok(()), Err)?;
-        while !self.try_seal(&state.name).await? {
+        // As a task of its own, it gives the lock back even if this caller goes away.
+        let seal = || {
+            let (persister, store) = (Arc::clone(self), state.name.clone());
+            (self.scheduler).spawn(async move { persister.try_seal(&store).await })
+        };
+        while !seal().await? {
             sleep(LOCK_POLL).await;
         }
         self.persist_up_to(state, state.count).await

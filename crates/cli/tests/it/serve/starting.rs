@@ -42,11 +42,9 @@ mod on_s3 {
             });
             let (_, health) = server.call("GET /healthz", "", "");
             let reason = health["reason"].as_str().unwrap();
-            assert!(
-                log(&sandbox).contains(reason),
-                "{reason}\n{}",
-                log(&sandbox)
-            );
+            for told in [reason, &log(&sandbox)] {
+                assert!(told.contains("the credentials are wrong"), "{told}");
+            }
         }
     }
 
