@@ -1,11 +1,9 @@
-//! How a command ends: its last line and its exit status.
+//! Why a command fails.
 
-use std::{io, process::ExitCode};
+use std::io;
 
 use bucketlog::Error;
 use bucketlog_formats::ExportError;
-
-use crate::terminal;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -43,14 +41,4 @@ impl From<ExportError> for Failure {
             Self::Failed(error.to_string())
         }
     }
-}
-
-pub fn report(outcome: Outcome) -> ExitCode {
-    let (message, status) = match outcome {
-        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
-        Err(Failure::Failed(message)) => (message, 1),
-        Err(Failure::Usage(message)) => (message, 2),
-    };
-    terminal::note(format_args!("error: {message}"));
-    ExitCode::from(status)
 }

@@ -18,7 +18,11 @@ use std::process::ExitCode;
 use bucketlog::Error;
 use clap::{CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
-use crate::{commands::Command, failure::Outcome, settings::Settings};
+use crate::{
+    commands::Command,
+    failure::{Failure, Outcome},
+    settings::Settings,
+};
 
 /// Every thread allocates buffers that another frees, which the system's allocator does slowly.
 #[global_allocator]
@@ -48,7 +52,7 @@ struct Cli {
 fn main() -> ExitCode {
     let outcome = run(parse());
     logging::finish(outcome.is_ok());
-    failure::report(outcome)
+    report(outcome)
 }
 
 fn parse() -> Cli {
@@ -73,4 +77,15 @@ fn run(Cli { command, settings }: Cli) -> Outcome {
     // The stores are closed by now, and a thread that still waits for input may wait for ever.
     runtime.shutdown_background();
     outcome
+}
+
+/// Prints the last line, and gives the exit status.
+fn report(outcome: Outcome) -> ExitCode {
+    let (message, status) = match outcome {
+        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Failure::Failed(message)) => (message, 1),
+        Err(Failure::Usage(message)) => (message, 2),
+    };
+    terminal::note(format_args!("error: {message}"));
+    ExitCode::from(status)
 }

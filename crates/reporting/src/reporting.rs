@@ -25,7 +25,7 @@ pub trait Reporting: Send + Sync {
     /// Ties this catalog to `writer`, unless it is tied already. Gives the writer that it belongs to.
     async fn bind(&self, writer: WriterId) -> Result<WriterId>;
 
-    /// Announces that `batch` is about to be uploaded, and gives its [`Progress::of`].
+    /// Comes before `batch` is uploaded, and gives its [`Progress::of`].
     async fn before_persist(&self, batch: &ObjectKey) -> Result<Progress>;
 
     /// Commits an object that is in the bucket, if [`Progress::is_next`] says so.

@@ -103,7 +103,7 @@ impl Follower {
         let log = Arc::clone(&self.log);
         let before = log.horizon()?;
         let mut cursor = log.entries(self.next..=Seq::MAX)?;
-        // Checked after the cursor has fixed its view, so that it vouches for that view.
+        // Checked after the cursor has fixed its view, so that the check covers that view.
         self.check(log.horizon()?)?;
         let mut count = 0;
         while let Some(entry) = cursor.next_entry()? {

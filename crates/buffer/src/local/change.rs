@@ -1,28 +1,28 @@
 //! Every change to the buffer. Each one submits its entries to the log and only then alters the
-//! ledger, so a change that is refused leaves no trace.
+//! index, so a change that is refused leaves no trace.
 
 use bucketlog_seglog::{Commit, Seq, TransactionLog};
 use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Result, StoreName, Timestamp};
 
 use super::{
     entries::Entries,
-    ledger::{Ledger, Store},
+    log_index::{BufferedStore, LogIndex},
     value::{BlockHeader, PushHeader, Seal, Value},
 };
 use crate::{BeforePush, Claim, Limits, Push, Pushed, StoreState, Transition};
 
-/// The ledger and the log, for the length of one change.
+/// The index and the log, for the length of one change.
 pub(super) struct Change<'a> {
-    pub ledger: &'a mut Ledger,
+    pub index: &'a mut LogIndex,
     log: &'a dyn TransactionLog,
     /// What became of the entries, if there were any.
     pub submitted: Option<bucketlog_seglog::Result<Commit>>,
 }
 
 impl<'a> Change<'a> {
-    pub fn new(ledger: &'a mut Ledger, log: &'a dyn TransactionLog) -> Self {
+    pub fn new(index: &'a mut LogIndex, log: &'a dyn TransactionLog) -> Self {
         Self {
-            ledger,
+            index,
             log,
             submitted: None,
         }
@@ -32,7 +32,7 @@ impl<'a> Change<'a> {
     fn submit(&mut self, entries: &Entries) -> Result<Seq> {
         let submitted = self.submitted.insert(self.log.submit(&entries.borrowed()));
         let first = submitted.as_ref().map_err(Clone::clone)?.first_seq();
-        self.ledger.garbage_bytes += entries.superseding_bytes();
+        self.index.garbage_bytes += entries.superseding_bytes();
         Ok(first)
     }
 
@@ -43,7 +43,7 @@ impl<'a> Change<'a> {
         limits: Limits,
         now: Timestamp,
     ) -> Result<Pushed> {
-        let (known, store) = (self.ledger.state(name), self.ledger.stores.get(name));
+        let (known, store) = (self.index.state(name), self.index.stores.get(name));
         let open = store.and_then(|store| store.open.as_ref());
         let before = BeforePush {
             state: known.as_deref(),
@@ -52,7 +52,7 @@ impl<'a> Change<'a> {
             producers: store.map_or(0, |store| store.producers.len()),
             latest: (store.zip(push.producer.as_ref()))
                 .and_then(|(store, stamp)| store.producers.get(&stamp.id)),
-            buffered: self.ledger.plain_bytes,
+            buffered: self.index.plain_bytes,
         };
         let Transition {
             pushed,
@@ -62,7 +62,7 @@ impl<'a> Change<'a> {
         if pushed.repeated {
             return Ok(pushed);
         }
-        store.map_or(Ok(()), Store::check_is_whole)?;
+        store.map_or(Ok(()), BufferedStore::check_is_whole)?;
         let state = (begun.as_ref().or(before.state)).ok_or_else(|| StoreState::not_found(name))?;
         let producer = push.producer.as_ref().zip(mark);
 
@@ -102,9 +102,9 @@ impl<'a> Change<'a> {
         }
 
         let push_seq = self.submit(&entries)?.get() + entries_before_push;
-        self.ledger.plain_bytes += push.plain_bytes();
+        self.index.plain_bytes += push.plain_bytes();
         if let Some(state) = begun {
-            self.ledger.reset(state);
+            self.index.reset(state);
         }
         let store = self.store_mut(name)?;
         if let Some((stamp, mark)) = producer {
@@ -121,10 +121,10 @@ impl<'a> Change<'a> {
 
     pub fn seal(&mut self, name: &StoreName) -> Result<Option<ObjectKey>> {
         let Some(
-            store @ Store {
+            store @ BufferedStore {
                 open: Some(batch), ..
             },
-        ) = self.ledger.stores.get(name)
+        ) = self.index.stores.get(name)
         else {
             return Ok(None);
         };
@@ -143,7 +143,7 @@ impl<'a> Change<'a> {
     }
 
     pub fn empty(&mut self, batch: &ObjectKey) -> Result<()> {
-        let Some(store) = self.ledger.stores.get(&batch.store) else {
+        let Some(store) = self.index.stores.get(&batch.store) else {
             return Ok(());
         };
         if !store.state.may_empty(
@@ -167,7 +167,7 @@ impl<'a> Change<'a> {
         }
         store.state = state;
         if let Some(emptied) = store.sealed.pop_front() {
-            self.ledger.release(emptied.totals);
+            self.index.release(emptied.totals);
         }
         Ok(())
     }
@@ -178,7 +178,7 @@ impl<'a> Change<'a> {
         name: &StoreName,
         rule: impl FnOnce(&mut StoreState) -> Result<()>,
     ) -> Result<()> {
-        let before = (self.ledger.state(name)).ok_or_else(|| StoreState::not_found(name))?;
+        let before = (self.index.state(name)).ok_or_else(|| StoreState::not_found(name))?;
         let mut state = before.clone().into_owned();
         rule(&mut state)?;
         if state == *before {
@@ -186,8 +186,8 @@ impl<'a> Change<'a> {
         }
         let mut entries = Entries::default();
         entries.put_store(&state)?;
-        let ended = self.ledger.stores.get(name).filter(|_| state.deleted);
-        let released = Vec::from_iter(ended.into_iter().flat_map(Store::totals));
+        let ended = self.index.stores.get(name).filter(|_| state.deleted);
+        let released = Vec::from_iter(ended.into_iter().flat_map(BufferedStore::totals));
         if let Some(store) = ended {
             let stranded = store
                 .damage
@@ -206,8 +206,8 @@ impl<'a> Change<'a> {
         self.submit(&entries)?;
 
         if state.deleted {
-            (released.into_iter()).for_each(|batch| self.ledger.release(batch));
-            self.ledger.reset(state);
+            (released.into_iter()).for_each(|batch| self.index.release(batch));
+            self.index.reset(state);
         } else {
             self.store_mut(name)?.state = state;
         }
@@ -215,10 +215,10 @@ impl<'a> Change<'a> {
     }
 
     pub fn set_claim(&mut self, claim: &Claim, stores: &[StoreState]) -> Result<()> {
-        let mut writer = self.ledger.writer.clone();
+        let mut writer = self.index.writer.clone();
         let stores = if writer.claim.is_none() { stores } else { &[] };
         writer.set_claim(claim)?;
-        if writer == self.ledger.writer {
+        if writer == self.index.writer {
             return Ok(());
         }
         let mut entries = Entries::default();
@@ -227,14 +227,14 @@ impl<'a> Change<'a> {
             .iter()
             .try_for_each(|state| entries.put_store(state))?;
         self.submit(&entries)?;
-        self.ledger.writer = writer;
-        (stores.iter()).for_each(|state| self.ledger.reset(state.clone()));
+        self.index.writer = writer;
+        (stores.iter()).for_each(|state| self.index.reset(state.clone()));
         Ok(())
     }
 
     pub fn forget_idle_producers(&mut self, now: Timestamp) -> Result<()> {
         let mut entries = Entries::default();
-        for (name, store) in &self.ledger.stores {
+        for (name, store) in &self.index.stores {
             let idle = store
                 .producers
                 .iter()
@@ -243,15 +243,15 @@ impl<'a> Change<'a> {
         }
         if entries.len() > 0 {
             self.submit(&entries)?;
-            for store in self.ledger.stores.values_mut() {
+            for store in self.index.stores.values_mut() {
                 store.producers.retain(|_, mark| !mark.is_expired(now));
             }
         }
         Ok(())
     }
 
-    fn store_mut(&mut self, name: &StoreName) -> Result<&mut Store> {
-        self.ledger
+    fn store_mut(&mut self, name: &StoreName) -> Result<&mut BufferedStore> {
+        self.index
             .stores
             .get_mut(name)
             .ok_or_else(|| StoreState::not_found(name))

@@ -1,16 +1,16 @@
 //! The buffer on one machine: records in a transaction log, locks and timestamps in sled.
 
-mod calls;
 mod change;
 mod entries;
-mod journal;
+mod impl_buffer;
+mod indexed_log;
 mod key;
-mod ledger;
+mod lock_table;
+mod locks;
+mod log_index;
 mod reading;
 mod replay;
 mod reserve;
-mod scratch;
-mod table;
 mod upkeep;
 mod value;
 
@@ -26,12 +26,12 @@ use bucketlog_types::{
     Clock, Error, ErrorKind, Result, StoreName, Timestamp, WriterId, blocking, logged,
 };
 use entries::Entries;
-use journal::Journal;
-use ledger::Ledger;
+use indexed_log::IndexedLog;
+use locks::Locks;
+use log_index::LogIndex;
 use parking_lot::Mutex;
 pub use reserve::Reserve;
-use reserve::{FileReserve, Room};
-use scratch::Scratch;
+use reserve::{DiskSpace, FileReserve};
 use tokio::sync::watch;
 
 use crate::Writer;
@@ -40,10 +40,10 @@ use crate::Writer;
 ///
 /// Concurrent pushes share the log's syncs. Its memory does not grow with the records that it holds.
 pub struct LocalBuffer {
-    journal: Arc<Journal>,
+    indexed: Arc<IndexedLog>,
     clock: Arc<dyn Clock>,
-    scratch: Arc<Mutex<Scratch>>,
-    /// Stores that have begun a batch which `get_old` has yet to put in its index. This keeps sled
+    locks: Arc<Mutex<Locks>>,
+    /// Stores that have begun a batch which `get_old` has yet to put in its table. This keeps sled
     /// off the path of a push.
     newly_opened: Arc<Mutex<BTreeSet<StoreName>>>,
     /// Removing a store's sender wakes those who wait for a push to it.
@@ -113,17 +113,17 @@ impl LocalBuffer {
         clock: Arc<dyn Clock>,
         options: LocalOptions,
     ) -> Result<Self> {
-        let journal = blocking::run(move || {
-            let ledger = match replay::replay(&log)? {
-                Some(ledger) => ledger,
+        let indexed = blocking::run(move || {
+            let index = match replay::replay(&log)? {
+                Some(index) => index,
                 None => create(&*log, options.writer_id)?,
             };
-            Ok(Journal::new(log, ledger, Room::new(options.reserve)))
+            Ok(IndexedLog::new(log, index, DiskSpace::new(options.reserve)))
         });
         Ok(Self {
-            journal: Arc::new(journal.await?),
+            indexed: Arc::new(indexed.await?),
             clock,
-            scratch: Arc::new(Mutex::new(Scratch::new(options.locks_dir))),
+            locks: Arc::new(Mutex::new(Locks::new(options.locks_dir))),
             newly_opened: Arc::default(),
             followers: Mutex::default(),
             producers_checked_at: Mutex::default(),
@@ -132,27 +132,27 @@ impl LocalBuffer {
 
     async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Journal) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&IndexedLog) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let journal = Arc::clone(&self.journal);
-        blocking::run(move || work(&journal)).await
+        let indexed = Arc::clone(&self.indexed);
+        blocking::run(move || work(&indexed)).await
     }
 
-    async fn in_scratch<T: Send + 'static>(
+    async fn with_locks<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Scratch) -> T + Send + 'static,
+        work: impl FnOnce(&mut Locks) -> T + Send + 'static,
     ) -> Result<T> {
-        let scratch = Arc::clone(&self.scratch);
-        blocking::run(move || Ok(work(&mut scratch.lock()))).await
+        let locks = Arc::clone(&self.locks);
+        blocking::run(move || Ok(work(&mut locks.lock()))).await
     }
 }
 
-fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<Ledger> {
+fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<LogIndex> {
     let writer = Writer::new(id.map_or_else(random_id, Ok)?);
     let mut entries = Entries::default();
     entries.put_writer(&writer)?;
     log.submit(&entries.borrowed())?.wait()?;
-    Ok(Ledger::new(writer))
+    Ok(LogIndex::new(writer))
 }
 
 fn random_id() -> Result<WriterId> {

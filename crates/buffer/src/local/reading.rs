@@ -8,13 +8,13 @@ use bytes::Bytes;
 
 use super::{
     LocalBuffer,
-    ledger::{Ledger, Store},
+    log_index::{BufferedStore, LogIndex},
     replay::incomplete,
     value::{LOG_NAME, PushPlace, Value},
 };
 use crate::{BufferedBlock, Contents};
 
-/// The most pushes of an open batch that one read lists while it holds the ledger.
+/// The most pushes of an open batch that one read lists while it holds the index.
 const MAX_OPEN_PUSHES: usize = 8192;
 
 impl LocalBuffer {
@@ -23,20 +23,20 @@ impl LocalBuffer {
         &self,
         name: &StoreName,
         generation: Generation,
-        plan: impl Fn(&Store) -> Option<Plan>,
+        plan: impl Fn(&BufferedStore) -> Option<Plan>,
         max_bytes: u64,
     ) -> Result<Option<Contents>> {
-        let plan = |ledger: &Ledger| plan(ledger.live(name, generation)?);
-        let Some(planned) = self.journal.view(plan).await? else {
+        let plan = |index: &LogIndex| plan(index.live(name, generation)?);
+        let Some(planned) = self.indexed.view(plan).await? else {
             return Ok(None);
         };
         let contents = self
-            .blocking(move |journal| planned.read(&*journal.log, max_bytes))
+            .blocking(move |indexed| planned.read(&*indexed.log, max_bytes))
             .await?;
-        let check = |ledger: &Ledger| {
-            let Some(store) = ledger
+        let check = |index: &LogIndex| {
+            let Some(store) = index
                 .live(name, generation)
-                .filter(|_| plan(ledger).is_some())
+                .filter(|_| plan(index).is_some())
             else {
                 return Ok(());
             };
@@ -45,13 +45,13 @@ impl LocalBuffer {
                 .and(Err(incomplete(format_args!("a push to store {name}"))))
         };
         if contents.is_none() {
-            self.journal.view(check).await??;
+            self.indexed.view(check).await??;
         }
         Ok(contents)
     }
 }
 
-/// Which entries to read, as the ledger had it.
+/// Which entries to read, as the index had it.
 pub(super) struct Plan {
     source: Source,
     range: OffsetRange,
@@ -64,7 +64,7 @@ enum Source {
 
 impl Plan {
     /// Covers as much of `range` as lies in the batch that holds its first record.
-    pub fn new(store: &Store, range: OffsetRange) -> Option<Self> {
+    pub fn new(store: &BufferedStore, range: OffsetRange) -> Option<Self> {
         if let Some(batch) = store.sealed_holding(range.start) {
             let range = range.intersect(batch.totals.range);
             return (!range.is_empty()).then_some(Self {

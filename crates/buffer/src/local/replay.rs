@@ -1,4 +1,4 @@
-//! Rebuilds the ledger from the log.
+//! Rebuilds the index from the log.
 //!
 //! Compaction leaves entries in an order that never happened: a store's header may follow its
 //! pushes, and part of an emptied batch may linger before its delete. So this first gathers what each
@@ -14,30 +14,30 @@ use bucketlog_types::{
 
 use super::{
     key::Key,
-    ledger::{Damage, Ledger, OpenBatch, SealedBatch},
+    log_index::{Damage, LogIndex, OpenBatch, SealedBatch},
     value::{LOG_NAME, Value},
 };
 use crate::{ProducerMark, Writer};
 
 /// Gives `None` for a log that no buffer has written to.
-pub(super) fn replay(log: &impl TransactionLog) -> Result<Option<Ledger>> {
+pub(super) fn replay(log: &impl TransactionLog) -> Result<Option<LogIndex>> {
     let mut gathered = Gathered::new();
     log.try_for_each(|entry| gathered.note(&entry))?;
-    let Some(mut ledger) = gathered.assemble()? else {
+    let Some(mut index) = gathered.assemble()? else {
         return Ok(None);
     };
-    if ledger.stores.values().any(|store| store.damage.is_some()) {
-        log.try_for_each(|entry| note_stranded(&mut ledger, &entry))?;
+    if index.stores.values().any(|store| store.damage.is_some()) {
+        log.try_for_each(|entry| note_stranded(&mut index, &entry))?;
     }
-    Ok(Some(ledger))
+    Ok(Some(index))
 }
 
 /// Joins what is left of a damaged store's batches into its open one, where it can still be read.
-fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
+fn note_stranded(index: &mut LogIndex, entry: &Entry<'_>) -> Result<()> {
     let (Key::Batch(name, generation, start), Op::Append) = (Key::of(entry)?, entry.op) else {
         return Ok(());
     };
-    if let Some(store) = ledger
+    if let Some(store) = index
         .stores
         .get_mut(&name)
         .filter(|store| store.state.is_live(generation))
@@ -56,7 +56,7 @@ fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
             .range
             .start = damage.start;
         store.note_push(entry.seq, &push);
-        ledger.plain_bytes += push.plain_bytes();
+        index.plain_bytes += push.plain_bytes();
     }
     Ok(())
 }
@@ -64,7 +64,7 @@ fn note_stranded(ledger: &mut Ledger, entry: &Entry<'_>) -> Result<()> {
 struct Gathered {
     writer: Option<Writer>,
     /// Only the stores' headers are in it so far.
-    ledger: Ledger,
+    index: LogIndex,
     batches: BTreeMap<(StoreName, Generation, Offset), Batch>,
     /// The field names of each generation's batches. A set for each batch would grow with the backlog.
     fields: BTreeMap<(StoreName, Generation), FieldSet>,
@@ -84,7 +84,7 @@ impl Gathered {
     fn new() -> Self {
         Self {
             writer: None,
-            ledger: Ledger::new(Writer::new(WriterId::new(0))),
+            index: LogIndex::new(Writer::new(WriterId::new(0))),
             batches: BTreeMap::new(),
             fields: BTreeMap::new(),
             producers: BTreeMap::new(),
@@ -101,7 +101,7 @@ impl Gathered {
         match (Key::of(entry)?, value) {
             (Key::Writer, Some(Value::Writer(writer))) => self.writer = Some(writer),
             (Key::Store(name), Some(Value::Store(header))) => {
-                self.ledger.reset(header.into_state(name));
+                self.index.reset(header.into_state(name));
             }
             (Key::Batch(name, generation, start), Some(Value::Push(push))) => {
                 if push.new_fields != FieldSet::new() {
@@ -150,7 +150,7 @@ impl Gathered {
         Ok(())
     }
 
-    fn assemble(mut self) -> Result<Option<Ledger>> {
+    fn assemble(mut self) -> Result<Option<LogIndex>> {
         let Some(writer) = self.writer else {
             return if self.logged_bytes == 0 {
                 Ok(None)
@@ -158,15 +158,15 @@ impl Gathered {
                 Err(incomplete("its writer's id"))
             };
         };
-        let mut ledger = self.ledger;
-        (ledger.writer, ledger.garbage_bytes) = (writer, self.logged_bytes);
+        let mut index = self.index;
+        (index.writer, index.garbage_bytes) = (writer, self.logged_bytes);
         let last_starts: BTreeMap<_, _> = self
             .batches
             .keys()
             .map(|(name, _, start)| (name.clone(), *start))
             .collect();
         for ((name, generation, start), batch) in self.batches {
-            let store = ledger
+            let store = index
                 .stores
                 .get_mut(&name)
                 .filter(|store| store.state.is_live(generation));
@@ -194,17 +194,17 @@ impl Gathered {
             }
             store.state.count = totals.range.end;
             store.state.pushed_at = batch.last_pushed_at;
-            ledger.plain_bytes += totals.plain_bytes;
-            ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(totals.logged_bytes);
+            index.plain_bytes += totals.plain_bytes;
+            index.garbage_bytes = index.garbage_bytes.saturating_sub(totals.logged_bytes);
         }
         for ((name, id), mark) in self.producers {
-            if let Some(store) = ledger.stores.get_mut(&name) {
+            if let Some(store) = index.stores.get_mut(&name) {
                 store.producers.insert(id, mark);
-            } else if ledger.state(&name).is_none() {
+            } else if index.state(&name).is_none() {
                 return Err(incomplete(format_args!("the header of store {name}")));
             }
         }
-        Ok(Some(ledger))
+        Ok(Some(index))
     }
 }
 

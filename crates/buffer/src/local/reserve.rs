@@ -59,14 +59,14 @@ impl Reserve for FileReserve {
 }
 
 /// Whether the disk has room for pushes.
-pub(super) struct Room {
+pub(super) struct DiskSpace {
     reserve: Option<Arc<dyn Reserve>>,
     held: AtomicBool,
     full: AtomicBool,
     changing: Mutex<()>,
 }
 
-impl Room {
+impl DiskSpace {
     pub fn new(reserve: Option<Arc<dyn Reserve>>) -> Self {
         Self {
             reserve,

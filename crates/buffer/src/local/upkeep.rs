@@ -16,15 +16,15 @@ const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(600);
 
 impl LocalBuffer {
     pub(super) async fn find_old(&self, age: Duration) -> Result<Vec<StoreName>> {
-        // The index below is only a hint, but a ledger that is being replayed would misinform it.
-        self.journal.view(|_| ()).await?;
-        let (journal, newly_opened) = (Arc::clone(&self.journal), Arc::clone(&self.newly_opened));
+        // The table of times is only a hint, but an index that is being replayed would misinform it.
+        self.indexed.view(|_| ()).await?;
+        let (indexed, newly_opened) = (Arc::clone(&self.indexed), Arc::clone(&self.newly_opened));
         let clock = Arc::clone(&self.clock);
-        self.in_scratch(move |scratch| {
+        self.with_locks(move |locks| {
             let opened_at = |name: &StoreName| {
-                journal.peek(|ledger| {
+                indexed.peek(|index| {
                     Some(
-                        ledger
+                        index
                             .stores
                             .get(name)
                             .filter(|store| store.damage.is_none())?
@@ -38,19 +38,19 @@ impl LocalBuffer {
             let mut names = std::mem::take(&mut *newly_opened.lock());
             let mut old = None;
             loop {
-                if scratch.needs_refill(journal.resumes()) {
-                    names = journal.peek(|ledger| ledger.stores.keys().cloned().collect());
+                if locks.needs_refill(indexed.resumes()) {
+                    names = indexed.peek(|index| index.stores.keys().cloned().collect());
                 } else if let Some(old) = old {
                     return old;
                 }
                 for name in &names {
                     opened_at(name)
                         .into_iter()
-                        .for_each(|at| scratch.note_opened(name, at));
+                        .for_each(|at| locks.note_opened(name, at));
                 }
                 let now = clock.now();
                 old =
-                    Some(scratch.opened_outside(now.minus(age), now, |name, at| {
+                    Some(locks.opened_outside(now.minus(age), now, |name, at| {
                         opened_at(name) == Some(at)
                     }));
             }
@@ -63,7 +63,7 @@ impl LocalBuffer {
         let checked_at = *self.producers_checked_at.lock();
         if now.since(checked_at).max(checked_at.since(now)) >= PRODUCER_CHECK_INTERVAL {
             *self.producers_checked_at.lock() = now;
-            self.journal
+            self.indexed
                 .change(|change| change.forget_idle_producers(now))
                 .await?;
         }
@@ -72,10 +72,10 @@ impl LocalBuffer {
 
     pub(super) async fn compact_if_worthwhile(&self) -> Result<()> {
         let (garbage, buffered) = self
-            .journal
-            .view(|ledger| (ledger.garbage_bytes, ledger.plain_bytes))
+            .indexed
+            .view(|index| (index.garbage_bytes, index.plain_bytes))
             .await?;
-        let enough = if self.journal.room.is_full() {
+        let enough = if self.indexed.space.is_full() {
             1
         } else {
             buffered.clamp(IDLE_GARBAGE, BUSY_GARBAGE)
@@ -83,13 +83,12 @@ impl LocalBuffer {
         if garbage < enough {
             return Ok(());
         }
-        self.blocking(move |journal| {
+        self.blocking(move |indexed| {
             let compaction = Compaction::default()
                 .drop_deletes_older_than(Duration::ZERO)
                 .include_active(true);
-            journal.compact(&compaction)?;
-            journal
-                .peek(|ledger| ledger.garbage_bytes = ledger.garbage_bytes.saturating_sub(garbage));
+            indexed.compact(&compaction)?;
+            indexed.peek(|index| index.garbage_bytes = index.garbage_bytes.saturating_sub(garbage));
             Ok(())
         })
         .await

@@ -5,16 +5,13 @@ use std::{
     io::{self, Read, Seek},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
 };
 
 use bucketlog_types::{Error, ErrorKind, Result};
 use flate2::read::MultiGzDecoder;
 
-use super::{ReadOptions, Reader, Tally, parts};
+use super::{Progress, ReadOptions, Reader, Tally, parts};
 
 /// A check throws its pieces away, and small ones stay in the processor's cache.
 const CHECK_PIECE_BYTES: usize = 256 << 10;
@@ -30,25 +27,6 @@ pub struct InputFile {
     extent: Option<(u64, u64)>,
     checked_bytes: Option<u64>,
     progress: Progress,
-}
-
-/// How far the current pass over an [`InputFile`] has come. Any thread can ask.
-#[derive(Debug, Clone, Default)]
-pub struct Progress(Arc<AtomicU64>);
-
-impl Progress {
-    /// The bytes read from the file, before decompression.
-    pub fn bytes(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn add(&self, bytes: u64) {
-        self.0.fetch_add(bytes, Ordering::Relaxed);
-    }
-
-    fn restart(&self) {
-        self.0.store(0, Ordering::Relaxed);
-    }
 }
 
 impl InputFile {

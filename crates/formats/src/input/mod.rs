@@ -9,6 +9,7 @@ mod file;
 mod options;
 mod parser;
 mod parts;
+mod progress;
 mod reader;
 mod skip;
 mod unfinished;
@@ -16,13 +17,14 @@ mod window;
 
 pub use ahead::ReadAhead;
 use bucketlog_types::{Records, RecordsBuilder, Result};
-pub use file::{InputFile, Progress};
+pub use file::InputFile;
 pub use options::{ReadOptions, Tally};
+pub use progress::Progress;
 pub use reader::Reader;
 
 use self::{
     fault::Place,
-    parser::{Parser, Room, Stop},
+    parser::{Capacity, Parser, Stop},
 };
 
 /// Checks a whole input in memory, in any form that a [`Reader`] takes. It is all or nothing.
@@ -44,7 +46,7 @@ pub fn parse(input: &[u8]) -> Result<Records> {
         }
     };
     let mut all = RecordsBuilder::with_capacity(input.len() + 1);
-    match Parser::default().advance(input, true, &mut all, Room::ANY) {
+    match Parser::default().advance(input, true, &mut all, Capacity::ANY) {
         (used, Stop::Bad(fault)) => {
             Err(fault.error(Place::START.after(&input[..used]), &input[used..], false))
         }

@@ -13,12 +13,12 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How far a builder may be filled.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct Capacity {
     pub bytes: usize,
     pub records: u64,
 }
 
-impl Room {
+impl Capacity {
     pub const ANY: Self = Self {
         bytes: usize::MAX,
         records: u64::MAX,
@@ -29,7 +29,7 @@ impl Room {
 pub(super) enum Stop {
     /// The text holds no further whole record.
     Drained,
-    /// The builder has no more room.
+    /// The builder has no more capacity.
     Full,
     /// The text that is left begins with a bad record.
     Bad(Fault),
@@ -74,11 +74,11 @@ impl Parser {
         text: &[u8],
         ended: bool,
         out: &mut RecordsBuilder,
-        room: Room,
+        capacity: Capacity,
     ) -> (usize, Stop) {
         let mut used = 0;
         while used < text.len() {
-            if out.size() >= room.bytes || out.count() >= room.records {
+            if out.size() >= capacity.bytes || out.count() >= capacity.records {
                 return (used, Stop::Full);
             }
             let rest = &text[used..];

@@ -10,7 +10,7 @@ use bucketlog_types::{Error, ErrorKind, Records, RecordsBuilder, Result};
 use super::{
     ReadOptions, Tally,
     fault::Fault,
-    parser::{Parser, Room, Stop},
+    parser::{Capacity, Parser, Stop},
     window::Window,
 };
 
@@ -67,20 +67,20 @@ impl<R: Read> Reader<R> {
         &self.tally
     }
 
-    fn fill_piece(&mut self, piece: &mut RecordsBuilder, room: Room) -> Result<()> {
+    fn fill_piece(&mut self, piece: &mut RecordsBuilder, capacity: Capacity) -> Result<()> {
         while !self.done {
             if self.drained {
-                let full = piece.size() >= room.bytes || piece.count() >= room.records;
+                let full = piece.size() >= capacity.bytes || piece.count() >= capacity.records;
                 if full || (self.may_stall && piece.count() > 0) {
                     break;
                 }
                 self.window.fill().map_err(|cause| cannot_read(&cause))?;
             }
             if piece.count() == 0 {
-                *piece = RecordsBuilder::with_capacity(self.likely_size(room));
+                *piece = RecordsBuilder::with_capacity(self.likely_size(capacity));
             }
             let (text, ended) = (self.window.text(), self.window.ended());
-            let (used, stop) = self.parser.advance(text, ended, piece, room);
+            let (used, stop) = self.parser.advance(text, ended, piece, capacity);
             self.window.consume(used);
             self.drained = matches!(stop, Stop::Drained);
             match stop {
@@ -93,8 +93,8 @@ impl<R: Read> Reader<R> {
     }
 
     /// Room for a piece and an ordinary last record, so that it is not moved as it grows.
-    fn likely_size(&self, room: Room) -> usize {
-        let whole = room.bytes + room.bytes / 16;
+    fn likely_size(&self, capacity: Capacity) -> usize {
+        let whole = capacity.bytes + capacity.bytes / 16;
         if self.may_stall || self.window.ended() {
             whole.min(self.window.text().len() + 1)
         } else {
@@ -137,12 +137,12 @@ impl<R: Read> Iterator for Reader<R> {
     fn next(&mut self) -> Option<Self::Item> {
         while !self.done {
             let to_skip = self.options.skip_records - self.tally.skipped_records;
-            let room = Room {
+            let capacity = Capacity {
                 bytes: self.options.piece_bytes,
                 records: if to_skip > 0 { to_skip } else { u64::MAX },
             };
             let mut piece = RecordsBuilder::new();
-            if let Err(error) = self.fill_piece(&mut piece, room) {
+            if let Err(error) = self.fill_piece(&mut piece, capacity) {
                 self.failure = Some(self.with_name(error));
                 self.done = true;
             }

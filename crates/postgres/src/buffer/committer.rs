@@ -113,7 +113,8 @@ impl Committer {
                 bytes += next.stored_bytes();
                 requests.push(next);
             }
-            // Even a refusal may rest on an earlier push of the group, so a failure is everyone's.
+            // A `Conflict` or a repeat may be due to an earlier push of this group, which a failed
+            // `commit` has not stored. So every request gets the failure, and none its own answer.
             let answers = (self.commit(&mut requests, bytes).await)
                 .unwrap_or_else(|failure| vec![Err(failure); requests.len()]);
             for (request, answer) in requests.into_iter().zip(answers) {
@@ -159,7 +160,8 @@ impl Committer {
         for request in requests.iter() {
             answers.push(group.push(&request.store, &request.push, request.limits));
         }
-        // The clients of the last group are back about now, and need not wait for a whole transaction.
+        // The last group was answered just before `begin`, so the next pushes of its clients arrive
+        // during it. Those that `can_join` go into this commit, and do not wait for another.
         tokio::task::yield_now().await;
         let mut room = LATE_BYTES;
         while requests.len() < GROUP_PUSHES
@@ -175,12 +177,13 @@ impl Committer {
         }
         self.buffered = group.buffered;
         for store in group.changed() {
-            self.followers.announce(&store.state);
+            self.followers.note_commit(&store.state);
         }
         Ok(answers)
     }
 
-    /// No push is refused on an old sum.
+    /// `buffered` only grows between sums, since batches are emptied elsewhere. So it is summed again
+    /// before it can refuse a push as `Full`.
     async fn recount_if_needed(&mut self, requests: &[Request]) -> Result<()> {
         let added: u64 = requests
             .iter()

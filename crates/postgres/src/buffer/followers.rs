@@ -67,7 +67,7 @@ impl Followers {
     }
 
     /// Tells of a change that has been committed.
-    pub fn announce(&self, state: &StoreState) {
+    pub fn note_commit(&self, state: &StoreState) {
         self.wake(&state.name, position(state));
         let mut untold = self.untold.lock();
         let latest = untold.entry(state.name.clone()).or_insert(position(state));

@@ -9,7 +9,7 @@ use super::{
     batches,
     chunks::{self, Chunk},
     producers::{self, Producer},
-    stores::{self, Loaded, Sealed, Store},
+    stores::{self, Loaded, Sealed, StoreRow},
 };
 use crate::db::Statement;
 
@@ -17,7 +17,7 @@ pub(super) struct Group {
     now: Timestamp,
     /// The size of the whole buffer, with the pushes so far.
     pub buffered: u64,
-    stores: BTreeMap<StoreName, Store>,
+    stores: BTreeMap<StoreName, StoreRow>,
     changed: BTreeSet<StoreName>,
     old_marks: BTreeMap<Producer, ProducerMark>,
     new_marks: BTreeMap<Producer, ProducerMark>,
@@ -29,7 +29,7 @@ pub(super) struct Group {
 
 impl Group {
     pub fn new(loaded: Loaded, marks: BTreeMap<Producer, ProducerMark>, buffered: u64) -> Self {
-        let by_name = |store: Store| (store.state.name.clone(), store);
+        let by_name = |store: StoreRow| (store.state.name.clone(), store);
         Self {
             now: loaded.now,
             buffered,
@@ -47,7 +47,7 @@ impl Group {
     pub fn push(&mut self, name: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
         let known = self.stores.get(name);
         let producer = (push.producer.as_ref()).map(|stamp| (name.clone(), stamp.id.clone()));
-        let mut before = known.map_or_else(BeforePush::default, Store::before_push);
+        let mut before = known.map_or_else(BeforePush::default, StoreRow::before_push);
         before.buffered = self.buffered;
         before.latest = producer.as_ref().and_then(|producer| {
             (self.new_marks.get(producer)).or_else(|| self.old_marks.get(producer))
@@ -68,7 +68,7 @@ impl Group {
         }
 
         if let Some(state) = transition.begun {
-            self.stores.insert(name.clone(), Store::new(state));
+            self.stores.insert(name.clone(), StoreRow::new(state));
         }
         let store = (self.stores.get_mut(name)).ok_or_else(|| StoreState::not_found(name))?;
         if let Some((producer, mark)) = producer.zip(transition.mark) {
@@ -99,7 +99,7 @@ impl Group {
         Ok(pushed)
     }
 
-    pub fn changed(&self) -> Vec<&Store> {
+    pub fn changed(&self) -> Vec<&StoreRow> {
         let changed = self.changed.iter();
         changed.filter_map(|name| self.stores.get(name)).collect()
     }

@@ -33,7 +33,7 @@ use self::{
     committer::{Committer, GROUP_PUSHES, Request},
     followers::Followers,
     leases::Leases,
-    stores::{Loaded, Store, Which},
+    stores::{Loaded, StoreRow, Which},
 };
 use crate::db::{Columns, Database, Guard, Statement, Transaction, closed};
 
@@ -98,7 +98,7 @@ impl PostgresBuffer {
         };
         let open = store.seal();
         store.state.end_generation(loaded.now, settle);
-        let ended = Store::new(store.state);
+        let ended = StoreRow::new(store.state);
         let writes = vec![
             batches::insert(open.as_slice())?,
             batches::release(name, Offset::MAX),
@@ -106,7 +106,7 @@ impl PostgresBuffer {
             stores::save(&[&ended])?,
         ];
         transaction.commit(writes).await?;
-        self.followers.announce(&ended.state);
+        self.followers.note_commit(&ended.state);
         Ok(true)
     }
 

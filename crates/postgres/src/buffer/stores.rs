@@ -47,7 +47,7 @@ const SAVE: &str = "
         open_records = excluded.open_records, open_bytes = excluded.open_bytes,
         open_pushes = excluded.open_pushes, open_fields = coalesce(excluded.open_fields, old.open_fields)";
 
-pub(super) struct Store {
+pub(super) struct StoreRow {
     pub state: StoreState,
     /// How many producers it remembers.
     pub producers: u64,
@@ -72,7 +72,7 @@ pub(super) struct Sealed {
     pub batch: OpenBatch,
 }
 
-impl Store {
+impl StoreRow {
     pub fn new(state: StoreState) -> Self {
         Self {
             state,
@@ -117,7 +117,7 @@ impl Store {
 /// Some stores as they stand, read under their locks.
 pub(super) struct Loaded {
     /// Those that exist.
-    pub stores: Vec<Store>,
+    pub stores: Vec<StoreRow>,
     pub now: Timestamp,
     lost_bucket: Option<String>,
 }
@@ -147,9 +147,9 @@ impl Loaded {
     }
 }
 
-pub(super) fn save(stores: &[&Store]) -> Result<Statement> {
+pub(super) fn save(stores: &[&StoreRow]) -> Result<Statement> {
     let (mut inherited, mut fields) = (Vec::new(), Vec::new());
-    for Store { state, open, .. } in stores {
+    for StoreRow { state, open, .. } in stores {
         inherited.push(encode(&state.inherited)?);
         let unsaved = (!open.fields_are_saved).then(|| encode(&open.fields));
         fields.push(unsaved.transpose()?);
@@ -225,8 +225,8 @@ fn state(row: &Row) -> Result<StoreState> {
     Ok(state)
 }
 
-fn store(row: &Row) -> Result<Store> {
-    Ok(Store {
+fn store(row: &Row) -> Result<StoreRow> {
+    Ok(StoreRow {
         state: state(row)?,
         producers: row.number("producers")?,
         open: OpenBatch {

@@ -4,7 +4,7 @@ use bucketlog_buffer::{Claim, StoreState, Writer};
 use bucketlog_types::Result;
 use tokio_postgres::Row;
 
-use super::stores::{self, Store};
+use super::stores::{self, StoreRow};
 use crate::db::{Columns, Database, Guard, Statement};
 
 const GET: &str = "SELECT id, bucket, epoch, lost FROM writer";
@@ -28,7 +28,7 @@ pub(super) async fn set_claim(
     writer.set_claim(claim)?;
     if is_first {
         for states in states.chunks(STORES_IN_A_STATEMENT) {
-            let added = Vec::from_iter(states.iter().cloned().map(Store::new));
+            let added = Vec::from_iter(states.iter().cloned().map(StoreRow::new));
             transaction
                 .query(stores::save(&Vec::from_iter(&added))?)
                 .await?;

@@ -3,15 +3,15 @@
 //! It is no model of the store. It knows only when each call began and ended, and what it answered.
 //! A call whose outcome is unknown permits its effect, and never demands it.
 
-mod calls;
+mod answers;
 mod deletes;
 mod takeover;
 mod timeline;
 
 use std::{collections::BTreeMap, time::Duration};
 
+pub use answers::{Answer, Begun, Call};
 use anyhow::{Context, Result, bail, ensure};
-pub use calls::{Answer, Begun, Call};
 pub use timeline::{Look, Point, Timeline};
 use tokio::time::Instant;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use bucketlog::StoreInfo;
 
-use super::{Answer, Shelf, Tick, WriterNumber};
+use super::{Shelf, Tick, WriterNumber};
 use crate::payload::Payload;
 
 /// Where a store stands.
@@ -172,12 +172,15 @@ impl Timeline {
         self.attempts.len() - 1
     }
 
-    pub(super) fn end_attempt(&mut self, number: usize, now: Tick, answer: &Answer) {
+    pub(super) fn end_attempt(
+        &mut self,
+        number: usize,
+        now: Tick,
+        succeeded: bool,
+        deleted: Option<bool>,
+    ) {
         let attempt = &mut self.attempts[number];
-        (attempt.ended, attempt.succeeded) = (now, !matches!(answer, Answer::Failed(_)));
-        if let Answer::Deleted(deleted) = answer {
-            attempt.deleted = Some(*deleted);
-        }
+        (attempt.ended, attempt.succeeded, attempt.deleted) = (now, succeeded, deleted);
     }
 
     /// Notes that `generation` was live at some moment from `began` to `now`.

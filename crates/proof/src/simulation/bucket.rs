@@ -1,10 +1,6 @@
 //! A bucket across a network. A request that has been sent arrives, whatever becomes of its sender.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    sync::Arc,
-};
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use bucketlog::{
@@ -15,22 +11,10 @@ use bucketlog::{
 use bytes::Bytes;
 use tokio::time::sleep;
 
-use super::{Blow, Sabotage, disk::Process, faults::Target, settings::LEASE, world::World};
-use crate::history::{Tick, WriterNumber};
-
-#[derive(Default)]
-pub struct Objects {
-    pub stored: BTreeMap<String, Stored>,
-    ever_stored: BTreeSet<String>,
-}
-
-pub struct Stored {
-    body: Bytes,
-    pub writer: WriterNumber,
-    pub landed: Tick,
-    /// Its request was held up, or repeated one whose object has since been removed.
-    pub is_straggler: bool,
-}
+use super::{
+    Blow, Sabotage, disk::Process, faults::Target, objects::Stored, settings::LEASE, world::World,
+};
+use crate::history::WriterNumber;
 
 pub struct RemoteBucket {
     world: Arc<World>,

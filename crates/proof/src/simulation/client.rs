@@ -8,7 +8,11 @@ use bucketlog::{
 };
 use tokio::time::timeout;
 
-use super::{disk::Process, machine::Machine, world::World};
+use super::{
+    disk::Process,
+    machine::{Machine, Site},
+    world::World,
+};
 use crate::{
     history::{Answer, Begun, Call, Look},
     payload::Payload,
@@ -28,6 +32,33 @@ pub enum Outcome<T> {
     Failed(Error),
     /// The process ended, the caller gave up, or the store says that it does not know.
     Unknown,
+}
+
+impl Machine {
+    /// A client of its [process](Self::running).
+    pub async fn client(self: &Arc<Self>) -> Result<Option<Client>> {
+        Ok(self.running().await?.map(|(process, store)| Client {
+            machine: Arc::clone(self),
+            process,
+            store,
+        }))
+    }
+}
+
+impl Site {
+    /// A client of the latest writer, as soon as that can open.
+    pub async fn client(&self) -> Result<Client> {
+        loop {
+            if let Some(client) = self.latest().client().await? {
+                return Ok(client);
+            }
+            ensure!(
+                !self.world.is_calm(),
+                "the store does not open, though nothing fails"
+            );
+            self.world.rest(50..=300).await;
+        }
+    }
 }
 
 impl Client {

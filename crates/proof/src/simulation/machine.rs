@@ -17,7 +17,6 @@ use parking_lot::Mutex;
 
 use super::{
     bucket::RemoteBucket,
-    client::Client,
     disk::{BUFFER_DIR, Process},
     log::SlowLog,
     settings::STORES,
@@ -55,8 +54,8 @@ impl Machine {
         self.challenged.lock().is_some()
     }
 
-    /// A client of its process, which is started if need be. There is none if a fault prevents that.
-    pub async fn client(self: &Arc<Self>) -> Result<Option<Client>> {
+    /// Its process, which is started if need be. There is none if a fault prevents that.
+    pub async fn running(&self) -> Result<Option<(Process, SequentialStore)>> {
         let mut running = self.running.lock().await;
         running.take_if(|(process, _)| process.ended.is_cancelled());
         if running.is_none() && !self.is_lost.load(Relaxed) {
@@ -66,11 +65,7 @@ impl Machine {
                 self.world.history.lock().note_reopened(self.number);
             }
         }
-        Ok(running.clone().map(|(process, store)| Client {
-            machine: Arc::clone(self),
-            process,
-            store,
-        }))
+        Ok(running.clone())
     }
 
     async fn start<T>(
@@ -167,20 +162,6 @@ impl Site {
     pub fn latest(&self) -> Arc<Machine> {
         let writers = self.writers.lock();
         Arc::clone(&writers[writers.len() - 1])
-    }
-
-    /// A client of the latest writer, as soon as that can open.
-    pub async fn client(&self) -> Result<Client> {
-        loop {
-            if let Some(client) = self.latest().client().await? {
-                return Ok(client);
-            }
-            ensure!(
-                !self.world.is_calm(),
-                "the store does not open, though nothing fails"
-            );
-            self.world.rest(50..=300).await;
-        }
     }
 
     pub fn is_claimed(&self) -> bool {

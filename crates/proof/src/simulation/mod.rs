@@ -14,6 +14,7 @@ mod log;
 mod machine;
 mod many;
 mod nemesis;
+mod objects;
 mod reads;
 mod scenario;
 mod settings;

@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     Blow, Case, Report, Run, Sabotage,
-    bucket::Objects,
     faults::{Faults, Plan, Target},
+    objects::Objects,
     settings::Settings,
 };
 use crate::{Tally, history::History, payload::Payload};

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use bucketlog_seglog::{Entry, State};
 use bucketlog_types::{Generation, Result, StoreName, WriterId, logged};
 
-use super::{store::Store, update::Update};
+use super::{store::StoreCatalog, update::Update};
 use crate::{Progress, StoreSummary};
 
 const LOG_NAME: &str = "reporting";
@@ -13,7 +13,7 @@ const LOG_NAME: &str = "reporting";
 #[derive(Default)]
 pub(super) struct Catalog {
     pub writer: Option<WriterId>,
-    pub stores: BTreeMap<StoreName, Store>,
+    pub stores: BTreeMap<StoreName, StoreCatalog>,
     /// The last generation of each deleted store. They are apart from `stores` so that they take
     /// little memory, and no periodic work walks over them.
     pub tombstones: BTreeMap<StoreName, Generation>,
@@ -32,7 +32,7 @@ impl Catalog {
         }
     }
 
-    pub fn store(&self, store: &StoreName, generation: Generation) -> Option<&Store> {
+    pub fn store(&self, store: &StoreName, generation: Generation) -> Option<&StoreCatalog> {
         self.stores
             .get(store)
             .filter(|store| store.summary.generation == generation)
@@ -62,7 +62,7 @@ impl Catalog {
                     fields,
                     ..StoreSummary::new(name.clone(), generation)
                 };
-                let mut store = Store::new(summary, start);
+                let mut store = StoreCatalog::new(summary, start);
                 objects.into_iter().for_each(|object| store.add(object));
                 self.stores.insert(name, store);
             }
@@ -79,8 +79,9 @@ impl Catalog {
                     return;
                 }
                 self.tombstones.remove(&name);
-                let begun =
-                    || Store::new(StoreSummary::new(key.store.clone(), key.generation), start);
+                let begun = || {
+                    StoreCatalog::new(StoreSummary::new(key.store.clone(), key.generation), start)
+                };
                 let store = self.stores.entry(name).or_insert_with(begun);
                 if store.summary.generation < key.generation {
                     store.entries = std::mem::replace(store, begun()).entries;

@@ -1,8 +1,8 @@
 //! Reporting on one machine: a state machine on a transaction log.
 
-mod calls;
 mod catalog;
 mod downloads;
+mod impl_reporting;
 mod options;
 mod store;
 mod update;

@@ -7,7 +7,7 @@ use bucketlog_types::{Offset, OffsetRange};
 use super::update::{Object, Update};
 use crate::{PersistedObject, StoreSummary};
 
-pub(super) struct Store {
+pub(super) struct StoreCatalog {
     pub summary: StoreSummary,
     start: Offset,
     objects: VecDeque<Object>,
@@ -15,7 +15,7 @@ pub(super) struct Store {
     pub entries: u64,
 }
 
-impl Store {
+impl StoreCatalog {
     pub fn new(summary: StoreSummary, start: Offset) -> Self {
         Self {
             summary: StoreSummary {

@@ -28,7 +28,7 @@ impl Background {
             let engine = Arc::clone(engine);
             // A failed sync fails the next write, which is how the caller learns of it.
             self.repeat("seglog-sync", period, move || {
-                let _ = engine.with_writer(|writer| writer.sync(&engine.catalog));
+                let _ = engine.with_appender(|appender| appender.sync(&engine.catalog));
             })?;
         }
         if let Some((period, compaction)) = options.schedule.clone() {

@@ -3,7 +3,7 @@
 //! A thread that waits for a commit leads if nobody does, so a lone writer never changes threads.
 //! The background thread leads for tasks, and for commits that nobody waits for.
 //!
-//! Locks are taken in this order: `compactor`, `writer`, then the catalog's or `queue`.
+//! Locks are taken in this order: `compaction`, `appender`, then the catalog's or `queue`.
 
 use std::{
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Options, catalog::Catalog, compactor::Compactor, queue::Queue, writer::Writer};
+use super::{Options, appender::Appender, catalog::Catalog, queue::Queue, round::Round};
 use crate::{
     Commit, CompactionReport, Error, NewEntry, Result, Seq,
     commit::{Driver, Signal},
@@ -26,9 +26,11 @@ const LOOK_EVERY: Duration = Duration::from_millis(2);
 pub struct Engine {
     pub options: Options,
     pub catalog: Catalog,
-    pub compactor: Mutex<Compactor>,
+    /// Held by a compaction. It keeps the latest round that found nothing to do, and would find
+    /// nothing later either.
+    pub compaction: Mutex<Option<Round>>,
     pub last_scheduled: Mutex<Option<Result<CompactionReport>>>,
-    writer: Mutex<Writer>,
+    appender: Mutex<Appender>,
     queue: Mutex<Queue>,
     /// Wakes the background thread.
     work: Condvar,
@@ -37,16 +39,16 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(catalog: Catalog, writer: Writer, options: Options) -> Arc<Self> {
+    pub fn new(catalog: Catalog, appender: Appender, options: Options) -> Arc<Self> {
         let (committed, assigned) =
             catalog.look(|view| (view.manifest.last_committed, view.manifest.last_assigned));
         Arc::new_cyclic(|engine: &Weak<Self>| Self {
             queue: Mutex::new(Queue::new(committed, assigned, &options, engine.clone())),
             options,
             catalog,
-            compactor: Mutex::default(),
+            compaction: Mutex::default(),
             last_scheduled: Mutex::default(),
-            writer: Mutex::new(writer),
+            appender: Mutex::new(appender),
             work: Condvar::new(),
             closing: AtomicBool::new(false),
         })
@@ -78,13 +80,13 @@ impl Engine {
         self.queue.lock().last_assigned.next()
     }
 
-    /// Uses the writer. If that leaves it failed, so are all pending writes.
-    pub fn with_writer<R>(&self, action: impl FnOnce(&mut Writer) -> R) -> R {
-        let mut writer = self.writer.lock();
-        let result = action(&mut writer);
-        if let Some(failure) = &writer.failure {
+    /// Uses the appender. If that leaves it failed, so are all pending writes.
+    pub fn with_appender<R>(&self, action: impl FnOnce(&mut Appender) -> R) -> R {
+        let mut appender = self.appender.lock();
+        let result = action(&mut appender);
+        if let Some(failure) = &appender.failure {
             let failed = self.queue.lock().fail(failure);
-            drop(writer);
+            drop(appender);
             failed.iter().for_each(|signal| signal.wake());
         }
         result
@@ -97,10 +99,10 @@ impl Engine {
         }
         queue.has_leader = true;
         let written = MutexGuard::unlocked(queue, || {
-            self.with_writer(|writer| {
-                // Taken under the writer's lock, so that no failure or resume can come between.
+            self.with_appender(|appender| {
+                // Taken under the appender's lock, so that no failure or resume can come between.
                 let mut group = self.queue.lock().groups.pop_front()?;
-                let outcome = writer.append(&mut group.frames, &self.catalog);
+                let outcome = appender.append(&mut group.frames, &self.catalog);
                 if let Err(error) = &outcome {
                     self.queue.lock().failure = Some(error.clone());
                 }
@@ -146,17 +148,17 @@ impl Engine {
 
     pub fn sync(&self) -> Result<()> {
         self.submit(&[])?.wait()?;
-        self.with_writer(|writer| writer.sync(&self.catalog))
+        self.with_appender(|appender| appender.sync(&self.catalog))
     }
 
     pub fn resume(&self) -> Result<()> {
         if self.queue.lock().failure.is_none() && !self.closing.load(Relaxed) {
             return Ok(());
         }
-        self.with_writer(|writer| {
+        self.with_appender(|appender| {
             self.check_writable()?;
-            if writer.failure.is_some() {
-                writer.resume(self.next_seq().previous(), &self.catalog)?;
+            if appender.failure.is_some() {
+                appender.resume(self.next_seq().previous(), &self.catalog)?;
                 let committed = self.catalog.look(|view| view.manifest.last_committed);
                 let mut queue = self.queue.lock();
                 (queue.failure, queue.last_accepted) = (None, committed);
@@ -181,13 +183,13 @@ impl Engine {
             .back()
             .map(|group| Arc::clone(&group.signal));
         let drained = newest.map_or(Ok(()), |signal| signal.wait());
-        let _no_compaction = self.compactor.lock();
-        let mut writer = self.writer.lock();
+        let _no_compaction = self.compaction.lock();
+        let mut appender = self.appender.lock();
         let mut closed = Ok(());
         if !self.options.read_only {
-            closed = writer.close(self.next_seq().previous(), &self.catalog);
+            closed = appender.close(self.next_seq().previous(), &self.catalog);
         }
-        writer.active = None;
+        appender.active = None;
         self.catalog.close();
         drained.and(closed)
     }

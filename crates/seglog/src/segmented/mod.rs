@@ -4,6 +4,7 @@
 //! segment and shows it to readers in the `catalog`. A `scan` reads the segments that the catalog
 //! had when it began. The `compactor` replaces sealed segments, and `recovery` opens the log.
 
+mod appender;
 mod background;
 mod cache;
 mod catalog;
@@ -18,9 +19,9 @@ mod queue;
 mod reader;
 mod recovery;
 mod repair;
+mod round;
 mod scan;
 mod segment;
-mod writer;
 
 use std::{fmt, ops::RangeInclusive, path::Path, sync::Arc, time::Duration};
 

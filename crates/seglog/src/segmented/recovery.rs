@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt, ops::Range, path::PathBuf, sync::Arc};
 
 use super::{
     Options,
+    appender::Appender,
     catalog::{Catalog, install_manifest, prepare_manifest},
     directory::{
         Directory, Handle, MANIFEST, NEXT_MANIFEST, has_log, id_in, index_name, no_log,
@@ -13,7 +14,6 @@ use super::{
     outline::Outline,
     reader::SegmentReader,
     segment::{Claim, check_header},
-    writer::Writer,
 };
 use crate::{
     Access, Error, ErrorKind, Result,
@@ -54,7 +54,7 @@ impl fmt::Display for TornTail {
 pub fn recover(
     directory: Arc<Directory>,
     options: &Options,
-) -> Result<(Catalog, Writer, Option<TornTail>)> {
+) -> Result<(Catalog, Appender, Option<TornTail>)> {
     let names = directory.list()?;
     let mut manifest = match read_manifest(&directory, &names) {
         Err(error)
@@ -92,7 +92,7 @@ pub fn recover(
     }
     let unmarked = active.as_ref().map(OpenSegment::mark) != manifest.active;
     let catalog = Catalog::new(directory, manifest, active.as_ref());
-    Ok((catalog, Writer::new(active, unmarked, options), torn))
+    Ok((catalog, Appender::new(active, unmarked, options), torn))
 }
 
 /// Reads the manifest of a directory that holds `names`; `NotFound` if that is no log at all.

@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 /// Each `…Reply` comes after its call has taken effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
-    Announce,
+    BeforePersist,
     Put,
     PutReply,
     Commit,
@@ -38,7 +38,7 @@ pub enum Step {
 }
 
 pub const PERSIST_STEPS: [Step; 5] = [
-    Step::Announce,
+    Step::BeforePersist,
     Step::Put,
     Step::PutReply,
     Step::Commit,
@@ -171,7 +171,7 @@ impl Bucket for Gated<MemoryBucket> {
 #[async_trait]
 impl Reporting for Gated<LocalReporting> {
     async fn before_persist(&self, batch: &ObjectKey) -> Result<Progress> {
-        self.1.pass(Step::Announce, &batch.store).await?;
+        self.1.pass(Step::BeforePersist, &batch.store).await?;
         self.0.before_persist(batch).await
     }
 

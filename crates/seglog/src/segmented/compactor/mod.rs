@@ -9,31 +9,23 @@ mod source;
 
 use std::collections::VecDeque;
 
-use super::engine::Engine;
+use parking_lot::MutexGuard;
+
+use super::{engine::Engine, round::Round};
 use crate::{Compaction, CompactionReport, ErrorKind, Result, Seq};
 use judge::Judge;
 use rewrite::Rewriter;
 use source::Source;
 
-/// What one compaction leaves for the next. Holding it keeps out other compactions.
-#[derive(Default)]
-pub struct Compactor {
-    /// The latest round that found nothing to do, and would find nothing later either.
-    fruitless: Option<Round>,
-}
-
-/// All that a round's outcome depends on, but for the time.
-#[derive(PartialEq)]
-struct Round {
-    options: Compaction,
-    sealed: Vec<u64>,
-    start: Seq,
-    /// The active segment's id, and its count of puts and deletes.
-    active: Option<(u64, u64)>,
+/// A compaction that is under way, and keeps out others.
+struct Compactor<'a> {
+    fruitless: MutexGuard<'a, Option<Round>>,
 }
 
 pub fn compact(engine: &Engine, options: &Compaction) -> Result<CompactionReport> {
-    let mut compactor = engine.compactor.lock();
+    let mut compactor = Compactor {
+        fruitless: engine.compaction.lock(),
+    };
     engine.check_writable()?;
     let mut report = CompactionReport {
         bytes_before: engine.catalog.look(|view| view.size()),
@@ -62,7 +54,7 @@ pub fn compact(engine: &Engine, options: &Compaction) -> Result<CompactionReport
     Ok(report)
 }
 
-impl Compactor {
+impl Compactor<'_> {
     /// Goes over the log once, and says whether that changed it.
     fn round(
         &mut self,
@@ -72,7 +64,7 @@ impl Compactor {
         report: &mut CompactionReport,
     ) -> Result<bool> {
         let catalog = &engine.catalog;
-        let (round, sealed, active) = engine.with_writer(|writer| -> Result<_> {
+        let (round, sealed, active) = engine.with_appender(|writer| -> Result<_> {
             // Nothing may be dropped for the sake of an entry that a power cut could still take.
             if writer.failure.is_none() {
                 writer.sync(catalog)?;
@@ -109,17 +101,17 @@ impl Compactor {
         rewriter.finish()?;
         let changed = *report != before;
         if may_write && !changed && !judge.has_young_deletes() {
-            self.fruitless = Some(round);
+            *self.fruitless = Some(round);
         }
         Ok(changed)
     }
 }
 
 pub fn drop_before(engine: &Engine, seq: Seq) -> Result<()> {
-    let _alone = engine.compactor.lock();
+    let _alone = engine.compaction.lock();
     engine.check_writable()?;
     let catalog = &engine.catalog;
-    let seq = engine.with_writer(|writer| -> Result<_> {
+    let seq = engine.with_appender(|writer| -> Result<_> {
         writer.sync(catalog)?;
         let end = catalog.look(|view| view.manifest.last_committed.next());
         if seq >= end {

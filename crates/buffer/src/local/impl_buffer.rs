@@ -10,11 +10,11 @@ use tokio::sync::watch;
 
 use super::{
     LocalBuffer,
-    journal::Journal,
-    ledger::{Ledger, Store},
+    indexed_log::IndexedLog,
+    locks::Locks,
+    log_index::{BufferedStore, LogIndex},
     reading::Plan,
     reserve::disk_full,
-    scratch::Scratch,
 };
 use crate::{
     Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Lease, Limits,
@@ -24,17 +24,17 @@ use crate::{
 #[async_trait]
 impl Buffer for LocalBuffer {
     async fn push(&self, store: &StoreName, push: &Push, limits: Limits) -> Result<Pushed> {
-        let room = &self.journal.room;
-        if !room.is_held() {
-            self.blocking(|journal| journal.hold_room()).await?;
+        let space = &self.indexed.space;
+        if !space.is_held() {
+            self.blocking(|indexed| indexed.hold_reserve()).await?;
         }
-        self.journal
+        self.indexed
             .change(|change| {
-                if !room.is_held() {
+                if !space.is_held() {
                     return Err(disk_full());
                 }
                 let was_open = change
-                    .ledger
+                    .index
                     .stores
                     .get(store)
                     .is_some_and(|store| store.open.is_some());
@@ -50,20 +50,20 @@ impl Buffer for LocalBuffer {
 
     async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>> {
         let clock = Arc::clone(&self.clock);
-        self.in_scratch(move |scratch| scratch.lock(lock, duration, clock.now()))
+        self.with_locks(move |locks| locks.lock(lock, duration, clock.now()))
             .await
     }
 
     async fn unlock(&self, lease: Lease) -> Result<()> {
-        self.in_scratch(move |scratch| scratch.unlock(&lease)).await
+        self.with_locks(move |locks| locks.unlock(&lease)).await
     }
 
     async fn prepare_to_persist(&self, store: &StoreName) -> Result<Option<ObjectKey>> {
-        self.journal.change(|change| change.seal(store)).await
+        self.indexed.change(|change| change.seal(store)).await
     }
 
     async fn get_contents(&self, batch: &ObjectKey) -> Result<Option<Contents>> {
-        let plan = |store: &Store| {
+        let plan = |store: &BufferedStore| {
             store
                 .sealed_holding(batch.range.start)
                 .filter(|sealed| sealed.totals.range == batch.range)?;
@@ -78,11 +78,11 @@ impl Buffer for LocalBuffer {
     }
 
     async fn get_prepared(&self, store: Option<&StoreName>, limit: usize) -> Result<Vec<Prepared>> {
-        self.journal
-            .view(|ledger| {
+        self.indexed
+            .view(|index| {
                 let stores = store.map_or_else(
-                    || ledger.stores.range::<StoreName, _>(..),
-                    |one| ledger.stores.range(one..=one),
+                    || index.stores.range::<StoreName, _>(..),
+                    |one| index.stores.range(one..=one),
                 );
                 stores
                     .flat_map(|(_, store)| store.prepared().take(limit))
@@ -92,7 +92,7 @@ impl Buffer for LocalBuffer {
     }
 
     async fn empty(&self, batch: &ObjectKey) -> Result<()> {
-        self.journal.change(|change| change.empty(batch)).await
+        self.indexed.change(|change| change.empty(batch)).await
     }
 
     async fn read(
@@ -119,9 +119,9 @@ impl Buffer for LocalBuffer {
         generation: Generation,
         count: Offset,
     ) -> Result<()> {
-        // Subscribing while the ledger is held leaves no gap for a push to slip through.
-        let subscribe = |ledger: &Ledger| {
-            ledger
+        // Subscribing while the index is held leaves no gap for a push to slip through.
+        let subscribe = |index: &LogIndex| {
+            index
                 .live(store, generation)
                 .filter(|store| store.state.count <= count)?;
             Some(
@@ -132,15 +132,15 @@ impl Buffer for LocalBuffer {
                     .subscribe(),
             )
         };
-        if let Some(mut woken) = self.journal.view(subscribe).await? {
+        if let Some(mut woken) = self.indexed.view(subscribe).await? {
             woken.changed().await.ok();
         }
         Ok(())
     }
 
     async fn get_state(&self, store: &StoreName) -> Result<Option<StoreState>> {
-        self.journal
-            .view(|ledger| ledger.state(store).map(Cow::into_owned))
+        self.indexed
+            .view(|index| index.state(store).map(Cow::into_owned))
             .await
     }
 
@@ -149,20 +149,20 @@ impl Buffer for LocalBuffer {
         after: Option<&StoreName>,
         limit: usize,
     ) -> Result<Vec<StoreState>> {
-        let first_of_each = |ledger: &Ledger| {
-            let (stores, tombstones) = (ledger.states_after(after), ledger.tombstones_after(after));
+        let first_of_each = |index: &LogIndex| {
+            let (stores, tombstones) = (index.states_after(after), index.tombstones_after(after));
             Vec::from_iter(stores.take(limit).chain(tombstones.take(limit)))
         };
-        let mut states = self.journal.view(first_of_each).await?;
+        let mut states = self.indexed.view(first_of_each).await?;
         states.sort_by(|one, other| one.name.cmp(&other.name));
         states.truncate(limit);
         Ok(states)
     }
 
     async fn get_fields(&self, store: &StoreName) -> Result<FieldSet> {
-        self.journal
-            .view(|ledger| {
-                ledger
+        self.indexed
+            .view(|index| {
+                index
                     .stores
                     .get(store)
                     .map(|store| store.fields.clone())
@@ -176,7 +176,7 @@ impl Buffer for LocalBuffer {
     }
 
     async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()> {
-        self.journal
+        self.indexed
             .change(|change| {
                 change.update(store, |state| {
                     state.trim(generation, before, self.clock.now())
@@ -187,15 +187,15 @@ impl Buffer for LocalBuffer {
 
     async fn get_unclean(&self) -> Result<Vec<StoreName>> {
         let now = self.clock.now();
-        let is_due = |store: &&Store| {
+        let is_due = |store: &&BufferedStore| {
             store
                 .state
                 .cleanup
                 .is_some_and(|cleanup| cleanup.is_due(now))
         };
-        self.journal
-            .view(|ledger| {
-                ledger
+        self.indexed
+            .view(|index| {
+                index
                     .stores
                     .values()
                     .filter(is_due)
@@ -210,23 +210,23 @@ impl Buffer for LocalBuffer {
             state.note_cleaned(seen, began);
             Ok(())
         };
-        self.journal
+        self.indexed
             .change(|change| change.update(&seen.name, rule))
             .await
     }
 
     async fn get_writer(&self) -> Result<Writer> {
-        self.journal.view(|ledger| ledger.writer.clone()).await
+        self.indexed.view(|index| index.writer.clone()).await
     }
 
     async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()> {
-        self.journal
+        self.indexed
             .change(|change| change.set_claim(claim, stores))
             .await
     }
 
     async fn backlog(&self) -> Result<Backlog> {
-        self.journal.view(Ledger::backlog).await
+        self.indexed.view(LogIndex::backlog).await
     }
 
     async fn now(&self) -> Result<Timestamp> {
@@ -239,9 +239,9 @@ impl Buffer for LocalBuffer {
     }
 
     async fn release_reserve(&self) {
-        self.journal.room.note_full();
-        let release = |journal: &Journal| {
-            journal.room.release();
+        self.indexed.space.note_full();
+        let release = |indexed: &IndexedLog| {
+            indexed.space.release();
             Ok(())
         };
         self.blocking(release).await.ok();
@@ -255,18 +255,17 @@ impl Buffer for LocalBuffer {
     }
 
     async fn close(&self) -> Result<()> {
-        if let Some(last_write) = self.journal.stop() {
+        if let Some(last_write) = self.indexed.stop() {
             // Whoever made that write is told how it went.
             last_write.await.ok();
         }
         self.followers.lock().clear();
-        self.in_scratch(|scratch| *scratch = Scratch::new(None))
-            .await?;
-        self.blocking(|journal| {
-            if journal.peek(|ledger| ledger.plain_bytes == 0) {
-                journal.room.release();
+        self.with_locks(|locks| *locks = Locks::new(None)).await?;
+        self.blocking(|indexed| {
+            if indexed.peek(|index| index.plain_bytes == 0) {
+                indexed.space.release();
             }
-            Ok(journal.log.close()?)
+            Ok(indexed.log.close()?)
         })
         .await
     }
@@ -287,11 +286,11 @@ impl DeleteGeneration for LocalBuffer {
 #[async_trait]
 impl ListLive for LocalBuffer {
     async fn list_live(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreState>> {
-        let live = |ledger: &Ledger| {
-            let states = ledger.states_after(after).filter(|state| !state.deleted);
+        let live = |index: &LogIndex| {
+            let states = index.states_after(after).filter(|state| !state.deleted);
             states.take(limit).collect()
         };
-        self.journal.view(live).await
+        self.indexed.view(live).await
     }
 }
 
@@ -303,9 +302,9 @@ impl LocalBuffer {
         settle: Duration,
         is_meant: impl Fn(Generation) -> bool,
     ) -> Result<bool> {
-        self.journal
+        self.indexed
             .change(|change| {
-                let state = change.ledger.state(store);
+                let state = change.index.state(store);
                 if !state.is_some_and(|state| !state.deleted && is_meant(state.generation)) {
                     return Ok(false);
                 }

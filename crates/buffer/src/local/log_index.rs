@@ -19,10 +19,10 @@ use crate::{Backlog, Prepared, ProducerMark, StoreState, Writer};
 /// About what the log spends on a push besides its records.
 const PUSH_OVERHEAD: u64 = 64;
 
-pub(super) struct Ledger {
+pub(super) struct LogIndex {
     pub writer: Writer,
     /// The stores that exist, and the deleted ones whose cleanup is not done.
-    pub stores: BTreeMap<StoreName, Store>,
+    pub stores: BTreeMap<StoreName, BufferedStore>,
     /// The other deleted stores: each one's last generation, and when that ended. They are apart so
     /// that they take little memory, and no periodic work walks over them.
     tombstones: BTreeMap<StoreName, (Generation, Timestamp)>,
@@ -32,7 +32,7 @@ pub(super) struct Ledger {
     pub garbage_bytes: u64,
 }
 
-impl Ledger {
+impl LogIndex {
     pub fn new(writer: Writer) -> Self {
         Self {
             writer,
@@ -51,7 +51,7 @@ impl Ledger {
             (self.tombstones).insert(name, (state.generation, state.created_at));
         } else {
             self.tombstones.remove(&name);
-            self.stores.insert(name, Store::new(state));
+            self.stores.insert(name, BufferedStore::new(state));
         }
     }
 
@@ -74,7 +74,7 @@ impl Ledger {
         (self.tombstones.range::<StoreName, _>(names)).map(deleted_state)
     }
 
-    pub fn live(&self, store: &StoreName, generation: Generation) -> Option<&Store> {
+    pub fn live(&self, store: &StoreName, generation: Generation) -> Option<&BufferedStore> {
         self.stores
             .get(store)
             .filter(|store| store.state.is_live(generation))
@@ -106,7 +106,7 @@ fn deleted_state((name, &(generation, at)): (&StoreName, &(Generation, Timestamp
     }
 }
 
-pub(super) struct Store {
+pub(super) struct BufferedStore {
     pub state: StoreState,
     pub sealed: VecDeque<SealedBatch>,
     pub open: Option<OpenBatch>,
@@ -117,7 +117,7 @@ pub(super) struct Store {
     pub producers: BTreeMap<String, ProducerMark>,
 }
 
-impl Store {
+impl BufferedStore {
     fn new(state: StoreState) -> Self {
         Self {
             state,

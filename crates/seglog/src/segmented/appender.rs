@@ -16,7 +16,7 @@ const SMALL_WRITES_BEFORE_WRITING_AHEAD: u64 = 8;
 const SHORTEST_WRITE: u64 = 512;
 static ZEROS: [u8; 256 << 10] = [0; _];
 
-pub struct Writer {
+pub struct Appender {
     /// None until there is something to write.
     pub active: Option<OpenSegment>,
     /// Set where a failure leaves the disk in a state that only `resume` puts right.
@@ -28,7 +28,7 @@ pub struct Writer {
     sync_each: bool,
 }
 
-impl Writer {
+impl Appender {
     pub fn new(active: Option<OpenSegment>, unmarked: bool, options: &Options) -> Self {
         Self {
             active,
@@ -50,18 +50,18 @@ impl Writer {
 
     /// Commits `frames`.
     pub fn append(&mut self, frames: &mut Frames, catalog: &Catalog) -> Result<()> {
-        self.critical(|writer| {
+        self.critical(|appender| {
             if frames.len() == 0 {
                 return Ok(());
             }
-            writer.unmarked = true;
+            appender.unmarked = true;
             let is_full = |active: &OpenSegment| {
-                active.len() >= writer.segment_bytes && active.outline.extent.entries > 0
+                active.len() >= appender.segment_bytes && active.outline.extent.entries > 0
             };
-            if writer.active.as_ref().is_none_or(is_full) {
-                writer.replace_active(true, catalog)?;
+            if appender.active.as_ref().is_none_or(is_full) {
+                appender.replace_active(true, catalog)?;
             }
-            writer.write(frames, catalog)
+            appender.write(frames, catalog)
         })
     }
 
@@ -96,8 +96,8 @@ impl Writer {
     }
 
     pub fn sync(&mut self, catalog: &Catalog) -> Result<()> {
-        self.critical(|writer| {
-            if let Some(active) = &mut writer.active {
+        self.critical(|appender| {
+            if let Some(active) = &mut appender.active {
                 active.sync()?;
                 catalog.publish(active);
             }
@@ -114,7 +114,7 @@ impl Writer {
     }
 
     fn replace_active(&mut self, start_next: bool, catalog: &Catalog) -> Result<()> {
-        self.critical(|writer| writer.active.as_mut().map_or(Ok(()), OpenSegment::settle))?;
+        self.critical(|appender| appender.active.as_mut().map_or(Ok(()), OpenSegment::settle))?;
         let mut next = None;
         if start_next {
             next.insert(catalog.create_segment(Origin::Writer)?)

@@ -13,7 +13,7 @@ use bucketlog_types::{
 
 use super::{
     LocalReporting,
-    store::Store,
+    store::StoreCatalog,
     update::{Object, Update},
 };
 use crate::{PersistedObject, Progress, Reporting, StoreSummary};
@@ -167,16 +167,18 @@ impl Reporting for LocalReporting {
 
     async fn reclaim(&self) -> Result<()> {
         self.save_downloads().await?;
-        if self
-            .machine
-            .read(|catalog| catalog.stores.values().any(Store::is_worth_rewriting))
-        {
+        if self.machine.read(|catalog| {
+            catalog
+                .stores
+                .values()
+                .any(StoreCatalog::is_worth_rewriting)
+        }) {
             self.put(|catalog| {
                 catalog
                     .stores
                     .values()
                     .filter(|store| store.is_worth_rewriting())
-                    .map(Store::whole)
+                    .map(StoreCatalog::whole)
                     .collect()
             })
             .await?;

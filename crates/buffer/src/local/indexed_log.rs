@@ -1,9 +1,9 @@
-//! Keeps the ledger and the log in step.
+//! Keeps the index and the log in step.
 //!
-//! A change alters the ledger as soon as its entries are submitted, so that the next push can take
-//! the next offsets and share the sync. The ledger may thus be ahead of the disk. No caller can tell,
+//! A change alters the index as soon as its entries are submitted, so that the next push can take
+//! the next offsets and share the sync. The index may thus be ahead of the disk. No caller can tell,
 //! because every answer waits for the last write that it could have seen. When a write fails, the
-//! ledger is thrown away and replayed, so nothing ever builds on that write.
+//! index is thrown away and replayed, so nothing ever builds on that write.
 
 use std::sync::Arc;
 
@@ -13,24 +13,24 @@ use parking_lot::Mutex;
 
 use super::{
     change::Change,
-    ledger::Ledger,
+    log_index::LogIndex,
     replay::{incomplete, replay},
-    reserve::Room,
+    reserve::DiskSpace,
 };
 
 /// How often a call starts over after a failed write before it gives up.
 const ATTEMPTS: usize = 3;
 
-pub(super) struct Journal {
+pub(super) struct IndexedLog {
     pub log: Arc<dyn TransactionLog>,
-    pub room: Room,
+    pub space: DiskSpace,
     state: Mutex<State>,
     /// Held, on a blocking thread, by the one caller that heals.
     healing: Mutex<()>,
 }
 
 struct State {
-    ledger: Ledger,
+    index: LogIndex,
     last_write: Option<Commit>,
     health: Health,
     /// How often the log has been resumed. Each time, the writes that had failed went for good.
@@ -39,9 +39,9 @@ struct State {
 
 enum Health {
     Good,
-    /// A write failed, and the ledger may hold it.
+    /// A write failed, and the index may hold it.
     Suspect,
-    /// The ledger is right again, but the log still takes no writes.
+    /// The index is right again, but the log still takes no writes.
     ReadOnly(Error),
     Closed,
 }
@@ -54,25 +54,25 @@ struct Attempt<T> {
     resumes: u64,
 }
 
-impl Journal {
-    pub fn new(log: Arc<dyn TransactionLog>, ledger: Ledger, room: Room) -> Self {
+impl IndexedLog {
+    pub fn new(log: Arc<dyn TransactionLog>, index: LogIndex, space: DiskSpace) -> Self {
         let state = State {
-            ledger,
+            index,
             last_write: None,
             health: Health::Good,
             resumes: 0,
         };
         Self {
             log,
-            room,
+            space,
             state: Mutex::new(state),
             healing: Mutex::new(()),
         }
     }
 
     /// Looks at what is synced.
-    pub async fn view<T>(self: &Arc<Self>, mut look: impl FnMut(&Ledger) -> T) -> Result<T> {
-        self.run(false, |change| Ok(look(change.ledger))).await
+    pub async fn view<T>(self: &Arc<Self>, mut look: impl FnMut(&LogIndex) -> T) -> Result<T> {
+        self.run(false, |change| Ok(look(change.index))).await
     }
 
     /// Makes a change and waits for its sync. `make` runs again if its entries certainly failed.
@@ -83,22 +83,22 @@ impl Journal {
         self.run(true, make).await
     }
 
-    /// Uses the ledger without waiting for the disk, for hints that no answer rests on.
-    pub fn peek<T>(&self, look: impl FnOnce(&mut Ledger) -> T) -> T {
-        look(&mut self.state.lock().ledger)
+    /// Uses the index without waiting for the disk, for hints that no answer rests on.
+    pub fn peek<T>(&self, look: impl FnOnce(&mut LogIndex) -> T) -> T {
+        look(&mut self.state.lock().index)
     }
 
-    /// How often the ledger has been rebuilt for writing.
+    /// How often the index has been rebuilt for writing.
     pub fn resumes(&self) -> u64 {
         self.state.lock().resumes
     }
 
     /// Holds the reserve, unless the directory may be another's by now. Blocks.
-    pub fn hold_room(&self) -> Result<()> {
+    pub fn hold_reserve(&self) -> Result<()> {
         if matches!(self.state.lock().health, Health::Closed) {
             return Err(closed());
         }
-        self.room.hold()
+        self.space.hold()
     }
 
     /// Compacts the log. Blocks.
@@ -108,7 +108,8 @@ impl Journal {
             return Ok(());
         };
         if cause.kind() == LogErrorKind::DiskFull {
-            // The next compaction gets the reserve, and a log that has stopped is resumed for it.
+            // The failure may have stopped the log, and the reserve is still held. `heal` then
+            // releases the reserve and resumes the log, so that the next compaction has room.
             self.note_failure(resumes, &cause);
         }
         Err(cause.into())
@@ -133,7 +134,8 @@ impl Journal {
                 continue;
             };
             if attempt.wrote {
-                // Awaiting the commit starts its sync. Tasks that are ready to write get in first.
+                // Polling the `Commit` starts its sync, and a push that is submitted after that
+                // waits for the next one. So tasks that are ready to push submit first.
                 tokio::task::yield_now().await;
             }
             let cause = match attempt.depends_on {
@@ -147,6 +149,7 @@ impl Journal {
             self.note_failure(attempt.resumes, &cause);
             failure = cause.into();
             let healed = self.heal(writes).await;
+            // A resume makes the failed writes go for good. Without one, a crash could keep this one.
             if attempt.wrote && self.resumes() == attempt.resumes {
                 return Err(Error::new(
                     ErrorKind::OutcomeUnknown,
@@ -171,7 +174,7 @@ impl Journal {
             Health::ReadOnly(_) if writes => return Ok(None),
             Health::ReadOnly(_) | Health::Good => {}
         }
-        let mut change = Change::new(&mut state.ledger, &*self.log);
+        let mut change = Change::new(&mut state.index, &*self.log);
         let answer = make(&mut change);
         let wrote = matches!(change.submitted, Some(Ok(_)));
         let depends_on = match change.submitted {
@@ -193,16 +196,16 @@ impl Journal {
             tracing::warn!(%cause, "a write to the buffer failed");
             state.health = Health::Suspect;
             if cause.kind() == LogErrorKind::DiskFull {
-                self.room.note_full();
+                self.space.note_full();
             }
         }
     }
 
-    /// Makes the ledger right again and, if the disk allows, the log writable.
+    /// Makes the index right again and, if the disk allows, the log writable.
     async fn heal(self: &Arc<Self>, writes: bool) -> Result<()> {
         let try_to_heal = || {
-            let journal = Arc::clone(self);
-            blocking::run(move || journal.heal_blocking())
+            let indexed = Arc::clone(self);
+            blocking::run(move || indexed.heal_blocking())
         };
         while let Some(under_way) = try_to_heal().await? {
             under_way.await.ok();
@@ -213,8 +216,11 @@ impl Journal {
         }
     }
 
-    /// Does nothing while a write is under way, and gives that write. A log need not have stopped to
-    /// be suspect, and a replay would miss what it commits later.
+    /// Does nothing while `last_write` is under way, and gives that write to wait for.
+    ///
+    /// `Health::Suspect` does not mean that the log has stopped: a compaction that met a full disk
+    /// sets it too. A `replay` that ran before `last_write` committed would lack that push, whose
+    /// caller is told of success, and the next push would be given its offsets again.
     fn heal_blocking(&self) -> Result<Option<Commit>> {
         let _only_healer = self.healing.lock();
         let state = self.state.lock();
@@ -229,14 +235,14 @@ impl Journal {
         }
         drop(state);
         let resumed = self.resume_log();
-        let ledger = suspect
+        let index = suspect
             .then(|| replay(&self.log)?.ok_or_else(|| incomplete("everything")))
             .transpose();
 
         let mut state = self.state.lock();
         state.resumes += u64::from(resumed.is_ok());
-        if let Some(ledger) = ledger? {
-            state.ledger = ledger;
+        if let Some(index) = index? {
+            state.index = index;
             state.last_write = None;
         }
         if !matches!(state.health, Health::Closed) {
@@ -247,11 +253,11 @@ impl Journal {
 
     /// Gives the log the reserve's room if it needs that, whatever it first failed of. Blocks.
     fn resume_log(&self) -> Result<()> {
-        self.room.release_if_full();
+        self.space.release_if_full();
         match self.log.resume() {
-            Err(cause) if cause.kind() == LogErrorKind::DiskFull && !self.room.is_full() => {
-                self.room.note_full();
-                self.room.release();
+            Err(cause) if cause.kind() == LogErrorKind::DiskFull && !self.space.is_full() => {
+                self.space.note_full();
+                self.space.release();
                 Ok(self.log.resume()?)
             }
             resumed => Ok(resumed?),

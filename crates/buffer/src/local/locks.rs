@@ -1,26 +1,26 @@
-//! The locks, and the index of when each open batch began, in the [`Table`]. Every call may block.
+//! The locks, and the times at which the open batches began, in the [`LockTable`]. Every call may block.
 
 use std::{path::PathBuf, time::Duration};
 
 use bucketlog_types::{StoreName, Timestamp};
 
-use super::table::Table;
+use super::lock_table::LockTable;
 use crate::{Lease, Lock};
 
 /// Begins the keys of timestamps. Those of locks begin with a letter.
 const OPENED: u8 = 0;
 
-pub(super) struct Scratch {
-    table: Table,
+pub(super) struct Locks {
+    table: LockTable,
     next_token: u64,
-    /// The table's losses and the journal's resumes when the index was last filled.
+    /// The table's losses and the log's resumes when the times were last filled in.
     filled_at: Option<(u64, u64)>,
 }
 
-impl Scratch {
+impl Locks {
     pub fn new(dir: Option<PathBuf>) -> Self {
         Self {
-            table: Table::new(dir),
+            table: LockTable::new(dir),
             next_token: 0,
             filled_at: None,
         }
@@ -63,7 +63,7 @@ impl Scratch {
             .map(|words| words.map(u64::from_be_bytes))
     }
 
-    /// Whether the index may lack open batches that it was told of, or never was. The caller then
+    /// Whether the times may lack open batches that it was told of, or never was. The caller then
     /// notes them all.
     pub fn needs_refill(&mut self, resumes: u64) -> bool {
         let now = Some((self.table.losses, resumes));
@@ -75,7 +75,7 @@ impl Scratch {
     }
 
     /// The stores whose batch was opened by `cutoff` or after `now`. Batches that are no longer open
-    /// are dropped from the index on the way.
+    /// are dropped from the table on the way.
     pub fn opened_outside(
         &mut self,
         cutoff: Timestamp,

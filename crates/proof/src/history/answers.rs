@@ -70,7 +70,11 @@ impl History {
         let (look, now) = (&begun.look, self.tick());
         let timeline = self.timeline(look.shelf);
         if let Some(number) = begun.attempt {
-            timeline.end_attempt(number, now, answer);
+            let deleted = match answer {
+                Answer::Deleted(existed) => Some(*existed),
+                _ => None,
+            };
+            timeline.end_attempt(number, now, !matches!(answer, Answer::Failed(_)), deleted);
         }
         match (begun.call, answer) {
             (_, Answer::Flushed) => timeline.note_persisted(look, look.seen.point.count, 0),

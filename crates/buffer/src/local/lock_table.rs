@@ -13,7 +13,7 @@ use std::{
 
 type Memory = BTreeMap<Vec<u8>, Vec<u8>>;
 
-pub(super) struct Table {
+pub(super) struct LockTable {
     /// Where sled is still to be opened. A process that only reads never gets that far.
     unopened: Option<PathBuf>,
     sled: Option<sled::Db>,
@@ -22,7 +22,7 @@ pub(super) struct Table {
     pub losses: u64,
 }
 
-impl Table {
+impl LockTable {
     pub fn new(dir: Option<PathBuf>) -> Self {
         Self {
             unopened: dir,

@@ -1,0 +1,21 @@
+//! What the bucket holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use crate::history::{Tick, WriterNumber};
+
+#[derive(Default)]
+pub struct Objects {
+    pub stored: BTreeMap<String, Stored>,
+    pub ever_stored: BTreeSet<String>,
+}
+
+pub struct Stored {
+    pub body: Bytes,
+    pub writer: WriterNumber,
+    pub landed: Tick,
+    /// Its request was held up, or repeated one whose object has since been removed.
+    pub is_straggler: bool,
+}
