@@ -8,7 +8,7 @@ use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName, Tim
 use futures_util::{StreamExt, stream};
 
 use crate::{
-    Fault, Finding, ReadOptions, RecordStream, StoreInfo, Verification,
+    Fault, Finding, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo, Verification,
     bucket_side::{StoreMeta, Survey, is_claimed, survey},
     info::addresses,
     read::{Downloader, check_not_trimmed},
@@ -22,6 +22,7 @@ use crate::{
 pub struct BucketReader {
     bucket: Arc<dyn Bucket>,
     downloader: Downloader,
+    memory: ReadMemory,
 }
 
 impl BucketReader {
@@ -38,6 +39,7 @@ impl BucketReader {
     pub fn new(bucket: Arc<dyn Bucket>) -> Self {
         Self {
             downloader: Downloader::new(Arc::clone(&bucket)),
+            memory: ReadMemory::new(Options::default().max_read_memory),
             bucket,
         }
     }
@@ -111,9 +113,10 @@ impl BucketReader {
         survey
             .objects
             .retain(|object| object.key.range.overlaps(range));
-        let chunks = self
-            .downloader
-            .chunks(stream::iter(survey.objects).map(Ok), range, None);
+        let account = self.memory.account_for_reading_ahead();
+        let chunks =
+            self.downloader
+                .chunks(stream::iter(survey.objects).map(Ok), range, None, &account);
 
         let reading = (self.clone(), state.clone(), chunks, range.start);
         let explained =
@@ -161,7 +164,7 @@ impl BucketReader {
             verification.stores += u64::from(!survey.meta.deleted);
             verification.objects += survey.objects.len() as u64;
             verification.records += survey.persisted - survey.meta.first_offset;
-            let mut faults = check_objects(&*self.bucket, survey.objects).await?;
+            let mut faults = check_objects(&*self.bucket, &self.memory, survey.objects).await?;
             if !faults.is_empty()
                 && let Some(latest) = StoreMeta::latest(&*self.bucket, &survey.meta.store).await?
             {

@@ -15,7 +15,7 @@ use crate::{
     background::{Jobs, Tasks},
     bucket_side::{Metered, Ownership},
     persist::UploadMemory,
-    read::Downloader,
+    read::Reads,
 };
 
 /// How many states or objects are asked for at a time.
@@ -28,7 +28,7 @@ pub(crate) struct Engine {
     pub clock: Arc<dyn Clock>,
     pub options: Options,
     pub ownership: Ownership,
-    pub downloader: Downloader,
+    pub reads: Reads,
     pub tasks: Tasks,
     pub jobs: Jobs,
     pub upload_memory: UploadMemory,

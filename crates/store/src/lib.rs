@@ -104,7 +104,7 @@ pub use object::fuzz;
 pub use open::Parts;
 pub use options::{Options, Settings};
 pub use push::PushOptions;
-pub use read::{Chunk, ReadOptions, RecordStream};
+pub use read::{Chunk, MemoryAccount, ReadMemory, ReadOptions, RecordStream, Reservation};
 pub use recover::{OnLoss, RecoveredStore, Recovery};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;

@@ -11,7 +11,7 @@ use crate::{
     Options,
     bucket_side::{Metered, Ownership},
     engine::Engine,
-    read::Downloader,
+    read::Reads,
 };
 
 /// What a [`SequentialStore`](crate::SequentialStore) is made of.
@@ -63,7 +63,7 @@ impl Engine {
         let bucket = Arc::new(Metered::new(bucket));
         Ok(Arc::new(Self {
             ownership: Ownership::new(writer, bucket_name)?,
-            downloader: Downloader::new(bucket.clone()),
+            reads: Reads::new(buffer.clone(), bucket.clone(), options.max_read_memory),
             buffer,
             reporting,
             bucket,

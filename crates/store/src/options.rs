@@ -18,6 +18,7 @@ pub struct Options {
     pub(crate) lease: Duration,
     pub(crate) retain: Option<Duration>,
     pub(crate) timer: bool,
+    pub(crate) max_read_memory: u64,
 }
 
 impl Default for Options {
@@ -30,6 +31,7 @@ impl Default for Options {
             lease: Duration::from_secs(150),
             retain: None,
             timer: true,
+            max_read_memory: 256 << 20,
         }
     }
 }
@@ -92,11 +94,24 @@ impl Options {
         self
     }
 
+    /// Lets all reads together hold this many bytes. The default is 256 MiB.
+    ///
+    /// A server's replies and [`verify`](crate::SequentialStore::verify) wait for it, though one at a
+    /// time may go past it, so that any record can be read. A stream from
+    /// [`get_stream`](crate::SequentialStore::get_stream) never waits: it only stops reading ahead.
+    #[must_use]
+    pub fn max_read_memory(mut self, bytes: u64) -> Self {
+        self.max_read_memory = bytes;
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let fault = if !(1..=MAX_FLUSH_BYTES).contains(&self.limits.batch_bytes) {
             "the size to flush at must be from 1 byte to 1 GiB"
         } else if self.limits.buffer_bytes == 0 {
             "the buffer's limit must be more than 0"
+        } else if self.max_read_memory == 0 {
+            "the memory for reads must be more than 0"
         } else {
             return Ok(());
         };

@@ -9,8 +9,8 @@ use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream, Recovery, Settings,
-    Status, StoreInfo, Verification, engine::Engine,
+    Embedded, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory, ReadOptions,
+    RecordStream, Recovery, Settings, Status, StoreInfo, Verification, engine::Engine,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -167,7 +167,31 @@ impl SequentialStore {
     /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, and
     /// `Conflict` for another generation.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
-        self.engine.get_stream(store.parse()?, options).await
+        let account = self.read_memory().account_for_reading_ahead();
+        self.get_stream_within(store, options, &account).await
+    }
+
+    /// Like [`get_stream`](Self::get_stream), but the stream reserves all its memory through
+    /// `account`, and waits for it. A chunk counts until the last clone of its lines is dropped.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`get_stream`](Self::get_stream). The stream also has those of [`MemoryAccount::reserve`].
+    pub async fn get_stream_within(
+        &self,
+        store: &str,
+        options: ReadOptions,
+        account: &MemoryAccount,
+    ) -> Result<RecordStream> {
+        (self
+            .engine
+            .get_stream(store.parse()?, options, account.clone()))
+        .await
+    }
+
+    /// The memory that all reads share.
+    pub fn read_memory(&self) -> &ReadMemory {
+        &self.engine.reads.memory
     }
 
     /// Describes a store.

@@ -1,24 +1,26 @@
 //! Reading everything back, to find damage before the records are needed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::{Bucket, Listed};
 use bucketlog_types::{
     ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName, blocking::compute,
+    limits::MAX_RECORD_BYTES,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Fault, Finding,
+    Fault, Finding, ReadMemory, Reservation,
     bucket_side::{StoreMeta, survey},
     engine::Engine,
     object,
 };
 
 const OBJECTS_AT_ONCE: usize = 4;
+const BUFFER_PAGE_BYTES: u64 = 16 << 20;
 
 /// What a verification read, and what it found wrong.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,20 +36,33 @@ pub struct Verification {
     pub findings: Vec<Finding>,
 }
 
+/// Reserves `bytes`, and room for one more block. Nobody is waiting for a first record, so a
+/// verification waits for as long as it takes.
+async fn reserve(memory: &ReadMemory, bytes: u64) -> Result<Reservation> {
+    let account = memory.account(Duration::MAX);
+    account.reserve(bytes + MAX_RECORD_BYTES as u64).await
+}
+
 /// Downloads each object and checks every byte of it.
 pub(crate) async fn check_objects(
     bucket: &dyn Bucket,
+    memory: &ReadMemory,
     objects: Vec<PersistedObject>,
 ) -> Result<Vec<(ObjectKey, Finding)>> {
     let check = |object: PersistedObject| async move {
         let key = object.key;
+        let reservation = reserve(memory, object.stored_bytes).await?;
         let Some(bytes) = bucket.get(&key.to_string(), None).await? else {
             return Ok(vec![(key.clone(), Finding::missing(&key))]);
         };
         let (size, owned_key) = (bytes.len() as u64, key.clone());
-        let cause = match compute(size, move || object::check_whole(&owned_key, bytes)).await {
-            Ok(_) if size == object.stored_bytes => return Ok(Vec::new()),
-            Ok(_) => object::damaged(
+        let checked = compute(size, move || {
+            let _reservation = reservation;
+            object::check_whole(&owned_key, bytes).map(drop)
+        });
+        let cause = match checked.await {
+            Ok(()) if size == object.stored_bytes => return Ok(Vec::new()),
+            Ok(()) => object::damaged(
                 &key,
                 "it is whole, but not the one in the catalog; remove the reporting to have that rebuilt",
             ),
@@ -116,7 +131,7 @@ impl Engine {
             verification.objects += objects.len() as u64;
             verification.records += state.count - state.first_offset;
         }
-        let faults = check_objects(self.bucket(), objects).await?;
+        let faults = check_objects(self.bucket(), &self.reads.memory, objects).await?;
         self.read_through_buffer(state).await?;
         if !self.meta_is_there(state).await? {
             let key = StoreMeta::prefix(&state.name);
@@ -170,9 +185,10 @@ impl Engine {
     /// The buffer checks whatever it reads.
     async fn read_through_buffer(&self, state: &StoreState) -> Result<()> {
         let mut rest = OffsetRange::new(state.emptied, state.count);
+        let _reservation = reserve(&self.reads.memory, BUFFER_PAGE_BYTES).await?;
         while let Some(last) = self
             .buffer
-            .read(&state.name, state.generation, rest, 16 << 20)
+            .read(&state.name, state.generation, rest, BUFFER_PAGE_BYTES)
             .await?
             .last()
         {

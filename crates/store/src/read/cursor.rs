@@ -4,18 +4,16 @@
 
 use std::sync::Arc;
 
-use bucketlog_buffer::{BufferedBlock, StoreState};
+use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{
-    Error, ErrorKind, Generation, OffsetRange, Result, StoreName, blocking::compute,
-};
+use bucketlog_types::{Error, ErrorKind, Generation, OffsetRange, Result, StoreName};
 use futures_util::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
-use super::{CHUNK_BYTES, Chunk, ReadOptions, RecordStream, check_not_trimmed, download::Usage};
-use crate::{engine::Engine, object::Decompressor};
+use super::{Chunk, MemoryAccount, ReadOptions, RecordStream, check_not_trimmed, download::Usage};
+use crate::engine::Engine;
 
 const OBJECTS_IN_A_PAGE: usize = 64;
 
@@ -24,6 +22,7 @@ impl Engine {
         self: &Arc<Self>,
         store: StoreName,
         options: ReadOptions,
+        account: MemoryAccount,
     ) -> Result<RecordStream> {
         let state = self.live_state(&store).await?;
         let range = options.range_in(&state)?;
@@ -32,6 +31,7 @@ impl Engine {
             store,
             generation: state.generation,
             rest: range,
+            account,
             downloads: None,
         };
         let chunks = stream::try_unfold(cursor, async |mut cursor| {
@@ -46,6 +46,7 @@ struct Cursor {
     store: StoreName,
     generation: Generation,
     rest: OffsetRange,
+    account: MemoryAccount,
     downloads: Option<BoxStream<'static, Result<Chunk>>>,
 }
 
@@ -87,23 +88,9 @@ impl Cursor {
                 .await
                 .map(|()| None);
         }
-        let (blocks, wanted) = (
-            buffer
-                .read(&self.store, self.generation, self.rest, CHUNK_BYTES)
-                .await?,
-            self.rest,
-        );
-        let plain_bytes = blocks
-            .iter()
-            .map(|buffered| buffered.block.plain_bytes)
-            .sum();
-        let chunk = compute(plain_bytes, move || decode(&blocks, plain_bytes, wanted)).await;
-        chunk.map_err(|cause| {
-            cause.context(format_args!(
-                "the buffer of store {} is damaged near offset {}",
-                self.store, wanted.start
-            ))
-        })
+        (self.engine.reads.buffer_reader)
+            .chunk(&self.store, self.generation, self.rest, &self.account)
+            .await
     }
 
     fn start_downloads(&self, state: &StoreState) -> BoxStream<'static, Result<Chunk>> {
@@ -112,10 +99,11 @@ impl Cursor {
             reporting: Arc::clone(&self.engine.reporting),
             generation: self.generation,
         };
-        self.engine.downloader.chunks(
+        self.engine.reads.downloader.chunks(
             objects_in(usage.clone(), self.store.clone(), range),
             range,
             Some(usage),
+            &self.account,
         )
     }
 }
@@ -149,26 +137,4 @@ fn objects_in(
         Ok(Some((stream::iter(page).map(Ok), (usage, store, rest))))
     });
     pages.try_flatten()
-}
-
-fn decode(
-    blocks: &[BufferedBlock],
-    plain_bytes: u64,
-    wanted: OffsetRange,
-) -> Result<Option<Chunk>> {
-    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else {
-        return Ok(None);
-    };
-    let (mut lines, mut decompressor) = (
-        Vec::with_capacity(plain_bytes.min(2 * CHUNK_BYTES) as usize),
-        Decompressor::default(),
-    );
-    blocks
-        .iter()
-        .try_for_each(|buffered| decompressor.append(&buffered.block, &mut lines))?;
-    Ok(Some(Chunk::cut(
-        lines.into(),
-        OffsetRange::new(first.offset, last.range().end),
-        wanted,
-    )))
 }

@@ -6,15 +6,12 @@ use bucketlog_reporting::{PersistedObject, Reporting};
 use bucketlog_s3::Bucket;
 use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result, blocking::compute};
 use bytes::Bytes;
-use futures_util::{
-    Stream, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
 use quick_cache::{Weighter, sync::Cache};
 
 use super::{
-    CHUNK_BYTES, Chunk,
-    ahead::{Allowance, ahead},
+    CHUNK_BYTES, Chunk, MemoryAccount, Reservation,
+    ahead::{Allowance, Stage},
 };
 use crate::object::{BlockPlace, Decompressor, Index};
 
@@ -51,6 +48,8 @@ struct Blocks {
     numbers: Range<usize>,
     /// The bytes of each, once they are fetched.
     bytes: Vec<Bytes>,
+    /// The memory of the request that fetched them, which is freed only with the last of its blocks.
+    reservation: Option<Arc<Reservation>>,
 }
 
 impl Downloader {
@@ -73,50 +72,62 @@ impl Downloader {
         objects: impl Stream<Item = Result<PersistedObject>> + Send + 'static,
         range: OffsetRange,
         usage: Option<Usage>,
+        account: &MemoryAccount,
     ) -> BoxStream<'static, Result<Chunk>> {
-        let reading = Arc::new(Reading {
+        let fetcher = Arc::new(Fetcher {
             downloader: self.clone(),
             usage,
         });
-        let for_indexes = Arc::clone(&reading);
-        let indexes = ahead(objects, &self.indexes_ahead, move |object| {
-            Arc::clone(&for_indexes).index(object)
+        // An index is small, and mostly shared with the cache, so only `indexes_ahead` bounds these.
+        let indexes = Stage::new(objects).ahead(&self.indexes_ahead, account, |_| 0, {
+            let fetcher = Arc::clone(&fetcher);
+            move |object, _| Arc::clone(&fetcher).index(object)
         });
         let mut requested = 0;
-        let requests = indexes.map_ok(move |index| {
+        let requests = indexes.flat_map(move |index| {
             let wanted = Blocks {
                 numbers: index.blocks_in(range),
                 index,
                 bytes: Vec::new(),
+                reservation: None,
             };
-            stream::iter(wanted.split(|block| {
+            wanted.split(|block| {
                 let bytes = block.bytes.end - block.bytes.start;
                 requested += bytes;
                 (
                     bytes,
                     u64::clamp(requested / 2, FIRST_REQUEST_BYTES, REQUEST_BYTES),
                 )
-            }))
+            })
         });
-        let fetched = ahead(
-            requests.try_flatten(),
-            &self.requests_ahead,
-            move |blocks| Arc::clone(&reading).fetch(blocks),
-        );
-        let pieces = fetched
-            .map_ok(|blocks| stream::iter(blocks.split(|block| (block.plain_bytes, CHUNK_BYTES))));
-        ahead(pieces.try_flatten(), &self.chunks_ahead, move |blocks| {
-            compute(blocks.plain_bytes(), move || blocks.decode(range))
-        })
+        let fetch = move |blocks, reservation| Arc::clone(&fetcher).fetch(blocks, reservation);
+        let decode = move |blocks: Blocks, reservation| {
+            compute(blocks.plain_bytes(), move || {
+                Ok((blocks.decode()?, reservation))
+            })
+        };
+        let decoded = requests
+            .ahead(&self.requests_ahead, account, Blocks::stored_bytes, fetch)
+            .flat_map(|blocks| blocks.split(|block| (block.plain_bytes, CHUNK_BYTES)))
+            .ahead(&self.chunks_ahead, account, Blocks::plain_bytes, decode);
+        let counts_chunks = account.covers_everything();
+        let chunks = (decoded.into_stream()).map_ok(move |((mut lines, held), reservation)| {
+            if counts_chunks {
+                lines = reservation.attach(lines);
+            }
+            Chunk::cut(lines, held, range)
+        });
+        chunks.boxed()
     }
 }
 
-struct Reading {
+/// Makes the requests of one read.
+struct Fetcher {
     downloader: Downloader,
     usage: Option<Usage>,
 }
 
-impl Reading {
+impl Fetcher {
     async fn index(self: Arc<Self>, object: PersistedObject) -> Result<Arc<Index>> {
         if let Some(index) = self.downloader.indexes.get(&object.key) {
             return Ok(index);
@@ -140,7 +151,12 @@ impl Reading {
     }
 
     /// Makes at most one request, for the blocks between those that are at hand.
-    async fn fetch(self: Arc<Self>, mut blocks: Blocks) -> Result<Blocks> {
+    async fn fetch(
+        self: Arc<Self>,
+        mut blocks: Blocks,
+        reservation: Reservation,
+    ) -> Result<Blocks> {
+        blocks.reservation = Some(Arc::new(reservation));
         let (index, cache) = (&blocks.index, &self.downloader.blocks);
         let at_hand = |number: usize| {
             index
@@ -185,7 +201,7 @@ impl Reading {
 
 impl Blocks {
     /// Cuts them into runs. `weigh` gives a block's size, and the total at which a run ends.
-    fn split(self, mut weigh: impl FnMut(&BlockPlace) -> (u64, u64)) -> Vec<Result<Self>> {
+    fn split(self, mut weigh: impl FnMut(&BlockPlace) -> (u64, u64)) -> Vec<Self> {
         let (mut runs, mut bytes) = (Vec::new(), self.bytes.into_iter());
         let (mut start, mut total) = (self.numbers.start, 0);
         for number in self.numbers.clone() {
@@ -193,15 +209,23 @@ impl Blocks {
             total += size;
             if total >= limit || number + 1 == self.numbers.end {
                 let numbers = start..number + 1;
-                runs.push(Ok(Self {
+                runs.push(Self {
                     index: Arc::clone(&self.index),
                     bytes: bytes.by_ref().take(numbers.len()).collect(),
                     numbers,
-                }));
+                    reservation: self.reservation.clone(),
+                });
                 (start, total) = (number + 1, 0);
             }
         }
         runs
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.index.blocks[self.numbers.clone()]
+            .iter()
+            .map(|place| place.bytes.end - place.bytes.start)
+            .sum()
     }
 
     fn plain_bytes(&self) -> u64 {
@@ -211,7 +235,8 @@ impl Blocks {
             .sum()
     }
 
-    fn decode(self, wanted: OffsetRange) -> Result<Chunk> {
+    /// Gives their records, and the offsets of those.
+    fn decode(self) -> Result<(Bytes, OffsetRange)> {
         let mut lines = Vec::with_capacity(self.plain_bytes() as usize);
         let mut decompressor = Decompressor::default();
         for (number, bytes) in self.numbers.clone().zip(self.bytes) {
@@ -223,7 +248,7 @@ impl Blocks {
             places[self.numbers.start].records.start,
             places[self.numbers.end - 1].records.end,
         );
-        Ok(Chunk::cut(lines.into(), held, wanted))
+        Ok((lines.into(), held))
     }
 }
 

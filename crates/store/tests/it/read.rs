@@ -1,12 +1,14 @@
 //! Ranges, laziness and following.
 
+use std::time::Duration;
+
 use bucketlog::{Detail, ErrorKind, Options, PushOptions, ReadOptions, Records};
 use futures_util::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     gates::Step,
-    rig::{Rig, key, lines, range},
+    rig::{Rig, SECOND, key, lines, range},
 };
 
 /// Records of 1 KiB that do not compress.
@@ -151,6 +153,74 @@ async fn a_stream_downloads_nothing_unasked_and_little_ahead_of_a_slow_consumer(
     drop(stream);
     rig.wait(1).await;
     assert_eq!(rig.gates.gets.lock().len(), gets);
+}
+
+/// Store `a` with 3,000 records in objects and 1,000 in the buffer.
+async fn with_read_memory(bytes: u64) -> (Rig, String) {
+    let rig = Rig::with(Options::default().timer(false).max_read_memory(bytes)).await;
+    let pushes = [0, 1000, 2000, 3000].map(|start| noise(start..start + 1000));
+    for (number, lines) in pushes.iter().enumerate() {
+        let records = Records::parse(lines.clone()).unwrap();
+        rig.store.push("a", records).await.unwrap();
+        if number < 3 {
+            rig.store.flush("a").await.unwrap();
+        }
+    }
+    (rig, pushes.concat())
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_and_chunks_that_a_program_holds_never_wait_and_leave_half_the_memory() {
+    let limit = 2 << 20;
+    let (rig, all) = with_read_memory(limit).await;
+    let mut held = Vec::new();
+    for _ in 0..20 {
+        let stream = rig.store.get_stream("a", ReadOptions::default());
+        let mut stream = stream.await.unwrap();
+        held.push((stream.try_next().await.unwrap().unwrap(), stream));
+    }
+    rig.wait(1).await;
+    let used = rig.store.read_memory().used();
+    assert!((1..=limit / 2).contains(&used), "{used}");
+
+    let mut chunks = Vec::new();
+    for (first, stream) in held {
+        let rest: Vec<_> = stream.try_collect().await.unwrap();
+        let lines = [&first].into_iter().chain(&rest).map(|c| &c.lines()[..]);
+        assert!(Vec::from_iter(lines).concat() == all.as_bytes());
+        chunks.push((first, rest));
+    }
+    assert_eq!(rig.store.read_memory().used(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chunk_on_an_account_holds_up_other_accounts_and_verify_until_it_is_dropped() {
+    let (rig, all) = with_read_memory(1).await;
+    let memory = rig.store.read_memory();
+    let read = async |offset, patience| {
+        let (options, account) = (range(offset, u64::MAX), memory.account(patience));
+        let stream = rig.store.get_stream_within("a", options, &account);
+        stream.await.unwrap()
+    };
+    for offset in [0, 3000] {
+        let chunk = read(offset, Duration::MAX).await.try_next().await;
+        let chunk = chunk.unwrap().unwrap();
+        let refused = read(offset, SECOND).await.try_next().await.unwrap_err();
+        assert_eq!(refused.kind(), ErrorKind::Unavailable);
+        assert!(memory.used() >= chunk.lines().len() as u64);
+
+        let store = rig.store.clone();
+        let verify = tokio::spawn(async move { store.verify(None).await });
+        let reader = tokio::spawn(read(offset, Duration::MAX).await.read_to_end());
+        rig.wait(60).await;
+        assert!(!verify.is_finished() && !reader.is_finished());
+        assert!(rig.read("a").await == all);
+
+        drop(chunk);
+        assert_eq!(verify.await.unwrap().unwrap().findings, []);
+        assert!(reader.await.unwrap().unwrap() == noise(offset..4000).as_bytes());
+        assert_eq!(memory.used(), 0);
+    }
 }
 
 #[tokio::test]

@@ -1,0 +1,155 @@
+//! Reads records that are still in the buffer.
+//!
+//! A buffer does not tell how large its next records are, so they cannot be reserved for beforehand.
+//! Instead, few reads look at a time, and one that finds more than it may keep lets go of it, waits
+//! for that much memory, and reads again.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bucketlog_buffer::{Buffer, BufferedBlock};
+use bucketlog_types::{
+    Error, ErrorKind, Generation, Offset, OffsetRange, Result, StoreName, blocking::compute,
+};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{CHUNK_BYTES, Chunk, MemoryAccount, Reservation};
+use crate::object::Decompressor;
+
+const LOOKS_AT_ONCE: usize = 16;
+
+type Blocks = Arc<Vec<BufferedBlock>>;
+type LookKey = (StoreName, Generation, Offset, Offset);
+type Look = Shared<BoxFuture<'static, Result<Blocks>>>;
+
+#[derive(Clone)]
+pub(super) struct BufferReader {
+    buffer: Arc<dyn Buffer>,
+    turns: Arc<Semaphore>,
+    /// A push wakes all its store's followers, who then share one look, and so one turn.
+    looks: Arc<Mutex<BTreeMap<LookKey, Look>>>,
+}
+
+impl BufferReader {
+    pub fn new(buffer: Arc<dyn Buffer>) -> Self {
+        Self {
+            buffer,
+            turns: Arc::new(Semaphore::new(LOOKS_AT_ONCE)),
+            looks: Arc::default(),
+        }
+    }
+
+    /// The first records of `wanted`, or `None` if the buffer does not hold them.
+    pub async fn chunk(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        wanted: OffsetRange,
+        account: &MemoryAccount,
+    ) -> Result<Option<Chunk>> {
+        let (blocks, reservation) = if account.covers_everything() {
+            let (blocks, reservation) = self.reserved(store, generation, wanted, account).await?;
+            (blocks, Some(reservation))
+        } else {
+            (self.read(store, generation, wanted).await?, None)
+        };
+        let chunk = compute(plain_bytes(&blocks), move || {
+            decode(&blocks, wanted, reservation)
+        });
+        chunk.await.map_err(|cause| {
+            cause.context(format_args!(
+                "the buffer of store {store} is damaged near offset {}",
+                wanted.start
+            ))
+        })
+    }
+
+    /// The first blocks of `wanted`, and the memory for them and their records.
+    async fn reserved(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        mut wanted: OffsetRange,
+        account: &MemoryAccount,
+    ) -> Result<(Blocks, Reservation)> {
+        let blocks = self.look(store, generation, wanted).await?;
+        let stored_bytes = blocks.iter().map(|found| found.block.bytes.len() as u64);
+        let bytes = stored_bytes.sum::<u64>() + plain_bytes(&blocks);
+        if let Some(reservation) = account.try_reserve(bytes) {
+            return Ok((blocks, reservation));
+        }
+        // What is pushed during the wait is not reserved for.
+        if let Some(last) = blocks.last() {
+            wanted.end = wanted.end.min(last.range().end);
+        }
+        drop(blocks);
+        let reservation = account.reserve(bytes).await?;
+        Ok((self.read(store, generation, wanted).await?, reservation))
+    }
+
+    /// It runs as a task, so that a stream which is no longer polled keeps no turn.
+    fn look(&self, store: &StoreName, generation: Generation, wanted: OffsetRange) -> Look {
+        let key = (store.clone(), generation, wanted.start, wanted.end);
+        let mut looks = self.looks.lock();
+        let look = looks.entry(key.clone()).or_insert_with(|| {
+            let reader = self.clone();
+            let task = tokio::spawn(async move {
+                let _turn = reader.turns.acquire().await;
+                let read = reader.read(&key.0, generation, wanted);
+                // A buffer that panics must not leave its look behind for later readers to join.
+                let blocks = std::panic::AssertUnwindSafe(read).catch_unwind().await;
+                reader.looks.lock().remove(&key);
+                blocks.ok()
+            });
+            let outcome = task.map(|joined| {
+                joined.ok().flatten().unwrap_or_else(|| {
+                    let message = "a read of the buffer ended early; try again";
+                    Err(Error::new(ErrorKind::Unavailable, message))
+                })
+            });
+            outcome.boxed().shared()
+        });
+        look.clone()
+    }
+
+    async fn read(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        wanted: OffsetRange,
+    ) -> Result<Blocks> {
+        let blocks = self.buffer.read(store, generation, wanted, CHUNK_BYTES);
+        blocks.await.map(Arc::new)
+    }
+}
+
+fn plain_bytes(blocks: &[BufferedBlock]) -> u64 {
+    blocks.iter().map(|found| found.block.plain_bytes).sum()
+}
+
+fn decode(
+    blocks: &[BufferedBlock],
+    wanted: OffsetRange,
+    reservation: Option<Reservation>,
+) -> Result<Option<Chunk>> {
+    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else {
+        return Ok(None);
+    };
+    let (mut lines, mut decompressor) = (
+        Vec::with_capacity(plain_bytes(blocks).min(2 * CHUNK_BYTES) as usize),
+        Decompressor::default(),
+    );
+    blocks
+        .iter()
+        .try_for_each(|buffered| decompressor.append(&buffered.block, &mut lines))?;
+    let lines = match reservation {
+        Some(reservation) => reservation.attach(lines.into()),
+        None => lines.into(),
+    };
+    let held = OffsetRange::new(first.offset, last.range().end);
+    Ok(Some(Chunk::cut(lines, held, wanted)))
+}
