@@ -5,7 +5,13 @@ use std::{fmt, sync::Arc};
 use axum::{Router, http::StatusCode};
 use bucketlog::{Result, SequentialStore};
 
-use crate::{Options, apify, app::App, console, monitor, openapi, reply::Refusal, v1};
+use crate::{
+    Options, apify,
+    app::{App, Host},
+    console, monitor, openapi,
+    reply::Refusal,
+    v1,
+};
 
 /// The HTTP API of one [`SequentialStore`]. Clones share their limits and metrics.
 #[derive(Clone)]
@@ -20,9 +26,13 @@ impl Api {
     ///
     /// `InvalidInput` for options that are out of range or contradict each other.
     pub fn new(store: SequentialStore, options: Options) -> Result<Self> {
+        Self::hosted_by(Host::Application, store, options)
+    }
+
+    pub(crate) fn hosted_by(host: Host, store: SequentialStore, options: Options) -> Result<Self> {
         options.check()?;
         Ok(Self {
-            app: Arc::new(App::new(store, options)?),
+            app: Arc::new(App::new(store, options, host)?),
         })
     }
 

@@ -16,6 +16,7 @@ use crate::{
 pub(crate) struct App {
     pub store: SequentialStore,
     pub options: Options,
+    pub host: Host,
     pub access: Access,
     pub metrics: Metrics,
     /// The bytes of request bodies that are in memory.
@@ -30,8 +31,17 @@ pub(crate) struct App {
     pub export_workers: Workers,
 }
 
+/// Who holds the connections.
+#[derive(Clone, Copy)]
+pub(crate) enum Host {
+    /// A [`Server`](crate::Server), which closes those that stall.
+    OwnServer,
+    /// An application that has mounted the router.
+    Application,
+}
+
 impl App {
-    pub fn new(store: SequentialStore, options: Options) -> Result<Self> {
+    pub fn new(store: SequentialStore, options: Options, host: Host) -> Result<Self> {
         Ok(Self {
             store,
             access: Access::new(&options, random_hex()?),
@@ -43,6 +53,7 @@ impl App {
             body_workers: Workers::new(),
             export_workers: Workers::new(),
             options,
+            host,
         })
     }
 }

@@ -76,6 +76,10 @@ pub struct Serve {
     #[arg(long, env = "BUCKETLOG_MAX_READS", value_name = "N")]
     max_reads: Option<usize>,
 
+    /// Let all reads and exports together hold this much. Past it they wait [default: 256MiB]
+    #[arg(long, env = "BUCKETLOG_MAX_READ_MEMORY", value_name = "SIZE", value_parser = size)]
+    max_read_memory: Option<u64>,
+
     /// Refuse a body that falls this far behind 8 KiB a second [default: 10s]
     #[arg(long, env = "BUCKETLOG_SENDER_TIMEOUT", value_name = "TIME", value_parser = duration)]
     sender_timeout: Option<Duration>,
@@ -104,6 +108,11 @@ impl Serve {
         })?;
         let stop = interrupt::catch()?;
         let options = set(settings.options(), self.retain, bucketlog::Options::retain);
+        let options = set(
+            options,
+            self.max_read_memory,
+            bucketlog::Options::max_read_memory,
+        );
         let store = backend::open_store(settings, options).await?;
         tracing::info!("objects go to {}", store.bucket_address());
         let dir = settings.postgres.is_none().then_some(&settings.dir);

@@ -29,6 +29,11 @@ impl Columns {
         self.columns.keys().map(String::as_str)
     }
 
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.name_bytes + self.columns.len() * size_of::<(String, Column)>()
+    }
+
     /// Adds the columns that a row needs.
     pub fn cover(&mut self, row: &[Member<'_>]) -> Result<()> {
         self.rows += 1;

@@ -78,6 +78,11 @@ impl Plan {
         !self.options.unwind.is_empty()
     }
 
+    /// About how much memory the columns take that [`survey`](Self::survey) has found.
+    pub fn column_bytes(&self) -> u64 {
+        self.columns.bytes() as u64
+    }
+
     /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
     /// It does nothing if no first pass is needed.
     ///

@@ -3,13 +3,11 @@
 //! How many records fill a page is a guess from the page before. When they turn out larger, only the
 //! last page's worth is kept and the places of the others are noted, so those are read once more.
 
-use std::sync::Arc;
-
 use bucketlog::{Chunk, Generation, Offset, OffsetRange, ReadOptions, Result};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{app::App, reply::Lines};
+use crate::reply::{Lines, Source};
 
 /// A page holds at most this much, or else one chunk.
 const PAGE_BYTES: usize = 4 << 20;
@@ -18,13 +16,13 @@ const FIRST_GUESS: u64 = 256;
 
 /// The records of a range, from its last to its first. It does nothing until it is polled.
 pub(super) fn lines_in(
-    app: &Arc<App>,
+    source: &Source,
     store: &str,
     generation: Generation,
     range: OffsetRange,
 ) -> Lines {
     let pages = Pages {
-        app: Arc::clone(app),
+        source: source.clone(),
         store: store.to_owned(),
         generation,
         unread: range,
@@ -36,18 +34,17 @@ pub(super) fn lines_in(
             return Ok(None);
         };
         let page = pages.read_end_of(range).await?;
-        let lines = pages
-            .app
-            .export_workers
-            .run(move || reversed(&page))
-            .await?;
+        let bytes = page.iter().map(|chunk| chunk.lines().len()).sum();
+        let reservation = pages.source.memory.reserve(bytes as u64).await?;
+        let reverse = move || reservation.attach(reversed(&page, bytes));
+        let lines = pages.source.app.export_workers.run(reverse).await?;
         Ok(Some((lines, pages)))
     });
     reversed_pages.boxed()
 }
 
 struct Pages {
-    app: Arc<App>,
+    source: Source,
     store: String,
     generation: Generation,
     unread: OffsetRange,
@@ -72,7 +69,7 @@ impl Pages {
             .generation(self.generation)
             .offset(range.start)
             .limit(range.count());
-        let mut chunks = self.app.store.get_stream(&self.store, options).await?;
+        let mut chunks = self.source.records(&self.store, options).await?;
         let (mut page, mut start, mut bytes) = (Vec::new(), range.start, 0);
         while let Some(chunk) = chunks.try_next().await? {
             if bytes > 0 && bytes + chunk.lines().len() > PAGE_BYTES {
@@ -90,8 +87,8 @@ impl Pages {
     }
 }
 
-fn reversed(page: &[Chunk]) -> Bytes {
-    let mut out = Vec::with_capacity(page.iter().map(|chunk| chunk.lines().len()).sum());
+fn reversed(page: &[Chunk], bytes: usize) -> Bytes {
+    let mut out = Vec::with_capacity(bytes);
     for lines in page.iter().rev().map(Chunk::lines) {
         let mut end = lines.len();
         let newlines_between = memchr::memrchr_iter(b'\n', lines).skip(1);

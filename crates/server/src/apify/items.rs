@@ -77,24 +77,32 @@ pub(super) async fn read(
     Id(store): Id,
     Apify(Params(wanted)): Apify<Params<Wanted>>,
 ) -> Reply<Response> {
-    let app = &reading.app;
+    let source = &reading.source;
     wanted.refuse_unsupported()?;
     let format = (wanted.format.as_deref()).map_or(Ok(Format::Json), str::parse)?;
     let export = wanted.export_options(format);
     export.clone().plan()?;
 
-    let (generation, all) = extent(app, &store).await?;
+    let (generation, all) = extent(&source.app, &store).await?;
     let window = wanted.window_in(all);
     let records = || {
         if wanted.desc.0 {
-            backwards::lines_in(app, &store, generation, window)
+            backwards::lines_in(source, &store, generation, window)
         } else {
-            reply::lines_in(app, &store, generation, window)
+            source.lines_in(&store, generation, window)
         }
     };
     let first_pass = reply::started(records()).await?;
     // The clients repeat a read that breaks off, and never learn why. A status tells them.
-    let pieces = reply::export(app, format, export, Delivery::Whole, first_pass, records()).await?;
+    let pieces = reply::export(
+        source,
+        format,
+        export,
+        Delivery::Whole,
+        first_pass,
+        records(),
+    )
+    .await?;
     let mut response = reading.reply(format.media_type(), pieces);
 
     let headers = response.headers_mut();

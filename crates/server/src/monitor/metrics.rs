@@ -97,6 +97,11 @@ pub(super) fn render(app: &App, status: &Status) -> String {
             app.reads.used() as f64,
         ),
         (
+            "read_memory_bytes",
+            "Bytes that reads and exports hold",
+            app.store.read_memory().used() as f64,
+        ),
+        (
             "in_flight_bytes",
             "Bytes of large bodies held",
             app.body_bytes.used() as f64,

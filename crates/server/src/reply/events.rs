@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use bucketlog::{Generation, Offset};
+use bucketlog::{Generation, MemoryAccount, Offset};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::Lines;
@@ -14,12 +14,29 @@ use crate::wire::ErrorReply;
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
 /// Frames `records`, which begin at `first`. The last event is `end` or `failure`.
-pub(crate) fn events(records: Lines, generation: Generation, first: Offset) -> Lines {
-    let batches = stream::unfold(Some((records, first)), move |state| async move {
-        let (mut records, mut offset) = state?;
-        let piece = match timeout(HEARTBEAT, records.next()).await {
+pub(crate) fn events(
+    records: Lines,
+    generation: Generation,
+    first: Offset,
+    memory: MemoryAccount,
+) -> Lines {
+    let mut next = first;
+    let framed = records.and_then(move |lines| {
+        let (memory, count) = (memory.clone(), memchr::memchr_iter(b'\n', &lines).count());
+        let first = next;
+        next += count as u64;
+        let longest_frame = format!("id: {generation}:{next}\ndata: \n").len();
+        async move {
+            let bytes = lines.len() + count * longest_frame;
+            let reservation = memory.reserve(bytes as u64).await?;
+            Ok(reservation.attach(frame(&lines, generation, first, bytes)))
+        }
+    });
+    let batches = stream::unfold(Some(framed.boxed()), async |framed| {
+        let mut framed = framed?;
+        let piece = match timeout(HEARTBEAT, framed.next()).await {
             Err(_silence) => Bytes::from_static(b":\n\n"),
-            Ok(Some(Ok(lines))) => frame(&lines, generation, &mut offset),
+            Ok(Some(Ok(events))) => events,
             Ok(None) => return Some((vec![Ok("event: end\ndata: {}\n\n".into())], None)),
             Ok(Some(Err(error))) => {
                 let reply = ErrorReply {
@@ -29,19 +46,19 @@ pub(crate) fn events(records: Lines, generation: Generation, first: Offset) -> L
                 return Some((vec![Ok(event.into()), Err(error)], None));
             }
         };
-        Some((vec![Ok(piece)], Some((records, offset))))
+        Some((vec![Ok(piece)], Some(framed)))
     });
     batches.flat_map(stream::iter).boxed()
 }
 
-fn frame(lines: &[u8], generation: Generation, offset: &mut Offset) -> Bytes {
-    let mut events = Vec::with_capacity(lines.len() + 32);
+fn frame(lines: &[u8], generation: Generation, mut offset: Offset, capacity: usize) -> Bytes {
+    let mut events = Vec::with_capacity(capacity);
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
         events.extend_from_slice(format!("id: {generation}:{offset}\ndata: ").as_bytes());
         // A carriage return can only be white space between tokens, and would end the event's line.
         events.extend(line.iter().filter(|byte| **byte != b'\r'));
         events.push(b'\n');
-        *offset += 1;
+        offset += 1;
     }
     events.into()
 }

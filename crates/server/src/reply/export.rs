@@ -2,20 +2,20 @@
 //! the client.
 
 use std::{
-    io::{self, Seek, Write},
+    fs::File,
+    io::{self, Read, Seek, Write},
     mem,
     sync::Arc,
 };
 
-use bucketlog::{Error, Result};
+use bucketlog::{Error, MemoryAccount, Reservation, Result};
 use bucketlog_formats::{ExportError, ExportOptions, Exporter, Format, Plan};
+use bucketlog_types::blocking;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio_util::io::ReaderStream;
 
-use super::{Lines, started};
-use crate::app::App;
+use super::{Lines, Source, started};
 
 /// A step ends at the first record that brings its output to this size.
 const STEP_BYTES: usize = 256 << 10;
@@ -42,7 +42,7 @@ pub(crate) enum Delivery {
 ///
 /// A table reads the records twice, so `again` gives the same ones. It is polled only then.
 pub(crate) async fn export(
-    app: &Arc<App>,
+    source: &Source,
     format: Format,
     options: ExportOptions,
     delivery: Delivery,
@@ -56,12 +56,14 @@ pub(crate) async fn export(
     if plan.needs_first_pass() {
         while let Some(lines) = records.try_next().await? {
             let survey = move || plan.survey(&lines).map(|()| plan);
-            plan = app.export_workers.run(survey).await??;
+            plan = source.app.export_workers.run(survey).await??;
         }
         records = again;
     }
+    // A table holds its column names, and as much again in its header.
+    let columns = source.memory.reserve(2 * plan.column_bytes()).await?;
     if format == Format::Xlsx {
-        return workbook(app, plan, records).await;
+        return workbook(source, plan, records).await;
     }
     let output = Output::default();
     let text = Text {
@@ -72,8 +74,9 @@ pub(crate) async fn export(
         exporter: Some(plan.start(output.clone())?),
         output,
         unwritten: Bytes::new(),
+        _columns: columns,
     };
-    let steps = stream::try_unfold((Arc::clone(app), text, records), next_piece);
+    let steps = stream::try_unfold((source.clone(), text, records), next_piece);
     match delivery {
         Delivery::Waiting => Ok(steps.boxed()),
         Delivery::Resumable | Delivery::Whole => started(steps.boxed()).await,
@@ -81,34 +84,57 @@ pub(crate) async fn export(
 }
 
 /// A workbook is a ZIP file that is written all at once, so it goes through a temporary file.
-async fn workbook(app: &App, plan: Plan, mut records: Lines) -> Result<Lines> {
-    let no_file = |cause| Error::io("cannot use a temporary file for the workbook", &cause);
+async fn workbook(source: &Source, plan: Plan, mut records: Lines) -> Result<Lines> {
+    let workers = &source.app.export_workers;
     let start = move || Ok::<_, Error>(plan.start(tempfile::tempfile().map_err(no_file)?)?);
-    let mut exporter = app.export_workers.run(start).await??;
+    let mut exporter = workers.run(start).await??;
+    // The workbook keeps its last row in memory.
+    let mut _last_row = None;
     while let Some(lines) = records.try_next().await? {
+        _last_row = Some(source.memory.reserve(lines.len() as u64).await?);
         let write = move || exporter.write(&lines).map(|()| exporter);
-        exporter = app.export_workers.run(write).await??;
+        exporter = workers.run(write).await??;
     }
     let finish = move || {
         let mut file = exporter.finish()?;
         file.rewind().map(|()| file).map_err(no_file)
     };
-    let file = tokio::fs::File::from_std(app.export_workers.run(finish).await??);
-    let pieces = ReaderStream::with_capacity(file, STEP_BYTES);
-    Ok(pieces.map_err(no_file).boxed())
+    let unsent = (workers.run(finish).await??, source.memory.clone());
+    Ok(stream::try_unfold(unsent, next_of_file).boxed())
 }
 
-type Progress = (Arc<App>, Text, Lines);
+type Unsent = (File, MemoryAccount);
 
-async fn next_piece((app, mut text, mut records): Progress) -> Result<Option<(Bytes, Progress)>> {
+async fn next_of_file((file, memory): Unsent) -> Result<Option<(Bytes, Unsent)>> {
+    let reservation = memory.reserve(STEP_BYTES as u64).await?;
+    blocking::run(move || {
+        let mut piece = Vec::with_capacity(STEP_BYTES);
+        let read = (&file).take(STEP_BYTES as u64).read_to_end(&mut piece);
+        Ok(
+            (read.map_err(no_file)? > 0)
+                .then(|| (reservation.attach(piece.into()), (file, memory))),
+        )
+    })
+    .await
+}
+
+fn no_file(cause: io::Error) -> Error {
+    Error::io("cannot use a temporary file for the workbook", &cause)
+}
+
+type Progress = (Source, Text, Lines);
+
+async fn next_piece(
+    (source, mut text, mut records): Progress,
+) -> Result<Option<(Bytes, Progress)>> {
     loop {
         if let Some(exporter) = &mut text.exporter {
             exporter.flush()?;
         }
         if !text.awaits_first_record || text.exporter.is_none() {
-            let piece = mem::take(&mut *text.output.0.lock());
+            let piece = text.output.take();
             if !piece.is_empty() {
-                return Ok(Some((piece.into(), (app, text, records))));
+                return Ok(Some((piece, (source, text, records))));
             }
         }
         if let Some(failure) = text.failure {
@@ -122,11 +148,17 @@ async fn next_piece((app, mut text, mut records): Progress) -> Result<Option<(By
                 Some(lines) => text.unwritten = lines,
                 None => drop(text.exporter.take().map(Exporter::finish).transpose()?),
             }
-        } else if text.unwritten.len() < text.inline_bytes {
-            text = text.step()?;
-        } else {
-            text = app.export_workers.run(move || text.step()).await??;
+            continue;
         }
+        // Quoting can double a record. Only flattening and unwinding need more.
+        let likely_bytes = 2 * (text.unwritten.len() + STEP_BYTES);
+        let reservation = source.memory.reserve(likely_bytes as u64).await?;
+        text.output.0.lock().reservation = Some(reservation);
+        text = if text.unwritten.len() < text.inline_bytes {
+            text.step()?
+        } else {
+            source.app.export_workers.run(move || text.step()).await??
+        };
     }
 }
 
@@ -143,6 +175,7 @@ struct Text {
     awaits_first_record: bool,
     /// What ends the export once the rows before it are sent.
     failure: Option<Error>,
+    _columns: Reservation,
 }
 
 impl Text {
@@ -150,7 +183,7 @@ impl Text {
     fn step(mut self) -> Result<Self> {
         while let Some(exporter) = &mut self.exporter
             && !self.unwritten.is_empty()
-            && (self.awaits_first_record || self.output.0.lock().len() < STEP_BYTES)
+            && (self.awaits_first_record || self.output.0.lock().bytes.len() < STEP_BYTES)
         {
             let newline = memchr::memchr(b'\n', &self.unwritten);
             let end = newline.map_or(self.unwritten.len(), |at| at + 1);
@@ -171,17 +204,38 @@ impl Text {
 
 /// What the exporter has written, and the client has yet to be given.
 #[derive(Clone, Default)]
-struct Output(Arc<Mutex<Vec<u8>>>);
+struct Output(Arc<Mutex<Written>>);
+
+#[derive(Default)]
+struct Written {
+    bytes: Vec<u8>,
+    /// `None` between steps, where only the export's beginning and end are written.
+    reservation: Option<Reservation>,
+}
+
+impl Output {
+    fn take(&self) -> Bytes {
+        let Written { bytes, reservation } = mem::take(&mut *self.0.lock());
+        match reservation {
+            Some(reservation) => reservation.attach(bytes.into()),
+            None => bytes.into(),
+        }
+    }
+}
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut held = self.0.lock();
-        if held.len() + bytes.len() > MAX_RECORD_OUTPUT {
+        let total = held.bytes.len() + bytes.len();
+        if total > MAX_RECORD_OUTPUT {
             let limit = MAX_RECORD_OUTPUT >> 20;
             let message = format!("one record makes more than {limit} MiB; omit its large fields");
             return Err(io::Error::other(message));
         }
-        held.write(bytes)
+        if let Some(reservation) = &mut held.reservation {
+            (reservation.grow_to(total as u64)).map_err(io::Error::other)?;
+        }
+        held.bytes.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

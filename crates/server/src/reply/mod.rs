@@ -3,9 +3,11 @@
 mod events;
 mod export;
 mod refusal;
+mod stalled;
 mod stream;
 
 pub(crate) use events::events;
 pub(crate) use export::{Delivery, export};
 pub(crate) use refusal::{BODY_UNREAD, Refusal};
-pub(crate) use stream::{Lines, Reading, lines, lines_in, started};
+pub(crate) use stalled::holds_up_others;
+pub(crate) use stream::{Lines, Reading, Source, lines, started};

@@ -1,7 +1,7 @@
 //! A reply that streams. Its client's pace drives it: nothing runs, and no thread waits, while the
 //! client does not read, and when the client goes the stream is dropped with its downloads.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -13,18 +13,23 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use bucketlog::{ErrorKind, Generation, OffsetRange, ReadOptions, RecordStream, Result};
+use bucketlog::{
+    ErrorKind, Generation, MemoryAccount, OffsetRange, ReadOptions, RecordStream, Result,
+};
 use bytes::Bytes;
 use futures_util::{
     StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
-use super::Refusal;
+use super::{Refusal, stalled};
 use crate::{
-    app::App,
+    app::{App, Host},
     request::{Reader, Share},
 };
+
+/// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.
+const MEMORY_WAIT: Duration = Duration::from_secs(30);
 
 /// Pieces of text, each of whole lines.
 pub(crate) type Lines = BoxStream<'static, Result<Bytes>>;
@@ -33,21 +38,33 @@ pub(crate) fn lines(records: RecordStream) -> Lines {
     records.map_ok(|chunk| chunk.lines().clone()).boxed()
 }
 
-/// The records of a range. It does nothing until it is polled.
-pub(crate) fn lines_in(
-    app: &App,
-    store: &str,
-    generation: Generation,
-    range: OffsetRange,
-) -> Lines {
-    let (stores, store) = (app.store.clone(), store.to_owned());
-    let options = ReadOptions::default()
-        .generation(generation)
-        .offset(range.start)
-        .limit(range.end - range.start);
-    async move { stores.get_stream(&store, options).await.map(lines) }
-        .try_flatten_stream()
-        .boxed()
+/// Where one reply gets its records, and the memory for all that it makes of them.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub app: Arc<App>,
+    pub memory: MemoryAccount,
+}
+
+impl Source {
+    pub async fn records(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
+        (self
+            .app
+            .store
+            .get_stream_within(store, options, &self.memory))
+        .await
+    }
+
+    /// The records of a range. It does nothing until it is polled.
+    pub fn lines_in(&self, store: &str, generation: Generation, range: OffsetRange) -> Lines {
+        let (source, store) = (self.clone(), store.to_owned());
+        let options = ReadOptions::default()
+            .generation(generation)
+            .offset(range.start)
+            .limit(range.end - range.start);
+        async move { source.records(&store, options).await.map(lines) }
+            .try_flatten_stream()
+            .boxed()
+    }
 }
 
 /// Waits for the first piece, so that a read that cannot begin gets a status and a reason.
@@ -59,7 +76,7 @@ pub(crate) async fn started(lines: Lines) -> Result<Lines> {
 
 /// A [`Reader`] that has one of the places for streaming replies.
 pub(crate) struct Reading {
-    pub app: Arc<App>,
+    pub source: Source,
     place: Share,
 }
 
@@ -82,14 +99,21 @@ impl FromRequestParts<Arc<App>> for Reading {
                 "the server is streaming as many reads as it may; try again shortly",
             ));
         }
-        Ok(Self { app, place })
+        let memory = app.store.read_memory().account(MEMORY_WAIT);
+        let source = Source { app, memory };
+        Ok(Self { source, place })
     }
 }
 
 impl Reading {
     /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
     pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
-        let state = (pieces, self.app, self.place);
+        let app = self.source.app;
+        let pieces = match app.host {
+            Host::OwnServer => pieces,
+            Host::Application => stalled::relayed(pieces, app.store.read_memory().clone()),
+        };
+        let state = (pieces, app, self.place);
         let body = stream::try_unfold(state, async |(mut pieces, app, place)| {
             match pieces.try_next().await {
                 Ok(piece) => Ok(piece.map(|piece| (piece, (pieces, app, place)))),

@@ -3,6 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use axum::Router;
+use bucketlog::ReadMemory;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{SockRef, TcpKeepalive};
@@ -23,6 +24,7 @@ pub(super) async fn serve(
     router: Router,
     head_timeout: Duration,
     reader_timeout: Duration,
+    read_memory: ReadMemory,
     stopping: CancellationToken,
 ) {
     // These fail only for a client that has already gone, which the first read finds too.
@@ -32,7 +34,7 @@ pub(super) async fn serve(
 
     let outcome = {
         let service = service_fn(|request| router.clone().call(request));
-        let guarded = StallGuard::new(&mut socket, reader_timeout);
+        let guarded = StallGuard::new(&mut socket, reader_timeout, &read_memory);
         let mut requests = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use self::local::Announcement;
-use crate::{Api, Options};
+use crate::{Api, Options, app::Host};
 
 /// Room for all the followers of a busy server to come back at once. The system may lower it.
 const BACKLOG: u32 = 4096;
@@ -106,7 +106,7 @@ impl Server {
     /// If it cannot be announced, or if the last flush fails. The records are then safe in the buffer.
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
-        let api = Api::new(store.clone(), self.options)?;
+        let api = Api::hosted_by(Host::OwnServer, store.clone(), self.options)?;
         let announcement = match self.dir {
             Some(dir) => Some(Announcement::write(dir, self.address, &api.app).await?),
             None => None,
@@ -152,6 +152,7 @@ async fn accept_until(
                     router.clone(),
                     head_timeout,
                     api.app.options.reader_timeout,
+                    api.app.store.read_memory().clone(),
                     stopping,
                 ));
             }

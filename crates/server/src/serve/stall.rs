@@ -7,25 +7,31 @@ use std::{
     time::Duration,
 };
 
+use bucketlog::ReadMemory;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
-    time::{Sleep, sleep},
+    time::timeout,
 };
 
-/// A socket whose write fails once it has waited too long for room. A write that need not wait
-/// sets no timer.
+use crate::reply::holds_up_others;
+
+/// A socket whose write fails once it has waited too long, which is much sooner while other reads
+/// wait for memory. A write that need not wait sets no timer.
 pub(super) struct StallGuard<'a> {
     socket: Pin<&'a mut TcpStream>,
     allowed: Duration,
-    stall: Option<Pin<Box<Sleep>>>,
+    read_memory: &'a ReadMemory,
+    stall: Option<BoxFuture<'a, ()>>,
 }
 
 impl<'a> StallGuard<'a> {
-    pub fn new(socket: &'a mut TcpStream, allowed: Duration) -> Self {
+    pub fn new(socket: &'a mut TcpStream, allowed: Duration, read_memory: &'a ReadMemory) -> Self {
         Self {
             socket: Pin::new(socket),
             allowed,
+            read_memory,
             stall: None,
         }
     }
@@ -39,7 +45,10 @@ impl<'a> StallGuard<'a> {
             self.stall = None;
             return written;
         }
-        let stall = (self.stall).get_or_insert_with(|| Box::pin(sleep(self.allowed)));
+        let stall = (self.stall).get_or_insert_with(|| {
+            let limit = timeout(self.allowed, holds_up_others(self.read_memory));
+            limit.map(drop).boxed()
+        });
         ready!(stall.as_mut().poll(context));
         let stopped = io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading");
         Poll::Ready(Err(stopped))

@@ -95,7 +95,7 @@ pub(crate) async fn read(
     Params(mut wanted): Params<Wanted>,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
-    let app = &reading.app;
+    let source = &reading.source;
     let format = (wanted.format.as_deref()).map_or(Ok(Format::default()), str::parse)?;
     let as_events = accepts_events(&headers);
     let mut last_id = None;
@@ -107,7 +107,7 @@ pub(crate) async fn read(
     // Wrong options are refused before anything is downloaded.
     export.clone().plan()?;
 
-    let records = app.store.get_stream(&store, wanted.read_options()?).await?;
+    let records = source.records(&store, wanted.read_options()?).await?;
     let (generation, range, count) = (records.generation(), records.range(), records.store_count());
     // An `EventSource` comes back after every end of a reply, but for this status.
     if last_id.is_some() && range.is_empty() {
@@ -120,12 +120,13 @@ pub(crate) async fn read(
         delivery = Delivery::Waiting;
     }
     if wanted.follows() {
-        lines = until_stopping(app, lines);
+        lines = until_stopping(&source.app, lines);
     }
-    let again = reply::lines_in(app, &store, generation, range);
-    let pieces = reply::export(app, format, export, delivery, lines, again).await?;
+    let again = source.lines_in(&store, generation, range);
+    let pieces = reply::export(source, format, export, delivery, lines, again).await?;
     let mut response = if as_events {
-        reading.reply(EVENT_STREAM, reply::events(pieces, generation, range.start))
+        let events = reply::events(pieces, generation, range.start, source.memory.clone());
+        reading.reply(EVENT_STREAM, events)
     } else {
         reading.reply(format.media_type(), pieces)
     };

@@ -16,6 +16,7 @@ mod limits;
 mod mounting;
 mod operating;
 mod pushing;
+mod read_memory;
 mod reading;
 mod stores;
 mod support;
