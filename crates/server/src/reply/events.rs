@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use axum::response::{IntoResponse, Response};
 use bucketlog::{Generation, MemoryAccount, Offset};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
-use super::Lines;
+use super::{Lines, Refusal, stream::headers};
 use crate::wire::ErrorReply;
+
+pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
 /// Proxies close a connection that stays silent, commonly after a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -39,16 +42,36 @@ pub(crate) fn events(
             Ok(Some(Ok(events))) => events,
             Ok(None) => return Some((vec![Ok("event: end\ndata: {}\n\n".into())], None)),
             Ok(Some(Err(error))) => {
-                let reply = ErrorReply {
-                    error: (&error).into(),
-                };
-                let event = format!("event: failure\ndata: {}\n\n", serde_json::json!(reply));
+                let event = failure(error.clone().into());
                 return Some((vec![Ok(event.into()), Err(error)], None));
             }
         };
         Some((vec![Ok(piece)], Some(framed)))
     });
     batches.flat_map(stream::iter).boxed()
+}
+
+/// An `EventSource` stops for good at any status but 200, so passing trouble is an event.
+pub(crate) fn refuse_events(refusal: Refusal) -> Response {
+    if !refusal.is_passing() {
+        return refusal.into_response();
+    }
+    refusal.log();
+    (headers(EVENT_STREAM), failure(refusal)).into_response()
+}
+
+/// It has no id, so the client resumes after the last record.
+fn failure(refusal: Refusal) -> String {
+    // In milliseconds, and as long as a refusal's `Retry-After`.
+    let retry = if refusal.is_passing() {
+        "retry: 1000\n"
+    } else {
+        ""
+    };
+    let reply = serde_json::json!(ErrorReply {
+        error: *refusal.problem
+    });
+    format!("{retry}event: failure\ndata: {reply}\n\n")
 }
 
 fn frame(lines: &[u8], generation: Generation, mut offset: Offset, capacity: usize) -> Bytes {

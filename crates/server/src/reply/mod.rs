@@ -6,7 +6,7 @@ mod refusal;
 mod stalled;
 mod stream;
 
-pub(crate) use events::events;
+pub(crate) use events::{EVENT_STREAM, events, refuse_events};
 pub(crate) use export::{Delivery, export};
 pub(crate) use refusal::{BODY_UNREAD, Refusal};
 pub(crate) use stalled::holds_up_others;

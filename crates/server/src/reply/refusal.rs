@@ -39,6 +39,21 @@ impl Refusal {
     pub fn busy(message: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", message)
     }
+
+    /// Whether the same request may succeed shortly.
+    pub fn is_passing(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
+    pub(super) fn log(&self) {
+        let (status, error) = (self.status.as_u16(), &self.problem);
+        if self.status.is_server_error() && error.kind != "busy" {
+            tracing::warn!(status, "a request failed: {}", error.message);
+        } else {
+            // The message may quote the request, so it stays out of the log.
+            tracing::debug!(status, error.kind, "refused a request");
+        }
+    }
 }
 
 impl From<Error> for Refusal {
@@ -60,17 +75,8 @@ impl From<Error> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
+        self.log();
         let (status, error) = (self.status, *self.problem);
-        if status.is_server_error() && error.kind != "busy" {
-            tracing::warn!(
-                status = status.as_u16(),
-                "a request failed: {}",
-                error.message
-            );
-        } else {
-            // The message may quote the request, so it stays out of the log.
-            tracing::debug!(status = status.as_u16(), error.kind, "refused a request");
-        }
         let mut response = (status, Json(ErrorReply { error })).into_response();
         let advice = match status {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),

@@ -7,7 +7,7 @@ use axum::{
     body::Body,
     extract::FromRequestParts,
     http::{
-        StatusCode, Version,
+        HeaderName, StatusCode, Version,
         header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
         request::Parts,
     },
@@ -129,12 +129,15 @@ impl Reading {
                 }
             }
         });
-        let headers = [
-            (CONTENT_TYPE, media_type),
-            (CACHE_CONTROL, "no-store"),
-            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        ];
-        let unbuffered = [("x-accel-buffering", "no")];
-        (headers, unbuffered, Body::from_stream(body)).into_response()
+        (headers(media_type), Body::from_stream(body)).into_response()
     }
+}
+
+pub(super) fn headers(media_type: &'static str) -> [(HeaderName, &'static str); 4] {
+    [
+        (CONTENT_TYPE, media_type),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ]
 }

@@ -15,12 +15,10 @@ use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    reply::{self, Delivery, Lines, Reading, Refusal},
+    reply::{self, Delivery, EVENT_STREAM, Lines, Reading, Refusal},
     request::{InPath, Params, comma_list, header_text},
     wire::header,
 };
-
-const EVENT_STREAM: &str = "text/event-stream";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -59,7 +57,8 @@ pub(crate) struct Wanted {
 /// Read records
 ///
 /// Streams a range. A read that fails after it began breaks the connection. With
-/// `Accept: text/event-stream`, each record is an event whose id is `GENERATION:OFFSET`.
+/// `Accept: text/event-stream`, each record is an event whose id is `GENERATION:OFFSET`, and
+/// what would be a 503 is a 200 with one `failure` event, so that an `EventSource` comes back.
 #[utoipa::path(
     get,
     path = "/v1/stores/{store}/records",
@@ -90,17 +89,30 @@ pub(crate) struct Wanted {
     )),
 )]
 pub(crate) async fn read(
-    reading: Reading,
-    InPath { store }: InPath,
-    Params(mut wanted): Params<Wanted>,
+    reading: Result<Reading, Refusal>,
+    path: Result<InPath, Refusal>,
+    query: Result<Params<Wanted>, Refusal>,
     headers: HeaderMap,
+) -> Response {
+    let outcome = async { start(reading?, path?.store, query?.0, &headers).await };
+    match outcome.await {
+        Err(refusal) if accepts_events(&headers) => reply::refuse_events(refusal),
+        outcome => outcome.into_response(),
+    }
+}
+
+async fn start(
+    reading: Reading,
+    store: String,
+    mut wanted: Wanted,
+    headers: &HeaderMap,
 ) -> Result<Response, Refusal> {
     let source = &reading.source;
     let format = (wanted.format.as_deref()).map_or(Ok(Format::default()), str::parse)?;
-    let as_events = accepts_events(&headers);
+    let as_events = accepts_events(headers);
     let mut last_id = None;
     if as_events {
-        last_id = header_text(&headers, "last-event-id")?.filter(|id| !id.is_empty());
+        last_id = header_text(headers, "last-event-id")?.filter(|id| !id.is_empty());
         wanted.fit_to_events(format, last_id)?;
     }
     let export = wanted.export_options(format);

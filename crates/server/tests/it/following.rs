@@ -1,4 +1,4 @@
-use bucketlog_server::wire::header;
+use bucketlog_server::{Options, wire::header};
 use reqwest::{Method, RequestBuilder};
 use tokio::task::JoinSet;
 
@@ -113,6 +113,34 @@ async fn a_delete_breaks_its_followers_off() {
         text.starts_with(&(events_for(0..1) + failure)) && text.contains("not_found"),
         "{text}"
     );
+}
+
+#[tokio::test]
+async fn passing_trouble_tells_an_event_source_to_come_back_and_a_lasting_refusal_does_not() {
+    let told_to_retry = |text: &str, kind: &str| {
+        let data = text.strip_prefix("retry: 1000\nevent: failure\ndata: ");
+        let data = data.and_then(|data| data.strip_suffix("\n\n")).expect(text);
+        let reply: serde_json::Value = serde_json::from_str(data).unwrap();
+        assert_eq!(reply["error"]["type"], kind);
+    };
+    let served = Served::with(Options::default().max_reads(1)).await;
+    served.push(numbered(0..1)).await;
+    served.flush().await;
+    (events(&served, "generation=7").answer().await).refused(409, "conflict", "");
+
+    served.bucket.refuse_gets(true);
+    let unavailable = events(&served, "").answer().await;
+    told_to_retry(unavailable.ok(), "unavailable");
+    served.read("").await.refused(503, "unavailable", "");
+
+    let follower = events(&served, "offset=1").send().await.unwrap();
+    let busy = events(&served, "").answer().await;
+    told_to_retry(busy.ok(), "busy");
+    assert_eq!(busy.header("content-type"), "text/event-stream");
+    assert_eq!(busy.header("cache-control"), "no-store");
+
+    served.stop.cancel();
+    told_to_retry(&until_broken(follower).await, "unavailable");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

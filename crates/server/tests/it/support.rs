@@ -246,12 +246,17 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 pub struct TestBucket {
     objects: MemoryBucket,
     refuses_puts: AtomicBool,
+    refuses_gets: AtomicBool,
     hangs_on_puts: AtomicBool,
 }
 
 impl TestBucket {
     pub fn refuse_puts(&self, refuse: bool) {
         self.refuses_puts.store(refuse, SeqCst);
+    }
+
+    pub fn refuse_gets(&self, refuse: bool) {
+        self.refuses_gets.store(refuse, SeqCst);
     }
 
     pub fn hang_on_puts(&self) {
@@ -283,6 +288,9 @@ impl Bucket for TestBucket {
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        if self.refuses_gets.load(SeqCst) {
+            return Err(Error::new(ErrorKind::Unavailable, "the bucket is down"));
+        }
         self.objects.get(key, range).await
     }
 
