@@ -63,7 +63,7 @@ pub struct Settings {
     #[arg(long, global = true, help_heading = SERVER, env = "BUCKETLOG_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     pub token: Option<String>,
 
-    /// How long to keep trying a server that has stopped answering
+    /// How long to keep trying a server, or a followed database, that has stopped answering
     #[arg(long, global = true, help_heading = SERVER, env = "BUCKETLOG_RETRY_FOR", value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub retry_for: Duration,
 

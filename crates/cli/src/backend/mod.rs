@@ -2,7 +2,9 @@
 
 mod absent;
 mod bucket;
+mod follow;
 mod open;
+mod patience;
 mod postgres;
 mod remote;
 mod store;
@@ -34,6 +36,16 @@ pub trait Backend: Send + Sync {
         expected: Expected,
     ) -> Result<Receipt>;
     async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading>;
+    /// Like `read`, for a follower, which waits out an outage of up to `retry_for`. Only a backend
+    /// whose reads do not resume by themselves needs its own.
+    async fn follow(
+        &self,
+        store: &StoreName,
+        selection: Selection,
+        _retry_for: Duration,
+    ) -> Result<Reading> {
+        self.read(store, selection).await
+    }
     /// Flushes one store, or all.
     async fn flush(&self, store: Option<&StoreName>) -> Result<()>;
     /// Describes every store. Where fields cost extra, they are left out unless asked for.

@@ -1,11 +1,13 @@
 //! Stores that this process has opened itself.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bucketlog::{
     Offset, PushOptions, Records, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
+use super::{Backend, Cut, Expected, Reading, Receipt, Selection, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -39,6 +41,15 @@ impl Backend for SequentialStore {
             .get_stream(store.as_str(), selection.into())
             .await?
             .into())
+    }
+
+    async fn follow(
+        &self,
+        store: &StoreName,
+        selection: Selection,
+        retry_for: Duration,
+    ) -> Result<Reading> {
+        follow::follow(self, store, selection, retry_for).await
     }
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {

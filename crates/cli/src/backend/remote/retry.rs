@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use bucketlog::{Error, ErrorKind, Result};
-use tokio::time::{Instant, sleep};
+
+pub use crate::backend::patience::Patience;
 
 pub const FIRST_CONTACT: Duration = Duration::from_secs(2);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Why one attempt at a request failed.
 pub enum Miss {
@@ -48,37 +47,7 @@ impl Repeat {
     }
 }
 
-/// Pauses between attempts, until a time has passed since the first that failed.
-pub struct Patience {
-    lasts: Duration,
-    failing_since: Option<Instant>,
-    pause: Duration,
-}
-
 impl Patience {
-    pub fn new(lasts: Duration) -> Self {
-        Self {
-            lasts,
-            failing_since: None,
-            pause: FIRST_PAUSE,
-        }
-    }
-
-    /// Waits for the next attempt, or gives `false` if there is to be none.
-    pub async fn wait(&mut self) -> bool {
-        let failing_for = self
-            .failing_since
-            .get_or_insert_with(Instant::now)
-            .elapsed();
-        let left = self.lasts.saturating_sub(failing_for);
-        if left.is_zero() {
-            return false;
-        }
-        sleep(self.pause.min(left)).await;
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
-        true
-    }
-
     /// Makes attempts until one succeeds or may not be repeated.
     ///
     /// Once an attempt at a change may have taken effect, no later failure proves that it did not.

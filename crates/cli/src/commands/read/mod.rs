@@ -3,7 +3,7 @@
 mod ending;
 mod pass;
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, time::Duration};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
@@ -84,7 +84,7 @@ impl Read {
             Access::Read
         };
         backend::with(settings, access, async |backend| {
-            self.export(backend, &store, plan).await
+            self.export(backend, &store, plan, settings.retry_for).await
         })
         .await
     }
@@ -120,7 +120,13 @@ impl Read {
             .map_err(|refusal| Failure::Usage(refusal.to_string()))
     }
 
-    async fn export(&self, backend: &dyn Backend, store: &StoreName, mut plan: Plan) -> Outcome {
+    async fn export(
+        &self,
+        backend: &dyn Backend,
+        store: &StoreName,
+        mut plan: Plan,
+        retry_for: Duration,
+    ) -> Outcome {
         let selection = Selection {
             offset: self.offset,
             last: self.last,
@@ -128,7 +134,11 @@ impl Read {
             follow: self.follow,
             generation: self.generation.map(Into::into),
         };
-        let mut reading = backend.read(store, selection).await?;
+        let mut reading = if self.follow {
+            backend.follow(store, selection, retry_for).await?
+        } else {
+            backend.read(store, selection).await?
+        };
         // A file's draft must be removed, and a followed export ended. Otherwise a signal may just kill.
         let interrupt = if self.follow || self.output.is_some() {
             interrupt::catch()?

@@ -3,6 +3,7 @@
 mod clients;
 mod cluster;
 mod commands;
+mod following;
 mod nodes;
 
 use std::{env, process::Command};
