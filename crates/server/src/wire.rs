@@ -8,6 +8,8 @@ use bucketlog::{Detail, Error, ErrorKind, Generation, Offset, StoreInfo, StoreNa
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use crate::request::ReadRequest;
+
 /// The names of headers.
 pub mod header {
     /// On a push: who sends it.

@@ -2,8 +2,9 @@
 
 use async_trait::async_trait;
 use bucketlog::{Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification};
+use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use super::{Backend, Cut, Expected, Reading, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -27,7 +28,7 @@ impl Backend for Absent {
         self.not_found(store)
     }
 
-    async fn read(&self, store: &StoreName, _: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, _: ReadRequest) -> Result<Reading> {
         self.not_found(store)
     }
 

@@ -4,8 +4,9 @@ use async_trait::async_trait;
 use bucketlog::{
     BucketReader, Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification,
 };
+use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use super::{Backend, Cut, Expected, Reading, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, and read without --follow; \
@@ -19,9 +20,9 @@ impl Backend for BucketReader {
         Err(read_only())
     }
 
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
         Ok(self
-            .get_stream(store.as_str(), selection.into())
+            .get_stream(store.as_str(), request.read_options()?)
             .await?
             .into())
     }

@@ -6,22 +6,26 @@ use std::time::Duration;
 use bucketlog::{
     Error, ErrorKind, Generation, OffsetRange, RecordStream, Result, SequentialStore, StoreName,
 };
+use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
-use super::{Reading, Selection, patience::Patience};
+use super::{Reading, patience::Patience};
 
 pub async fn follow(
     stores: &SequentialStore,
     store: &StoreName,
-    selection: Selection,
+    request: ReadRequest,
     retry_for: Duration,
 ) -> Result<Reading> {
-    let records = stores.get_stream(store.as_str(), selection.into()).await?;
+    let records = stores
+        .get_stream(store.as_str(), request.read_options()?)
+        .await?;
     let (generation, range) = (records.generation(), records.range());
     let follower = Follower {
         stores: stores.clone(),
         store: store.clone(),
+        request,
         generation,
         rest: range,
         records: Some(records),
@@ -40,6 +44,7 @@ pub async fn follow(
 struct Follower {
     stores: SequentialStore,
     store: StoreName,
+    request: ReadRequest,
     generation: Generation,
     /// The records that are still to be given.
     rest: OffsetRange,
@@ -70,8 +75,11 @@ impl Follower {
         let mut records = match self.records.take() {
             Some(records) => records,
             None => {
-                let rest = Selection::exactly(self.generation, self.rest, true);
-                (self.stores.get_stream(self.store.as_str(), rest.into())).await?
+                let rest = self.request.narrowed_to(self.generation, self.rest);
+                (self
+                    .stores
+                    .get_stream(self.store.as_str(), rest.read_options()?))
+                .await?
             }
         };
         // The outage is over, although a quiet store gives no record to show it.

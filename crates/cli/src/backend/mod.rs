@@ -13,14 +13,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, Offset, OffsetRange, ReadOptions, RecordStream, Records, Result, StoreInfo,
-    StoreName, Verification,
+    Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo, StoreName,
+    Verification,
 };
+use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_store, recover, with};
-
-use crate::settings::set;
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
@@ -35,16 +34,16 @@ pub trait Backend: Send + Sync {
         records: Records,
         expected: Expected,
     ) -> Result<Receipt>;
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading>;
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading>;
     /// Like `read`, for a follower, which waits out an outage of up to `retry_for`. Only a backend
     /// whose reads do not resume by themselves needs its own.
     async fn follow(
         &self,
         store: &StoreName,
-        selection: Selection,
+        request: ReadRequest,
         _retry_for: Duration,
     ) -> Result<Reading> {
-        self.read(store, selection).await
+        self.read(store, request).await
     }
     /// Flushes one store, or all.
     async fn flush(&self, store: Option<&StoreName>) -> Result<()>;
@@ -79,39 +78,6 @@ pub struct Expected {
 pub struct Receipt {
     pub offset: Offset,
     pub generation: Generation,
-}
-
-/// Which records to read.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Selection {
-    pub offset: Option<u64>,
-    pub last: Option<u64>,
-    pub limit: Option<u64>,
-    pub follow: bool,
-    pub generation: Option<Generation>,
-}
-
-impl Selection {
-    /// Exactly these records, or else an error.
-    pub fn exactly(generation: Generation, range: OffsetRange, follow: bool) -> Self {
-        Self {
-            offset: Some(range.start.get()),
-            last: None,
-            limit: Some(range.count()),
-            follow,
-            generation: Some(generation),
-        }
-    }
-}
-
-impl From<Selection> for ReadOptions {
-    fn from(selection: Selection) -> Self {
-        let options = Self::default().follow(selection.follow);
-        let options = set(options, selection.offset, Self::offset);
-        let options = set(options, selection.last, Self::last);
-        let options = set(options, selection.limit, Self::limit);
-        set(options, selection.generation, Self::generation)
-    }
 }
 
 /// A read that has begun.

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use bucketlog::{
     Offset, PushOptions, Records, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
+use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection, follow, piece_limit};
+use super::{Backend, Cut, Expected, Reading, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -36,9 +37,9 @@ impl Backend for SequentialStore {
         })
     }
 
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
         Ok(self
-            .get_stream(store.as_str(), selection.into())
+            .get_stream(store.as_str(), request.read_options()?)
             .await?
             .into())
     }
@@ -46,10 +47,10 @@ impl Backend for SequentialStore {
     async fn follow(
         &self,
         store: &StoreName,
-        selection: Selection,
+        request: ReadRequest,
         retry_for: Duration,
     ) -> Result<Reading> {
-        follow::follow(self, store, selection, retry_for).await
+        follow::follow(self, store, request, retry_for).await
     }
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {

@@ -3,11 +3,14 @@
 //! How many records fill a page is a guess from the page before. When they turn out larger, only the
 //! last page's worth is kept and the places of the others are noted, so those are read once more.
 
-use bucketlog::{Chunk, Generation, Offset, OffsetRange, ReadOptions, Result};
+use bucketlog::{Chunk, Generation, Offset, OffsetRange, Result};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::reply::{Lines, Source};
+use crate::{
+    reply::{Lines, Source},
+    request::ReadRequest,
+};
 
 /// A page holds at most this much, or else one chunk.
 const PAGE_BYTES: usize = 4 << 20;
@@ -65,11 +68,8 @@ impl Pages {
 
     /// Gives the last page of `range`, and puts the others back.
     async fn read_end_of(&mut self, range: OffsetRange) -> Result<Vec<Chunk>> {
-        let options = ReadOptions::default()
-            .generation(self.generation)
-            .offset(range.start)
-            .limit(range.count());
-        let mut chunks = self.source.records(&self.store, options).await?;
+        let request = ReadRequest::default().narrowed_to(self.generation, range);
+        let mut chunks = self.source.records(&self.store, &request).await?;
         let (mut page, mut start, mut bytes) = (Vec::new(), range.start, 0);
         while let Some(chunk) = chunks.try_next().await? {
             if bytes > 0 && bytes + chunk.lines().len() > PAGE_BYTES {

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     app::App,
     reply::{self, Delivery, Reading},
-    request::{self, Params, Writer, comma_list},
+    request::{self, Params, ReadRequest, Writer, comma_list},
 };
 
 /// What Apify reports as the limit of a read that has none.
@@ -89,7 +89,10 @@ pub(super) async fn read(
         if wanted.desc.0 {
             backwards::lines_in(source, &store, generation, window)
         } else {
-            source.lines_in(&store, generation, window)
+            source.lines(
+                &store,
+                ReadRequest::default().narrowed_to(generation, window),
+            )
         }
     };
     let first_pass = reply::started(records()).await?;

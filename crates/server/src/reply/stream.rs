@@ -13,9 +13,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use bucketlog::{
-    ErrorKind, Generation, MemoryAccount, OffsetRange, ReadOptions, RecordStream, Result,
-};
+use bucketlog::{ErrorKind, MemoryAccount, RecordStream, Result};
 use bytes::Bytes;
 use futures_util::{
     StreamExt, TryFutureExt, TryStreamExt,
@@ -25,7 +23,7 @@ use futures_util::{
 use super::{Refusal, stalled};
 use crate::{
     app::{App, Host},
-    request::{Reader, Share},
+    request::{ReadRequest, Reader, Share},
 };
 
 /// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.
@@ -46,7 +44,8 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub async fn records(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
+    pub async fn records(&self, store: &str, request: &ReadRequest) -> Result<RecordStream> {
+        let options = request.read_options()?;
         (self
             .app
             .store
@@ -54,14 +53,10 @@ impl Source {
         .await
     }
 
-    /// The records of a range. It does nothing until it is polled.
-    pub fn lines_in(&self, store: &str, generation: Generation, range: OffsetRange) -> Lines {
+    /// It does nothing until it is polled.
+    pub fn lines(&self, store: &str, request: ReadRequest) -> Lines {
         let (source, store) = (self.clone(), store.to_owned());
-        let options = ReadOptions::default()
-            .generation(generation)
-            .offset(range.start)
-            .limit(range.end - range.start);
-        async move { source.records(&store, options).await.map(lines) }
+        async move { source.records(&store, &request).await.map(lines) }
             .try_flatten_stream()
             .boxed()
     }

@@ -8,8 +8,10 @@ mod body;
 mod budget;
 mod encoding;
 mod params;
+mod read;
 
 pub(crate) use access::{Access, Reader, Writer};
 pub(crate) use body::push;
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{InPath, Params, comma_list, header_text};
+pub use read::ReadRequest;

@@ -15,7 +15,7 @@ const SLOWEST_UPLOAD: u64 = 8 << 10;
 pub struct Call {
     method: Method,
     path: String,
-    query: Vec<(&'static str, String)>,
+    query: Vec<(String, String)>,
     headers: Vec<(&'static str, String)>,
     body: Bytes,
     pub answer_time: Duration,
@@ -33,9 +33,9 @@ impl Call {
         }
     }
 
-    pub fn query(mut self, name: &'static str, value: Option<impl Display>) -> Self {
+    pub fn query(mut self, name: impl Into<String>, value: Option<impl Display>) -> Self {
         self.query
-            .extend(value.map(|value| (name, value.to_string())));
+            .extend(value.map(|value| (name.into(), value.to_string())));
         self
     }
 

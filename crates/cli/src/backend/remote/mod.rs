@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use bucketlog::{Offset, Records, Result, StoreInfo, StoreName, Verification};
 use bucketlog_server::{
     LocalServer,
-    wire::{self, Deleted, Flushed, Objects, StorePage, Trimmed},
+    wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed},
 };
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -29,7 +29,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
+use super::{Backend, Cut, Expected, Reading, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -120,11 +120,11 @@ impl Backend for Remote {
         })
     }
 
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
         resume::read(
             Arc::clone(&self.link),
             route(Some(store), "records"),
-            selection,
+            request,
         )
         .await
     }

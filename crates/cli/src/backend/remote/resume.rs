@@ -4,7 +4,10 @@
 use std::{sync::Arc, time::Duration};
 
 use bucketlog::{Generation, Offset, OffsetRange, Result};
-use bucketlog_server::wire::header::{END, GENERATION, OFFSET};
+use bucketlog_server::wire::{
+    ReadRequest,
+    header::{END, GENERATION, OFFSET},
+};
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, Response};
@@ -15,15 +18,15 @@ use super::{
     link::Link,
     retry::{Patience, Repeat},
 };
-use crate::backend::{Reading, Selection};
+use crate::backend::Reading;
 
 /// A connection that lasted this long was sound, even if no record came.
 const SOUND: Duration = Duration::from_secs(5);
 
-pub async fn read(link: Arc<Link>, path: String, selection: Selection) -> Result<Reading> {
-    let reply = request(&link, &path, selection).await?;
+pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result<Reading> {
+    let reply = send(&link, &path, &request).await?;
     let figure = |name| reply.headers().get(name)?.to_str().ok()?.parse().ok();
-    let end = figure(END).or(selection.follow.then_some(u64::MAX));
+    let end = figure(END).or(request.follows().then_some(u64::MAX));
     let (Some(generation), Some(start), Some(end)) = (figure(GENERATION), figure(OFFSET), end)
     else {
         return Err(link.strange_reply("it does not say which records it holds"));
@@ -36,7 +39,7 @@ pub async fn read(link: Arc<Link>, path: String, selection: Selection) -> Result
         path,
         generation,
         rest: range,
-        follows: selection.follow,
+        request,
         reply,
         connected_at: Instant::now(),
         unfinished: BytesMut::new(),
@@ -51,13 +54,11 @@ pub async fn read(link: Arc<Link>, path: String, selection: Selection) -> Result
     })
 }
 
-async fn request(link: &Link, path: &str, selection: Selection) -> Result<Response> {
-    let call = Call::new(Method::GET, path)
-        .query("offset", selection.offset)
-        .query("last", selection.last)
-        .query("limit", selection.limit)
-        .query("generation", selection.generation.map(Generation::get))
-        .query("follow", selection.follow.then_some(true));
+async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Response> {
+    let call = (request.query_pairs()?.into_iter())
+        .fold(Call::new(Method::GET, path), |call, (name, value)| {
+            call.query(name, Some(value))
+        });
     link.patience()
         .repeat(Repeat::Freely, || link.send(&call))
         .await
@@ -69,7 +70,7 @@ struct Download {
     generation: Generation,
     /// The records that are still to be given.
     rest: OffsetRange,
-    follows: bool,
+    request: ReadRequest,
     reply: Response,
     connected_at: Instant,
     patience: Patience,
@@ -80,7 +81,7 @@ struct Download {
 impl Download {
     async fn next_lines(&mut self) -> Result<Option<Bytes>> {
         while !self.rest.is_empty() {
-            let stall = if self.follows {
+            let stall = if self.request.follows() {
                 Duration::MAX
             } else {
                 ANSWER_TIME
@@ -108,12 +109,12 @@ impl Download {
 
     /// If the read itself failed, the server now answers with the reason.
     async fn reconnect(&mut self) -> Result<()> {
-        if self.follows && self.connected_at.elapsed() >= SOUND {
+        if self.request.follows() && self.connected_at.elapsed() >= SOUND {
             self.patience = self.link.patience();
         }
         let may_go_on = self.patience.wait().await;
-        let rest = Selection::exactly(self.generation, self.rest, self.follows);
-        self.reply = request(&self.link, &self.path, rest).await?;
+        let rest = self.request.narrowed_to(self.generation, self.rest);
+        self.reply = send(&self.link, &self.path, &rest).await?;
         if !may_go_on {
             return Err(self.link.broke_off_at(self.rest.start));
         }

@@ -7,6 +7,7 @@ use std::{io, path::PathBuf, time::Duration};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
+use bucketlog_server::wire::ReadRequest;
 use bucketlog_types::blocking;
 use clap::Args;
 use indicatif::ProgressBar;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::pass::Pass;
 use crate::{
-    backend::{self, Access, Backend, Selection},
+    backend::{self, Access, Backend},
     failure::{Failure, Outcome},
     interrupt,
     settings::{Settings, set},
@@ -127,17 +128,18 @@ impl Read {
         mut plan: Plan,
         retry_for: Duration,
     ) -> Outcome {
-        let selection = Selection {
+        let request = ReadRequest {
             offset: self.offset,
             last: self.last,
             limit: self.limit,
-            follow: self.follow,
-            generation: self.generation.map(Into::into),
+            follow: self.follow.then_some(true),
+            generation: self.generation,
+            ..ReadRequest::default()
         };
         let mut reading = if self.follow {
-            backend.follow(store, selection, retry_for).await?
+            backend.follow(store, request.clone(), retry_for).await?
         } else {
-            backend.read(store, selection).await?
+            backend.read(store, request.clone()).await?
         };
         // A file's draft must be removed, and a followed export ended. Otherwise a signal may just kill.
         let interrupt = if self.follow || self.output.is_some() {
@@ -161,7 +163,7 @@ impl Read {
         };
 
         if plan.needs_first_pass() {
-            let again = Selection::exactly(reading.generation, reading.range, false);
+            let again = request.narrowed_to(reading.generation, reading.range);
             let first = pass(reading.chunks, "finding columns");
             plan = blocking::run(move || Ok(first.survey(plan))).await??;
             reading = backend.read(store, again).await?;
