@@ -1,14 +1,10 @@
 //! What all requests share.
 
-use std::{num::NonZero, sync::Arc, thread};
-
 use bucketlog::{Error, ErrorKind, Result, SequentialStore};
-use bucketlog_types::blocking;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Options,
+    Options, Workers,
     monitor::Metrics,
     request::{Access, Budget},
 };
@@ -50,34 +46,11 @@ impl App {
             reads: Budget::new(options.max_reads),
             instance: random_hex()?,
             stopping: CancellationToken::new(),
-            body_workers: Workers::new(),
-            export_workers: Workers::new(),
+            body_workers: Workers::default(),
+            export_workers: Workers::default(),
             options,
             host,
         })
-    }
-}
-
-/// A few turns on the blocking threads, so that the store always finds threads for itself.
-pub(crate) struct Workers(Arc<Semaphore>);
-
-impl Workers {
-    fn new() -> Self {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        Self(Arc::new(Semaphore::new(cores * 2)))
-    }
-
-    /// `work` must never wait for a client.
-    pub async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
-        let turn = Arc::clone(&self.0).acquire_owned().await;
-        blocking::run(move || {
-            let _turn = turn;
-            Ok(work())
-        })
-        .await
     }
 }
 

@@ -37,14 +37,15 @@ mod serve;
 mod v1;
 #[doc(hidden)]
 pub mod wire;
+mod workers;
 
 pub use axum;
 pub use bucketlog::{self, Error, ErrorKind, Result};
 
 pub use api::Api;
 pub use options::Options;
-// This and `wire` are no part of the API. They serve the command, which for that reason depends on
+pub use serve::Server;
+// These and `wire` are no part of the API. They serve the command, which for that reason depends on
 // this exact version.
 #[doc(hidden)]
-pub use serve::LocalServer;
-pub use serve::Server;
+pub use {reply::first_pass, serve::LocalServer, workers::Workers};

@@ -95,17 +95,9 @@ pub(super) async fn read(
             )
         }
     };
-    let first_pass = reply::started(records()).await?;
+    let begun = reply::started(records()).await?;
     // The clients repeat a read that breaks off, and never learn why. A status tells them.
-    let pieces = reply::export(
-        source,
-        format,
-        export,
-        Delivery::Whole,
-        first_pass,
-        records(),
-    )
-    .await?;
+    let pieces = reply::export(source, format, export, Delivery::Whole, begun, records()).await?;
     let mut response = reading.reply(format.media_type(), pieces);
 
     let headers = response.headers_mut();

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{Lines, Source, started};
+use super::{Lines, Source, first_pass, started};
 
 /// A step ends at the first record that brings its output to this size.
 const STEP_BYTES: usize = 256 << 10;
@@ -46,19 +46,13 @@ pub(crate) async fn export(
     format: Format,
     options: ExportOptions,
     delivery: Delivery,
-    mut records: Lines,
+    records: Lines,
     again: Lines,
 ) -> Result<Lines> {
-    let mut plan = options.plan()?;
+    let (again, workers) = (async { Ok(again) }, &source.app.export_workers);
+    let (plan, records) = first_pass(options.plan()?, records, again, workers).await?;
     if plan.passes_through() {
         return Ok(records);
-    }
-    if plan.needs_first_pass() {
-        while let Some(lines) = records.try_next().await? {
-            let survey = move || plan.survey(&lines).map(|()| plan);
-            plan = source.app.export_workers.run(survey).await??;
-        }
-        records = again;
     }
     // A table holds its column names, and as much again in its header.
     let columns = source.memory.reserve(2 * plan.column_bytes()).await?;

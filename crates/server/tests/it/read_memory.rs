@@ -37,7 +37,7 @@ async fn with_memory(bytes: usize) -> Served {
 
 /// Pushes `records` twice: once on into the bucket, and once to stay in the buffer.
 async fn fill(served: &Served, records: &str) {
-    let push = || (served.store).push("events", Records::parse(records.to_owned()).unwrap());
+    let push = || (served.store).push("events", Records::parse(records).unwrap());
     push().await.unwrap();
     served.store.flush("events").await.unwrap();
     push().await.unwrap();

@@ -1,4 +1,4 @@
-//! `read`: `ending` chooses a file's format, and `pass` goes over the records.
+//! `read`: `ending` chooses a file's format, and `pass` writes the records.
 
 mod ending;
 mod pass;
@@ -7,14 +7,14 @@ use std::{io, path::PathBuf, time::Duration};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
-use bucketlog_server::wire::ReadRequest;
+use bucketlog_server::{Workers, first_pass, wire::ReadRequest};
 use bucketlog_types::blocking;
 use clap::Args;
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use self::pass::Pass;
+use self::pass::{Pass, watched};
 use crate::{
     backend::{self, Access, Backend},
     failure::{Failure, Outcome},
@@ -125,7 +125,7 @@ impl Read {
         &self,
         backend: &dyn Backend,
         store: &StoreName,
-        mut plan: Plan,
+        plan: Plan,
         retry_for: Duration,
     ) -> Outcome {
         let request = ReadRequest {
@@ -136,7 +136,7 @@ impl Read {
             generation: self.generation,
             ..ReadRequest::default()
         };
-        let mut reading = if self.follow {
+        let reading = if self.follow {
             backend.follow(store, request.clone(), retry_for).await?
         } else {
             backend.read(store, request.clone()).await?
@@ -147,28 +147,37 @@ impl Read {
         } else {
             CancellationToken::new()
         };
-        let start = reading.range.start;
-        let pass = |chunks, doing| Pass {
-            chunks,
-            start,
-            written: 0,
-            runtime: Handle::current(),
-            interrupt: interrupt.clone(),
-            follows: self.follow,
+        let watch = |chunks, doing| {
             // Standard output, or the program that it feeds, may be drawing on the same terminal.
-            bar: match self.output {
+            let bar = match self.output {
                 Some(_) => terminal::progress_bar(doing, None),
                 None => ProgressBar::hidden(),
-            },
+            };
+            watched(chunks, interrupt.clone(), self.follow, bar)
         };
+        let doing = if plan.needs_first_pass() {
+            "finding columns"
+        } else {
+            "exporting"
+        };
+        let same_records = request.narrowed_to(reading.generation, reading.range);
+        let again = async {
+            Ok(watch(
+                backend.read(store, same_records).await?.chunks,
+                "exporting",
+            ))
+        };
+        let chunks = watch(reading.chunks, doing);
+        let (plan, chunks) = first_pass(plan, chunks, again, &Workers::default()).await?;
 
-        if plan.needs_first_pass() {
-            let again = request.narrowed_to(reading.generation, reading.range);
-            let first = pass(reading.chunks, "finding columns");
-            plan = blocking::run(move || Ok(first.survey(plan))).await??;
-            reading = backend.read(store, again).await?;
-        }
-        let (last, output) = (pass(reading.chunks, "exporting"), self.output.clone());
-        blocking::run(move || Ok(last.write_to(output, plan))).await?
+        let pass = Pass {
+            chunks,
+            start: reading.range.start,
+            written: 0,
+            runtime: Handle::current(),
+            follows: self.follow,
+        };
+        let output = self.output.clone();
+        blocking::run(move || Ok(pass.write_to(output, plan))).await?
     }
 }

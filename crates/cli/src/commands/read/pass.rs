@@ -1,4 +1,4 @@
-//! One pass over the records. It blocks, so it has a thread of its own.
+//! The pass that writes the records. It blocks, so it has a thread of its own.
 
 use std::{
     io::{self, Write},
@@ -8,7 +8,10 @@ use std::{
 use bucketlog::{Error, ErrorKind, Offset};
 use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -18,25 +21,18 @@ use crate::{
     terminal::counted,
 };
 
+type Chunks = BoxStream<'static, bucketlog::Result<Bytes>>;
+
 pub struct Pass {
-    pub chunks: BoxStream<'static, bucketlog::Result<Bytes>>,
+    pub chunks: Chunks,
     pub start: Offset,
     /// How many records a followed file has been given.
     pub written: u64,
     pub runtime: Handle,
-    pub interrupt: CancellationToken,
     pub follows: bool,
-    pub bar: ProgressBar,
 }
 
 impl Pass {
-    pub fn survey(mut self, mut plan: Plan) -> Outcome<Plan> {
-        while let Some(chunk) = self.next_chunk()? {
-            plan.survey(&chunk)?;
-        }
-        Ok(plan)
-    }
-
     pub fn write_to(self, output: Option<PathBuf>, plan: Plan) -> Outcome {
         match output.filter(|path| path != "-") {
             Some(path) if self.follows => self.follow_into(&path, plan),
@@ -98,16 +94,30 @@ impl Pass {
     }
 
     fn next_chunk(&mut self) -> bucketlog::Result<Option<Bytes>> {
-        let next = self.interrupt.run_until_cancelled(self.chunks.next());
-        let chunk = match self.runtime.block_on(next) {
-            Some(chunk) => chunk.transpose()?,
-            None if self.follows => None,
+        self.runtime.block_on(self.chunks.try_next())
+    }
+}
+
+/// Shows the progress of `chunks`, and stops them at a signal, which only for a follower is a good end.
+pub fn watched(
+    chunks: Chunks,
+    interrupt: CancellationToken,
+    follows: bool,
+    bar: ProgressBar,
+) -> Chunks {
+    let state = (chunks, interrupt);
+    let watched = stream::try_unfold(state, move |(mut chunks, interrupt)| async move {
+        let chunk = match interrupt.run_until_cancelled(chunks.try_next()).await {
+            Some(chunk) => chunk?,
+            None if follows => None,
             None => {
                 let message = "stopped by a signal, with the export unfinished";
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
         };
-        self.bar.inc(chunk.as_ref().map_or(0, Bytes::len) as u64);
-        Ok(chunk)
-    }
+        Ok(chunk.map(|chunk| (chunk, (chunks, interrupt))))
+    });
+    watched
+        .inspect_ok(move |chunk| bar.inc(chunk.len() as u64))
+        .boxed()
 }
