@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bucketlog::{Error, ErrorKind, Offset, Records, Result, StoreInfo, StoreName, Verification};
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -28,7 +28,7 @@ impl Backend for Absent {
         self.not_found(store)
     }
 
-    async fn read(&self, store: &StoreName, _: ReadRequest) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, _: ReadRequest) -> Result<OpenedRead> {
         self.not_found(store)
     }
 

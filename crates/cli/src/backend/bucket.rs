@@ -6,7 +6,7 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, and read without --follow; \
@@ -20,7 +20,7 @@ impl Backend for BucketReader {
         Err(read_only())
     }
 
-    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
         Ok(self
             .get_stream(store.as_str(), request.read_options()?)
             .await?

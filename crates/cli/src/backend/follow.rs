@@ -10,14 +10,14 @@ use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
-use super::{Reading, patience::Patience};
+use super::{OpenedRead, patience::Patience};
 
 pub async fn follow(
     stores: &SequentialStore,
     store: &StoreName,
     request: ReadRequest,
     retry_for: Duration,
-) -> Result<Reading> {
+) -> Result<OpenedRead> {
     let records = stores
         .get_stream(store.as_str(), request.read_options()?)
         .await?;
@@ -34,7 +34,7 @@ pub async fn follow(
     let chunks = stream::try_unfold(follower, async |mut follower| {
         Ok(follower.next_lines().await?.map(|lines| (lines, follower)))
     });
-    Ok(Reading {
+    Ok(OpenedRead {
         generation,
         range,
         chunks: chunks.boxed(),

@@ -34,7 +34,7 @@ pub trait Backend: Send + Sync {
         records: Records,
         expected: Expected,
     ) -> Result<Receipt>;
-    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading>;
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead>;
     /// Like `read`, for a follower, which waits out an outage of up to `retry_for`. Only a backend
     /// whose reads do not resume by themselves needs its own.
     async fn follow(
@@ -42,7 +42,7 @@ pub trait Backend: Send + Sync {
         store: &StoreName,
         request: ReadRequest,
         _retry_for: Duration,
-    ) -> Result<Reading> {
+    ) -> Result<OpenedRead> {
         self.read(store, request).await
     }
     /// Flushes one store, or all.
@@ -81,14 +81,14 @@ pub struct Receipt {
 }
 
 /// A read that has begun.
-pub struct Reading {
+pub struct OpenedRead {
     pub generation: Generation,
     pub range: OffsetRange,
     /// Each item is one or more whole lines of JSON Lines.
     pub chunks: BoxStream<'static, Result<Bytes>>,
 }
 
-impl From<RecordStream> for Reading {
+impl From<RecordStream> for OpenedRead {
     fn from(stream: RecordStream) -> Self {
         Self {
             generation: stream.generation(),

@@ -8,7 +8,7 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, follow, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -37,7 +37,7 @@ impl Backend for SequentialStore {
         })
     }
 
-    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
         Ok(self
             .get_stream(store.as_str(), request.read_options()?)
             .await?
@@ -49,7 +49,7 @@ impl Backend for SequentialStore {
         store: &StoreName,
         request: ReadRequest,
         retry_for: Duration,
-    ) -> Result<Reading> {
+    ) -> Result<OpenedRead> {
         follow::follow(self, store, request, retry_for).await
     }
 

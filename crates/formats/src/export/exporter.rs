@@ -16,11 +16,11 @@ use super::{
 pub struct Exporter<W: Write> {
     shape: Shape,
     columns: Columns,
-    writer: Writer<W>,
+    writer: FormatWriter<W>,
     records: u64,
 }
 
-enum Writer<W: Write> {
+enum FormatWriter<W: Write> {
     Json(JsonWriter<W>),
     Csv(Box<CsvWriter<W>>),
     Xlsx(Box<XlsxWriter<W>>),
@@ -33,12 +33,12 @@ impl<W: Write + Send> Exporter<W> {
             out.write_all("\u{feff}".as_bytes())?;
         }
         let writer = match options.format {
-            Format::JsonLines => Writer::Json(JsonWriter::new(out, false)),
-            Format::Json => Writer::Json(JsonWriter::new(out, true)),
+            Format::JsonLines => FormatWriter::Json(JsonWriter::new(out, false)),
+            Format::Json => FormatWriter::Json(JsonWriter::new(out, true)),
             Format::Csv => {
-                Writer::Csv(CsvWriter::new(out, columns, plan.delimiter, options)?.into())
+                FormatWriter::Csv(CsvWriter::new(out, columns, plan.delimiter, options)?.into())
             }
-            Format::Xlsx => Writer::Xlsx(XlsxWriter::new(out, columns, options)?.into()),
+            Format::Xlsx => FormatWriter::Xlsx(XlsxWriter::new(out, columns, options)?.into()),
         };
         Ok(Self {
             shape: plan.shape,
@@ -55,7 +55,7 @@ impl<W: Write + Send> Exporter<W> {
     /// [`Refused`](ExportError::Refused) for what [`Plan::survey`] refuses, and
     /// [`Output`](ExportError::Output) if writing fails.
     pub fn write(&mut self, chunk: &[u8]) -> Result<(), ExportError> {
-        if let Writer::Json(json) = &mut self.writer
+        if let FormatWriter::Json(json) = &mut self.writer
             && self.shape.changes_nothing()
         {
             return Ok(json.write_lines(chunk)?);
@@ -64,9 +64,9 @@ impl<W: Write + Send> Exporter<W> {
             chunk,
             &mut self.records,
             &mut |row| match &mut self.writer {
-                Writer::Json(json) => Ok(json.write_row(row)?),
-                Writer::Csv(csv) => Ok(csv.write_row(&self.columns.place(row)?)?),
-                Writer::Xlsx(xlsx) => xlsx.write_row(row, &self.columns.place(row)?),
+                FormatWriter::Json(json) => Ok(json.write_row(row)?),
+                FormatWriter::Csv(csv) => Ok(csv.write_row(&self.columns.place(row)?)?),
+                FormatWriter::Xlsx(xlsx) => xlsx.write_row(row, &self.columns.place(row)?),
             },
         )
     }
@@ -78,9 +78,9 @@ impl<W: Write + Send> Exporter<W> {
     /// If the output fails.
     pub fn flush(&mut self) -> Result<(), ExportError> {
         match &mut self.writer {
-            Writer::Json(json) => json.flush()?,
-            Writer::Csv(csv) => csv.flush()?,
-            Writer::Xlsx(_) => {}
+            FormatWriter::Json(json) => json.flush()?,
+            FormatWriter::Csv(csv) => csv.flush()?,
+            FormatWriter::Xlsx(_) => {}
         }
         Ok(())
     }
@@ -92,9 +92,9 @@ impl<W: Write + Send> Exporter<W> {
     /// If the output fails.
     pub fn finish(self) -> Result<W, ExportError> {
         let mut out = match self.writer {
-            Writer::Json(json) => json.finish()?,
-            Writer::Csv(csv) => csv.finish()?,
-            Writer::Xlsx(xlsx) => xlsx.finish()?,
+            FormatWriter::Json(json) => json.finish()?,
+            FormatWriter::Csv(csv) => csv.finish()?,
+            FormatWriter::Xlsx(xlsx) => xlsx.finish()?,
         };
         out.flush()?;
         Ok(out)

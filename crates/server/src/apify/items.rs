@@ -21,15 +21,15 @@ use super::{
 };
 use crate::{
     app::App,
-    reply::{self, Delivery, Reading},
-    request::{self, Params, ReadRequest, Writer, comma_list},
+    reply::{self, AdmittedRead, Delivery},
+    request::{self, MayWrite, Params, ReadRequest, comma_list},
 };
 
 /// What Apify reports as the limit of a read that has none.
 const NO_LIMIT: u64 = 999_999_999_999;
 
 pub(super) async fn push(
-    Apify(Writer(app)): Apify<Writer>,
+    Apify(MayWrite(app)): Apify<MayWrite>,
     Id(store): Id,
     Home(home): Home,
     request: Request,
@@ -48,7 +48,7 @@ pub(super) async fn push(
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Wanted {
+pub(super) struct ItemsQuery {
     offset: u64,
     /// 0 means no limit.
     limit: u64,
@@ -73,20 +73,20 @@ pub(super) struct Wanted {
 }
 
 pub(super) async fn read(
-    Apify(reading): Apify<Reading>,
+    Apify(admitted): Apify<AdmittedRead>,
     Id(store): Id,
-    Apify(Params(wanted)): Apify<Params<Wanted>>,
+    Apify(Params(query)): Apify<Params<ItemsQuery>>,
 ) -> Reply<Response> {
-    let source = &reading.source;
-    wanted.refuse_unsupported()?;
-    let format = (wanted.format.as_deref()).map_or(Ok(Format::Json), str::parse)?;
-    let export = wanted.export_options(format);
+    let source = &admitted.source;
+    query.refuse_unsupported()?;
+    let format = (query.format.as_deref()).map_or(Ok(Format::Json), str::parse)?;
+    let export = query.export_options(format);
     export.clone().plan()?;
 
     let (generation, all) = extent(&source.app, &store).await?;
-    let window = wanted.window_in(all);
+    let window = query.window_in(all);
     let records = || {
-        if wanted.desc.0 {
+        if query.desc.0 {
             backwards::lines_in(source, &store, generation, window)
         } else {
             source.lines(
@@ -98,17 +98,17 @@ pub(super) async fn read(
     let begun = reply::started(records()).await?;
     // The clients repeat a read that breaks off, and never learn why. A status tells them.
     let pieces = reply::export(source, format, export, Delivery::Whole, begun, records()).await?;
-    let mut response = reading.reply(format.media_type(), pieces);
+    let mut response = admitted.reply(format.media_type(), pieces);
 
     let headers = response.headers_mut();
     headers.insert("x-apify-pagination-total", all.count().into());
-    headers.insert("x-apify-pagination-offset", wanted.offset.into());
-    headers.insert("x-apify-pagination-limit", wanted.limit().into());
+    headers.insert("x-apify-pagination-offset", query.offset.into());
+    headers.insert("x-apify-pagination-limit", query.limit().into());
     // The items that were scanned, not those that are left after shaping: clients advance by this.
     headers.insert("x-apify-pagination-count", window.count().into());
-    let desc = HeaderValue::from_static(if wanted.desc.0 { "true" } else { "false" });
+    let desc = HeaderValue::from_static(if query.desc.0 { "true" } else { "false" });
     headers.insert("x-apify-pagination-desc", desc);
-    if wanted.attachment.0
+    if query.attachment.0
         && let Ok(value) = format!("attachment; filename=\"{store}.{format}\"").try_into()
     {
         headers.insert(CONTENT_DISPOSITION, value);
@@ -126,7 +126,7 @@ async fn extent(app: &App, store: &str) -> Reply<(Generation, OffsetRange)> {
     }
 }
 
-impl Wanted {
+impl ItemsQuery {
     fn limit(&self) -> u64 {
         if self.limit == 0 {
             NO_LIMIT

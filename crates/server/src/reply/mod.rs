@@ -12,4 +12,4 @@ pub(crate) use export::{Delivery, export};
 pub use first_pass::first_pass;
 pub(crate) use refusal::{BODY_UNREAD, Refusal};
 pub(crate) use stalled::holds_up_others;
-pub(crate) use stream::{Lines, Reading, Source, lines, started};
+pub(crate) use stream::{AdmittedRead, Lines, Source, lines, started};

@@ -23,7 +23,7 @@ use futures_util::{
 use super::{Refusal, stalled};
 use crate::{
     app::{App, Host},
-    request::{ReadRequest, Reader, Share},
+    request::{MayRead, ReadRequest, Share},
 };
 
 /// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.
@@ -69,17 +69,17 @@ pub(crate) async fn started(lines: Lines) -> Result<Lines> {
     Ok(stream::iter(first.map(Ok)).chain(lines).boxed())
 }
 
-/// A [`Reader`] that has one of the places for streaming replies.
-pub(crate) struct Reading {
+/// A [`MayRead`] that has one of the places for streaming replies.
+pub(crate) struct AdmittedRead {
     pub source: Source,
     place: Share,
 }
 
-impl FromRequestParts<Arc<App>> for Reading {
+impl FromRequestParts<Arc<App>> for AdmittedRead {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
-        let Reader(app) = Reader::from_request_parts(parts, app).await?;
+        let MayRead(app) = MayRead::from_request_parts(parts, app).await?;
         if parts.version < Version::HTTP_11 {
             return Err(Refusal::new(
                 StatusCode::HTTP_VERSION_NOT_SUPPORTED,
@@ -100,7 +100,7 @@ impl FromRequestParts<Arc<App>> for Reading {
     }
 }
 
-impl Reading {
+impl AdmittedRead {
     /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
     pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
         let app = self.source.app;

@@ -18,12 +18,12 @@ use subtle::ConstantTimeEq;
 use crate::{Options, app::App, options::Token, reply::Refusal};
 
 /// A request that may read.
-pub(crate) struct Reader(pub Arc<App>);
+pub(crate) struct MayRead(pub Arc<App>);
 
 /// A request that may change stores.
-pub(crate) struct Writer(pub Arc<App>);
+pub(crate) struct MayWrite(pub Arc<App>);
 
-impl FromRequestParts<Arc<App>> for Reader {
+impl FromRequestParts<Arc<App>> for MayRead {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
@@ -31,7 +31,7 @@ impl FromRequestParts<Arc<App>> for Reader {
     }
 }
 
-impl FromRequestParts<Arc<App>> for Writer {
+impl FromRequestParts<Arc<App>> for MayWrite {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {

@@ -36,7 +36,7 @@ pub(crate) async fn push(
 ) -> Result<Pushed, Refusal> {
     let attempt = async {
         // The room is held until the records are stored.
-        let (records, _room) = receive(app, request).await?;
+        let (records, _memory) = receive(app, request).await?;
         let (bytes, began) = (records.lines().len(), Instant::now());
         let pushed = app.store.push_with(store, records, options).await?;
         app.metrics.note_push(&pushed, bytes, began.elapsed());
@@ -46,20 +46,20 @@ pub(crate) async fn push(
 }
 
 /// Reads, decompresses and checks the records in a request's body.
-async fn receive(app: &App, request: Request) -> Result<(Records, Room), Refusal> {
+async fn receive(app: &App, request: Request) -> Result<(Records, BodyMemory), Refusal> {
     let encoding = Encoding::of(request.headers())?;
-    let mut room = Room {
+    let mut memory = BodyMemory {
         share: app.body_bytes.share(),
         max_body: app.options.max_body,
     };
-    let body = collect(request.into_body(), &mut room, app.options.sender_timeout).await?;
+    let body = collect(request.into_body(), &mut memory, app.options.sender_timeout).await?;
     let is_quick = encoding.is_none() && body.len() < INLINE_BYTES;
     let check = move || {
         let plain = match encoding {
-            Some(encoding) => decompress(encoding, &{ body }, &mut room)?,
+            Some(encoding) => decompress(encoding, &{ body }, &mut memory)?,
             None => body,
         };
-        Ok((parse(&plain)?, room))
+        Ok((parse(&plain)?, memory))
     };
     if is_quick {
         check()
@@ -69,12 +69,12 @@ async fn receive(app: &App, request: Request) -> Result<(Records, Room), Refusal
 }
 
 /// The memory that one body may take.
-struct Room {
+struct BodyMemory {
     share: Share,
     max_body: usize,
 }
 
-impl Room {
+impl BodyMemory {
     fn check_size(&self, size: usize) -> Result<(), Refusal> {
         if size <= self.max_body {
             return Ok(());
@@ -86,7 +86,7 @@ impl Room {
         Err(Error::new(ErrorKind::TooLarge, message).into())
     }
 
-    /// Room is taken as bytes arrive, so announcing a large body holds nothing.
+    /// Memory is taken as bytes arrive, so declaring a large body holds nothing.
     fn grow_to(&mut self, size: usize) -> Result<(), Refusal> {
         self.check_size(size)?;
         if size <= FREE_BYTES || self.share.grow_to(size) {
@@ -98,20 +98,24 @@ impl Room {
     }
 }
 
-async fn collect(body: Body, room: &mut Room, patience: Duration) -> Result<Bytes, Refusal> {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    room.check_size(announced)?;
+async fn collect(
+    body: Body,
+    memory: &mut BodyMemory,
+    patience: Duration,
+) -> Result<Bytes, Refusal> {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    memory.check_size(declared)?;
     let (mut pieces, mut all) = (body.into_data_stream(), Vec::new());
     let mut deadline = Instant::now() + patience;
     while let Some(piece) = (timeout_at(deadline, pieces.next()).await).map_err(|_| too_slow())? {
         let piece = piece.map_err(|cause| {
             Refusal::invalid(format!("the body broke off ({cause}); send it again"))
         })?;
-        room.grow_to(all.len() + piece.len())?;
-        if all.is_empty() && announced > 0 && piece.len() == announced {
+        memory.grow_to(all.len() + piece.len())?;
+        if all.is_empty() && declared > 0 && piece.len() == declared {
             return Ok(piece);
         }
-        all.reserve(announced.saturating_sub(all.len()));
+        all.reserve(declared.saturating_sub(all.len()));
         all.extend_from_slice(&piece);
         // Each byte earns time, but none is saved up for a long silence.
         let earned = Duration::from_secs_f64(piece.len() as f64 / MIN_BYTES_A_SECOND);
@@ -128,7 +132,11 @@ fn too_slow() -> Refusal {
     )
 }
 
-fn decompress(encoding: Encoding, mut body: &[u8], room: &mut Room) -> Result<Bytes, Refusal> {
+fn decompress(
+    encoding: Encoding,
+    mut body: &[u8],
+    memory: &mut BodyMemory,
+) -> Result<Bytes, Refusal> {
     let undecodable = |cause: io::Error| {
         Refusal::invalid(format!(
             "the body is not whole {encoding:?} data ({cause}); check its Content-Encoding"
@@ -141,7 +149,7 @@ fn decompress(encoding: Encoding, mut body: &[u8], room: &mut Room) -> Result<By
         if step.read_to_end(&mut plain).map_err(undecodable)? == 0 {
             break;
         }
-        room.grow_to(plain.len())?;
+        memory.grow_to(plain.len())?;
     }
     drop(decoder);
     if !body.is_empty() {

@@ -1,7 +1,7 @@
 //! Who is asking, for what, and with which body.
 //!
 //! These are extractors and not middleware, so a push pays only for what it uses. Every handler
-//! that touches the store takes a [`Reader`], a [`Writer`] or a `Reading` as its first argument.
+//! that touches the store takes a [`MayRead`], a [`MayWrite`] or an `AdmittedRead` as its first argument.
 
 mod access;
 mod body;
@@ -10,7 +10,8 @@ mod encoding;
 mod params;
 mod read;
 
-pub(crate) use access::{Access, Reader, Writer};
+pub(crate) use access::{Access, MayRead, MayWrite};
+pub(crate) use access::{MayRead as Reader, MayWrite as Writer};
 pub(crate) use body::push;
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{InPath, Params, comma_list, header_text};

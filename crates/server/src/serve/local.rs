@@ -37,7 +37,7 @@ impl LocalServer {
     ///
     /// # Errors
     ///
-    /// If the announcement cannot be read, is damaged, or is from a later release.
+    /// If its file cannot be read, is damaged, or is from a later release.
     pub async fn find(dir: impl AsRef<Path>) -> Result<Option<Self>> {
         let path = dir.as_ref().join(FILE);
         blocking::run(move || match read_if_locked(&path) {
@@ -98,12 +98,12 @@ fn read_if_locked(path: &Path) -> io::Result<Option<String>> {
 }
 
 /// The server's side of the file.
-pub(super) struct Announcement {
+pub(super) struct ServerFile {
     path: PathBuf,
     _locked: File,
 }
 
-impl Announcement {
+impl ServerFile {
     pub async fn write(dir: PathBuf, mut address: SocketAddr, app: &App) -> Result<Self> {
         match address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
@@ -132,7 +132,7 @@ impl Announcement {
         .await
     }
 
-    pub async fn withdraw(self) {
+    pub async fn remove(self) {
         // A file that stays does no harm, since it is no longer locked.
         blocking::run(move || Ok(fs::remove_file(&self.path)))
             .await

@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use self::local::Announcement;
+use self::local::ServerFile;
 use crate::{Api, Options, app::Host};
 
 /// Room for all the followers of a busy server to come back at once. The system may lower it.
@@ -103,19 +103,19 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If it cannot be announced, or if the last flush fails. The records are then safe in the buffer.
+    /// If it cannot write the file that the command finds it by, or if the last flush fails. The records are then safe in the buffer.
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
         let api = Api::hosted_by(Host::OwnServer, store.clone(), self.options)?;
-        let announcement = match self.dir {
-            Some(dir) => Some(Announcement::write(dir, self.address, &api.app).await?),
+        let server_file = match self.dir {
+            Some(dir) => Some(ServerFile::write(dir, self.address, &api.app).await?),
             None => None,
         };
         tracing::info!("listening on http://{}", self.address);
         let mut connections = accept_until(&self.listener, &api, stop).await;
         // In this order, so that the file never names a port that another program could have.
-        if let Some(announcement) = announcement {
-            announcement.withdraw().await;
+        if let Some(server_file) = server_file {
+            server_file.remove().await;
         }
         drop(self.listener);
 

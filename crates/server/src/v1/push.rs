@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 
 use crate::{
     reply::Refusal,
-    request::{InPath, Params, Writer, header_text},
+    request::{InPath, MayWrite, Params, header_text},
     wire::{
         Pushed,
         header::{PRODUCER_ID, PRODUCER_SEQ},
@@ -43,7 +43,7 @@ pub(crate) struct Conditions {
     responses((status = 200, description = "The records are synced.", body = Pushed)),
 )]
 pub(crate) async fn push(
-    Writer(app): Writer,
+    MayWrite(app): MayWrite,
     InPath { store }: InPath,
     Params(conditions): Params<Conditions>,
     request: Request,

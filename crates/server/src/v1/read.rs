@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 
 use crate::{
     app::App,
-    reply::{self, Delivery, EVENT_STREAM, Lines, Reading, Refusal},
+    reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Refusal},
     request::{InPath, Params, ReadRequest, header_text},
     wire::header,
 };
@@ -53,12 +53,12 @@ use crate::{
     )),
 )]
 pub(crate) async fn read(
-    reading: Result<Reading, Refusal>,
+    admitted: Result<AdmittedRead, Refusal>,
     path: Result<InPath, Refusal>,
     query: Result<Params<ReadRequest>, Refusal>,
     headers: HeaderMap,
 ) -> Response {
-    let outcome = async { start(reading?, path?.store, query?.0, &headers).await };
+    let outcome = async { start(admitted?, path?.store, query?.0, &headers).await };
     match outcome.await {
         Err(refusal) if accepts_events(&headers) => reply::refuse_events(refusal),
         outcome => outcome.into_response(),
@@ -66,12 +66,12 @@ pub(crate) async fn read(
 }
 
 async fn start(
-    reading: Reading,
+    admitted: AdmittedRead,
     store: String,
     mut request: ReadRequest,
     headers: &HeaderMap,
 ) -> Result<Response, Refusal> {
-    let source = &reading.source;
+    let source = &admitted.source;
     let format = (request.format.as_deref()).map_or(Ok(Format::default()), str::parse)?;
     let as_events = accepts_events(headers);
     let mut last_id = None;
@@ -102,9 +102,9 @@ async fn start(
     let pieces = reply::export(source, format, export, delivery, lines, again).await?;
     let mut response = if as_events {
         let events = reply::events(pieces, generation, range.start, source.memory.clone());
-        reading.reply(EVENT_STREAM, events)
+        admitted.reply(EVENT_STREAM, events)
     } else {
-        reading.reply(format.media_type(), pieces)
+        admitted.reply(format.media_type(), pieces)
     };
 
     let headers = response.headers_mut();

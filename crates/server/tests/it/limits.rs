@@ -65,12 +65,12 @@ async fn a_record_that_is_too_large_or_too_deep_spoils_its_whole_push() {
 async fn when_large_bodies_fill_their_room_another_is_refused_and_small_ones_go_on() {
     let options = Options::default().max_body(LIMIT).max_in_flight(LIMIT);
     let served = Served::with(options.sender_timeout(Duration::from_secs(600))).await;
-    let (large, announce) = (
+    let (large, head_only) = (
         record_of(LIMIT),
         push_head(&format!("Content-Length: {LIMIT}")),
     );
-    let _only_announced = served.raw(&announce).await;
-    let mut unfinished = served.raw(announce + &large[..LIMIT - 1]).await;
+    let _only_declared = served.raw(&head_only).await;
+    let mut unfinished = served.raw(head_only + &large[..LIMIT - 1]).await;
     let nearly_all = (LIMIT - 1) as f64;
     eventually("it is held", async || {
         served.metric("in_flight_bytes").await == nearly_all

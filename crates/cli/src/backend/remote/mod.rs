@@ -29,7 +29,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, Reading, Receipt, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -120,7 +120,7 @@ impl Backend for Remote {
         })
     }
 
-    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
         resume::read(
             Arc::clone(&self.link),
             route(Some(store), "records"),

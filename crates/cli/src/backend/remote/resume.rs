@@ -18,12 +18,12 @@ use super::{
     link::Link,
     retry::{Patience, Repeat},
 };
-use crate::backend::Reading;
+use crate::backend::OpenedRead;
 
 /// A connection that lasted this long was sound, even if no record came.
 const SOUND: Duration = Duration::from_secs(5);
 
-pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result<Reading> {
+pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result<OpenedRead> {
     let reply = send(&link, &path, &request).await?;
     let figure = |name| reply.headers().get(name)?.to_str().ok()?.parse().ok();
     let end = figure(END).or(request.follows().then_some(u64::MAX));
@@ -47,7 +47,7 @@ pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result
     let chunks = stream::try_unfold(download, async |mut download| {
         Ok(download.next_lines().await?.map(|lines| (lines, download)))
     });
-    Ok(Reading {
+    Ok(OpenedRead {
         generation,
         range,
         chunks: chunks.boxed(),

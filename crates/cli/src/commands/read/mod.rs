@@ -136,7 +136,7 @@ impl Read {
             generation: self.generation,
             ..ReadRequest::default()
         };
-        let reading = if self.follow {
+        let opened = if self.follow {
             backend.follow(store, request.clone(), retry_for).await?
         } else {
             backend.read(store, request.clone()).await?
@@ -160,19 +160,19 @@ impl Read {
         } else {
             "exporting"
         };
-        let same_records = request.narrowed_to(reading.generation, reading.range);
+        let same_records = request.narrowed_to(opened.generation, opened.range);
         let again = async {
             Ok(watch(
                 backend.read(store, same_records).await?.chunks,
                 "exporting",
             ))
         };
-        let chunks = watch(reading.chunks, doing);
+        let chunks = watch(opened.chunks, doing);
         let (plan, chunks) = first_pass(plan, chunks, again, &Workers::default()).await?;
 
         let pass = Pass {
             chunks,
-            start: reading.range.start,
+            start: opened.range.start,
             written: 0,
             runtime: Handle::current(),
             follows: self.follow,
