@@ -103,7 +103,8 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If it cannot write the file that the command finds it by, or if the last flush fails. The records are then safe in the buffer.
+    /// If it cannot write the file that the command finds it by, or if the last flush fails. The
+    /// records are then safe in the buffer.
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
         let api = Api::hosted_by(Host::OwnServer, store.clone(), self.options)?;

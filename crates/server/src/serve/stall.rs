@@ -9,13 +9,18 @@ use std::{
 
 use bucketlog::ReadMemory;
 use futures_util::{FutureExt, future::BoxFuture};
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
-    time::timeout,
+    time::{Sleep, sleep, timeout},
 };
 
 use crate::reply::holds_up_others;
+
+/// The system wakes a writer only once much of the socket's buffer is free, which takes a slow client
+/// so long that it would seem stalled. So a waiting write is also tried this often without a wake-up.
+const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A socket whose write fails once it has waited too long, which is much sooner while other reads
 /// wait for memory. A write that need not wait sets no timer.
@@ -23,7 +28,12 @@ pub(super) struct StallGuard<'a> {
     socket: Pin<&'a mut TcpStream>,
     allowed: Duration,
     read_memory: &'a ReadMemory,
-    stall: Option<BoxFuture<'a, ()>>,
+    stall: Option<Stall<'a>>,
+}
+
+struct Stall<'a> {
+    limit: BoxFuture<'a, ()>,
+    probe: Pin<Box<Sleep>>,
 }
 
 impl<'a> StallGuard<'a> {
@@ -39,17 +49,32 @@ impl<'a> StallGuard<'a> {
     fn watch(
         &mut self,
         context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
         written: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         if written.is_ready() {
             self.stall = None;
             return written;
         }
-        let stall = (self.stall).get_or_insert_with(|| {
+        let stall = self.stall.get_or_insert_with(|| {
             let limit = timeout(self.allowed, holds_up_others(self.read_memory));
-            limit.map(drop).boxed()
+            Stall {
+                limit: limit.map(drop).boxed(),
+                probe: Box::pin(sleep(PROBE_INTERVAL)),
+            }
         });
-        ready!(stall.as_mut().poll(context));
+        while stall.probe.as_mut().poll(context).is_ready() {
+            match SockRef::from(&*self.socket).send_vectored(slices) {
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    stall.probe.set(sleep(PROBE_INTERVAL));
+                }
+                written => {
+                    self.stall = None;
+                    return Poll::Ready(written);
+                }
+            }
+        }
+        ready!(stall.limit.as_mut().poll(context));
         let stopped = io::Error::new(io::ErrorKind::TimedOut, "the client has stopped reading");
         Poll::Ready(Err(stopped))
     }
@@ -72,7 +97,7 @@ impl AsyncWrite for StallGuard<'_> {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = self.socket.as_mut().poll_write(context, bytes);
-        self.watch(context, written)
+        self.watch(context, &[IoSlice::new(bytes)], written)
     }
 
     fn poll_write_vectored(
@@ -81,7 +106,7 @@ impl AsyncWrite for StallGuard<'_> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = self.socket.as_mut().poll_write_vectored(context, slices);
-        self.watch(context, written)
+        self.watch(context, slices, written)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -10,11 +10,12 @@ use bucketlog::Records;
 use bucketlog_server::{Api, Options};
 use futures_util::future::join_all;
 use reqwest::{Client, Response};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::{io::AsyncReadExt, net::TcpListener, time::sleep};
 use tower_service::Service;
 
 use crate::support::{
-    Ask, RECORDS, Served, client, eventually, next_text, numbered, record_of, until_broken,
+    Ask, RECORDS, Served, client, eventually, head, next_text, numbered, record_of, rest_of,
+    until_broken,
 };
 
 const MIB: usize = 1 << 20;
@@ -153,6 +154,23 @@ async fn a_reader_may_pause_while_nobody_waits_for_memory() {
     let paused = served.get(RECORDS).send().await.unwrap();
     sleep(Duration::from_secs(4)).await;
     assert!(paused.text().await.unwrap() == record);
+}
+
+#[tokio::test]
+async fn a_slow_reader_is_not_broken_off_for_one_that_waits() {
+    let (served, record) = (with_memory(1).await, record_of(15 * MIB));
+    served.push(record.clone()).await;
+    let mut slow = served.raw(head(&format!("GET {RECORDS}"), "")).await;
+    let mut piece = vec![0; 32 << 10];
+    slow.read_exact(&mut piece).await.unwrap();
+    let waiting = tokio::spawn(served.get(RECORDS).answer());
+    // So slowly that the server is not woken to write for longer than a stall may last.
+    for _ in 0..40 {
+        sleep(Duration::from_millis(125)).await;
+        slow.read_exact(&mut piece).await.unwrap();
+    }
+    assert!(rest_of(slow).await.ends_with("\r\n0\r\n\r\n"));
+    assert!(waiting.await.unwrap().ok() == record);
 }
 
 #[tokio::test]

@@ -153,3 +153,34 @@ fn decode(
     let held = OffsetRange::new(first.offset, last.range().end);
     Ok(Some(Chunk::cut(lines, held, wanted)))
 }
+
+#[cfg(test)]
+mod tests {
+    use bucketlog_buffer::{LocalBuffer, LocalOptions};
+    use bucketlog_seglog::MemoryLog;
+    use bucketlog_types::SystemClock;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn readers_at_one_offset_share_a_look_only_while_it_is_under_way() {
+        let (log, clock) = (Arc::<MemoryLog>::default(), Arc::new(SystemClock));
+        let buffer = LocalBuffer::on_log(log, clock, LocalOptions::default()).await;
+        let (reader, store) = (
+            BufferReader::new(Arc::new(buffer.unwrap())),
+            "a".parse().unwrap(),
+        );
+        let look = |start| {
+            reader.look(
+                &store,
+                Generation::FIRST,
+                OffsetRange::new(Offset::new(start), Offset::MAX),
+            )
+        };
+
+        let first = look(0);
+        assert!(first.ptr_eq(&look(0)) && !first.ptr_eq(&look(1)));
+        first.clone().await.unwrap();
+        assert!(!first.ptr_eq(&look(0)));
+    }
+}
