@@ -55,12 +55,13 @@ async fn mount(served: &Served) -> String {
 
 /// Asks again after a 503, as a client would.
 async fn begin(client: &Client, url: &str) -> Response {
-    loop {
+    for _ in 0..4 {
         let response = client.get(url).send().await.unwrap();
         if response.status() != 503 {
             return response;
         }
     }
+    panic!("{url} never got its memory");
 }
 
 async fn all_is_given_back(served: &Served) {
