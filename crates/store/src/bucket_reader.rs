@@ -8,7 +8,7 @@ use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName, Tim
 use futures_util::{StreamExt, stream};
 
 use crate::{
-    Fault, Finding, ReadOptions, RecordStream, StoreInfo, Verification,
+    Fault, Finding, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo, Verification,
     inspect::{addresses, check_objects},
     meta::{StoreMeta, claim},
     read::{Downloader, check_not_trimmed},
@@ -24,6 +24,7 @@ use crate::{
 pub struct BucketReader {
     bucket: ReadOnlyBucket,
     downloader: Downloader,
+    memory: ReadMemory,
 }
 
 impl BucketReader {
@@ -41,6 +42,7 @@ impl BucketReader {
         let bucket = ReadOnlyBucket::new(bucket);
         Self {
             downloader: Downloader::new(bucket.clone()),
+            memory: ReadMemory::new(Options::default().max_read_memory),
             bucket,
         }
     }
@@ -137,9 +139,10 @@ impl BucketReader {
         survey
             .objects
             .retain(|object| object.key.range.overlaps(range));
-        let chunks = self
-            .downloader
-            .chunks(stream::iter(survey.objects).map(Ok), range, None);
+        let account = self.memory.account_for_reading_ahead();
+        let chunks =
+            self.downloader
+                .chunks(stream::iter(survey.objects).map(Ok), range, None, &account);
 
         let reading = (self.clone(), state.clone(), chunks, range.start);
         let explained =
@@ -200,7 +203,7 @@ impl BucketReader {
         verification.stores += u64::from(!survey.meta.deleted);
         verification.objects += survey.objects.len() as u64;
         verification.records += survey.persisted - survey.meta.first_offset;
-        let mut faults = check_objects(&self.bucket, survey.objects).await?;
+        let mut faults = check_objects(&self.bucket, &self.memory, survey.objects).await?;
         if !faults.is_empty()
             && let Some(latest) = StoreMeta::latest(&self.bucket, &survey.meta.store).await?
         {

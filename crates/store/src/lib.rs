@@ -74,11 +74,12 @@ mod reconcile;
 mod schedule;
 mod upkeep;
 
-// What is stored, and what the parts ask of the buffer, reporting and the bucket.
+// What the parts share: the stored formats, and their ways to the buffer, reporting and the bucket.
 mod catalog;
 mod meta;
 mod metered;
 mod object;
+mod read_memory;
 mod read_only;
 mod states;
 mod survey;
@@ -115,6 +116,7 @@ pub use options::{Options, Settings};
 pub use parts::Parts;
 pub use push::PushOptions;
 pub use read::{Chunk, ReadOptions, RecordStream};
+pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;

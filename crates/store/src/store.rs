@@ -8,8 +8,8 @@ use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, ListOptions, OnLoss, Options, Parts, PushOptions, ReadOptions, RecordStream,
-    Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
+    Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory,
+    ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
     meta::claim::has_another_writer, states::States, wiring::Wiring,
 };
 
@@ -202,7 +202,31 @@ impl SequentialStore {
     /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, and
     /// `Conflict` for another generation.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
-        self.wiring.reader.get_stream(store.parse()?, options).await
+        let account = self.read_memory().account_for_reading_ahead();
+        self.get_stream_within(store, options, &account).await
+    }
+
+    /// Like [`get_stream`](Self::get_stream), but the stream reserves all its memory through
+    /// `account`, and waits for it. A chunk counts until the last clone of its lines is dropped.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`get_stream`](Self::get_stream). The stream also has those of [`MemoryAccount::reserve`].
+    pub async fn get_stream_within(
+        &self,
+        store: &str,
+        options: ReadOptions,
+        account: &MemoryAccount,
+    ) -> Result<RecordStream> {
+        let reader = &self.wiring.reader;
+        reader
+            .get_stream(store.parse()?, options, account.clone())
+            .await
+    }
+
+    /// The memory that all reads share.
+    pub fn read_memory(&self) -> &ReadMemory {
+        &self.wiring.read_memory
     }
 
     /// Describes a store.

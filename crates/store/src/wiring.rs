@@ -6,9 +6,9 @@ use bucketlog_types::{Error, ErrorKind, Result};
 use tokio::time::timeout;
 
 use crate::{
-    Options, Parts, Status, clean::Cleaner, fence::Fence, inspect::Inspector, metered::Metered,
-    persist::Persister, push::Pusher, read::Reader, reconcile::Reconciler, schedule::Scheduler,
-    upkeep::Upkeep,
+    Options, Parts, ReadMemory, Status, clean::Cleaner, fence::Fence, inspect::Inspector,
+    metered::Metered, persist::Persister, push::Pusher, read::Reader, reconcile::Reconciler,
+    schedule::Scheduler, upkeep::Upkeep,
 };
 
 /// How long closing waits for background work. What it then abandons is as safe as after a crash.
@@ -19,6 +19,7 @@ pub(super) struct Wiring {
     pub parts: Parts,
     pub options: Options,
     metered: Arc<Metered>,
+    pub read_memory: ReadMemory,
     pub scheduler: Arc<Scheduler>,
     pub fence: Arc<Fence>,
     pub reader: Arc<Reader>,
@@ -43,10 +44,11 @@ impl Wiring {
         let metered = Arc::new(Metered::new(parts.bucket));
         parts.bucket = metered.clone();
 
+        let read_memory = ReadMemory::new(options.max_read_memory);
         let scheduler = Arc::new(Scheduler::default());
         let fence = Arc::new(Fence::new(&parts, writer)?);
         let reader = Arc::new(Reader::new(&parts, &scheduler));
-        let inspector = Inspector::new(&parts, &fence);
+        let inspector = Inspector::new(&parts, &fence, &read_memory);
         let reconciler = Arc::new(Reconciler::new(&parts, &fence, &scheduler));
         let persister = Arc::new(Persister::new(&parts, &options, &fence, &scheduler));
         let cleaner = Arc::new(Cleaner::new(
@@ -66,6 +68,7 @@ impl Wiring {
             parts,
             options,
             metered,
+            read_memory,
             scheduler,
             fence,
             reader,

@@ -4,8 +4,9 @@ use async_trait::async_trait;
 use bucketlog::{
     Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
 };
+use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -29,7 +30,7 @@ impl Backend for Absent {
         self.not_found(store)
     }
 
-    async fn read(&self, store: &StoreName, _: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, _: ReadRequest) -> Result<OpenedRead> {
         self.not_found(store)
     }
 

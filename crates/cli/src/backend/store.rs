@@ -1,12 +1,15 @@
 //! Stores that this process has opened itself.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bucketlog::{
     Generation, ListOptions, Offset, PushOptions, Records, Result, SequentialStore, StoreInfo,
     StoreName, Verification,
 };
+use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -35,11 +38,20 @@ impl Backend for SequentialStore {
         })
     }
 
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
         Ok(self
-            .get_stream(store.as_str(), selection.into())
+            .get_stream(store.as_str(), request.read_options()?)
             .await?
             .into())
+    }
+
+    async fn follow(
+        &self,
+        store: &StoreName,
+        request: ReadRequest,
+        retry_for: Duration,
+    ) -> Result<OpenedRead> {
+        follow::follow(self, store, request, retry_for).await
     }
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {

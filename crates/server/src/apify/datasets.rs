@@ -18,7 +18,7 @@ use super::{
 use crate::{
     app::{App, random_hex},
     reply::BODY_UNREAD,
-    request::{Params, Reader, Writer},
+    request::{MayRead, MayWrite, Params},
 };
 
 const MAX_PAGE: usize = 1000;
@@ -33,7 +33,7 @@ pub(super) struct Named {
 
 /// The body can only hold a schema, which is ignored.
 pub(super) async fn get_or_create(
-    Apify(Writer(app)): Apify<Writer>,
+    Apify(MayWrite(app)): Apify<MayWrite>,
     Apify(Params(Named { name })): Apify<Params<Named>>,
     home: Home,
 ) -> Reply<Response> {
@@ -52,7 +52,7 @@ pub(super) async fn get_or_create(
 }
 
 pub(super) async fn describe(
-    Apify(Reader(app)): Apify<Reader>,
+    Apify(MayRead(app)): Apify<MayRead>,
     Id(store): Id,
     home: Home,
 ) -> Reply<Json<Value>> {
@@ -61,14 +61,14 @@ pub(super) async fn describe(
 
 /// Apify has statistics only for the fields of a schema, and no dataset here has one.
 pub(super) async fn statistics(
-    Apify(Reader(app)): Apify<Reader>,
+    Apify(MayRead(app)): Apify<MayRead>,
     Id(store): Id,
 ) -> Reply<Json<Value>> {
     app.store.info(&store).await?;
     Ok(Json(json!({ "data": { "fieldStatistics": {} } })))
 }
 
-pub(super) async fn update(_: Apify<Writer>) -> ApifyRefusal {
+pub(super) async fn update(_: Apify<MayWrite>) -> ApifyRefusal {
     ApifyRefusal::invalid(
         "a dataset cannot be renamed or otherwise updated, since its name is its id; \
          create another and push the items to it",
@@ -76,7 +76,10 @@ pub(super) async fn update(_: Apify<Writer>) -> ApifyRefusal {
 }
 
 /// The clients wait five seconds for this, so the objects are removed afterwards.
-pub(super) async fn delete(Apify(Writer(app)): Apify<Writer>, Id(store): Id) -> Reply<StatusCode> {
+pub(super) async fn delete(
+    Apify(MayWrite(app)): Apify<MayWrite>,
+    Id(store): Id,
+) -> Reply<StatusCode> {
     if !app.store.delete_in_background(&store).await? {
         return Err(ApifyRefusal::no_dataset(&store));
     }
@@ -104,7 +107,7 @@ enum Ownership {
 }
 
 pub(super) async fn list(
-    Apify(Reader(app)): Apify<Reader>,
+    Apify(MayRead(app)): Apify<MayRead>,
     Apify(Params(page)): Apify<Params<Page>>,
 ) -> Reply<Json<Value>> {
     let mut stores = match page.ownership {

@@ -16,7 +16,7 @@ pub(crate) use metrics::Metrics;
 use crate::{
     app::App,
     reply::Refusal,
-    request::Reader,
+    request::MayRead,
     wire::{Health, header::INSTANCE},
 };
 
@@ -33,7 +33,10 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     (status = 200, description = "All is well.", body = Health),
     (status = 503, description = "Uploads are failing. Pushes go on until the buffer is full.", body = Health),
 ))]
-async fn health(reader: Result<Reader, Refusal>, State(app): State<Arc<App>>) -> impl IntoResponse {
+async fn health(
+    reader: Result<MayRead, Refusal>,
+    State(app): State<Arc<App>>,
+) -> impl IntoResponse {
     let failure = (app.store.status().await).map_or_else(Some, |status| status.failure);
     let (code, status) = match failure {
         None => (StatusCode::OK, "ok"),
@@ -50,7 +53,7 @@ async fn health(reader: Result<Reader, Refusal>, State(app): State<Arc<App>>) ->
 #[utoipa::path(get, path = "/metrics", responses(
     (status = 200, description = "The metrics.", body = String, content_type = "application/openmetrics-text"),
 ))]
-async fn scrape(Reader(app): Reader) -> Result<impl IntoResponse, Refusal> {
+async fn scrape(MayRead(app): MayRead) -> Result<impl IntoResponse, Refusal> {
     let text = metrics::render(&app, &app.store.status().await?);
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(CONTENT_TYPE, media_type)], text))

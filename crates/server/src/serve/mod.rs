@@ -20,8 +20,8 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use self::local::Announcement;
-use crate::{Api, Options};
+use self::local::ServerFile;
+use crate::{Api, Options, app::Host};
 
 /// Room for all the followers of a busy server to come back at once. The system may lower it.
 const BACKLOG: u32 = 4096;
@@ -107,11 +107,12 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If it cannot be announced, or if the last flush fails. The records are then safe in the buffer.
+    /// If it cannot write the file that the command finds it by, or if the last flush fails. The
+    /// records are then safe in the buffer.
     /// It also stops by itself if [the bucket is another's](SequentialStore::check_bucket).
     pub async fn run(self, store: SequentialStore, stop: impl Future<Output = ()>) -> Result<()> {
         let allowed = self.options.shutdown_timeout;
-        let api = Api::new(store.clone(), self.options)?;
+        let api = Api::hosted_by(Host::OwnServer, store.clone(), self.options)?;
         let mut refusal = pin!(
             async {
                 match store.check_bucket().await {
@@ -124,8 +125,8 @@ impl Server {
         if let Ok(Some(refusal)) = timeout(BUCKET_WAIT, &mut refusal).await {
             return store.close().await.and(Err(refusal));
         }
-        let announcement = match self.dir {
-            Some(dir) => Some(Announcement::write(dir, self.address, &api.app).await?),
+        let server_file = match self.dir {
+            Some(dir) => Some(ServerFile::write(dir, self.address, &api.app).await?),
             None => None,
         };
         tracing::info!("listening on http://{}", self.address);
@@ -138,8 +139,8 @@ impl Server {
         };
         let mut connections = accept_until(&self.listener, &api, stop).await;
         // In this order, so that the file never names a port that another program could have.
-        if let Some(announcement) = announcement {
-            announcement.withdraw().await;
+        if let Some(server_file) = server_file {
+            server_file.remove().await;
         }
         drop(self.listener);
 
@@ -177,6 +178,7 @@ async fn accept_until(
                     router.clone(),
                     head_timeout,
                     api.app.options.reader_timeout,
+                    api.app.store.read_memory().clone(),
                     stopping,
                 ));
             }

@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 use crate::{
     openapi,
     reply::Refusal,
-    request::{InPath, Params, Reader, Writer},
+    request::{InPath, MayRead, MayWrite, Params},
     wire::{Deleted, Flushed, Objects, Settings, StorePage, Trimmed},
 };
 
@@ -36,7 +36,7 @@ pub(crate) struct Page {
 /// List stores
 #[utoipa::path(get, path = "/v1/stores", params(Page),
     responses((status = 200, description = "One page, by name.", body = StorePage)))]
-pub(crate) async fn list(Reader(app): Reader, Params(page): Params<Page>) -> Reply<StorePage> {
+pub(crate) async fn list(MayRead(app): MayRead, Params(page): Params<Page>) -> Reply<StorePage> {
     let limit = page.limit.unwrap_or(MAX_PAGE).min(MAX_PAGE);
     if limit == 0 {
         return Err(Refusal::invalid("a page's limit must be 1 or more"));
@@ -52,14 +52,14 @@ pub(crate) async fn list(Reader(app): Reader, Params(page): Params<Page>) -> Rep
 /// Describe a store
 #[utoipa::path(get, path = "/v1/stores/{store}", params(InPath),
     responses((status = 200, description = "The store, now.", body = openapi::Store)))]
-pub(crate) async fn describe(Reader(app): Reader, InPath { store }: InPath) -> Reply<StoreInfo> {
+pub(crate) async fn describe(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<StoreInfo> {
     Ok(Json(app.store.info(&store).await?))
 }
 
 /// List a store's objects
 #[utoipa::path(get, path = "/v1/stores/{store}/objects", params(InPath),
     responses((status = 200, description = "Addresses for other tools.", body = Objects)))]
-pub(crate) async fn objects(Reader(app): Reader, InPath { store }: InPath) -> Reply<Objects> {
+pub(crate) async fn objects(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<Objects> {
     let objects = app.store.object_addresses(&store).await?;
     Ok(Json(Objects { objects }))
 }
@@ -78,7 +78,7 @@ pub(crate) struct DeleteCondition {
 #[utoipa::path(delete, path = "/v1/stores/{store}", params(InPath, DeleteCondition),
     responses((status = 200, description = "The store and its objects are gone.", body = Deleted)))]
 pub(crate) async fn delete(
-    Writer(app): Writer,
+    MayWrite(app): MayWrite,
     InPath { store }: InPath,
     Params(condition): Params<DeleteCondition>,
 ) -> Reply<Deleted> {
@@ -94,7 +94,7 @@ pub(crate) async fn delete(
 #[utoipa::path(post, path = "/v1/stores/{store}/flush", params(InPath),
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
 pub(crate) async fn flush(
-    Writer(app): Writer,
+    MayWrite(app): MayWrite,
     InPath { store }: InPath,
     _: Params<Nothing>,
 ) -> Reply<Flushed> {
@@ -105,7 +105,7 @@ pub(crate) async fn flush(
 /// Flush every store
 #[utoipa::path(post, path = "/v1/flush",
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
-pub(crate) async fn flush_all(Writer(app): Writer, _: Params<Nothing>) -> Reply<Flushed> {
+pub(crate) async fn flush_all(MayWrite(app): MayWrite, _: Params<Nothing>) -> Reply<Flushed> {
     app.store.flush_all().await?;
     Ok(Json(Flushed {}))
 }
@@ -126,7 +126,7 @@ pub(crate) struct TrimPoint {
 #[utoipa::path(post, path = "/v1/stores/{store}/trim", params(InPath, TrimPoint),
     responses((status = 200, description = "The older records are gone.", body = Trimmed)))]
 pub(crate) async fn trim(
-    Writer(app): Writer,
+    MayWrite(app): MayWrite,
     InPath { store }: InPath,
     Params(point): Params<TrimPoint>,
 ) -> Reply<Trimmed> {
@@ -149,21 +149,21 @@ pub(crate) async fn trim(
 /// Reads all its objects. Damage is a finding, not an error.
 #[utoipa::path(get, path = "/v1/stores/{store}/verify", params(InPath),
     responses((status = 200, description = "What was found.", body = openapi::Verification)))]
-pub(crate) async fn verify(Reader(app): Reader, InPath { store }: InPath) -> Reply<Verification> {
+pub(crate) async fn verify(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<Verification> {
     Ok(Json(app.store.verify(Some(&store)).await?))
 }
 
 /// Verify every store
 #[utoipa::path(get, path = "/v1/verify",
     responses((status = 200, description = "What was found.", body = openapi::Verification)))]
-pub(crate) async fn verify_all(Reader(app): Reader) -> Reply<Verification> {
+pub(crate) async fn verify_all(MayRead(app): MayRead) -> Reply<Verification> {
     Ok(Json(app.store.verify(None).await?))
 }
 
 /// Show the server's settings
 #[utoipa::path(get, path = "/v1/settings",
     responses((status = 200, description = "How it is set up.", body = Settings)))]
-pub(crate) async fn settings(Reader(app): Reader) -> Json<Settings> {
+pub(crate) async fn settings(MayRead(app): MayRead) -> Json<Settings> {
     Json(Settings {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         bucket: app.store.bucket_address(),

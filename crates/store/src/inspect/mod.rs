@@ -15,7 +15,7 @@ pub use verify::Verification;
 pub(crate) use verify::check_objects;
 
 use crate::{
-    Parts,
+    Parts, ReadMemory,
     catalog::{self, Catalog},
     fence::Fence,
     read_only::ReadOnlyBucket,
@@ -29,15 +29,17 @@ pub(crate) struct Inspector {
     reporting: Arc<dyn Reporting>,
     bucket: ReadOnlyBucket,
     fence: Arc<Fence>,
+    memory: ReadMemory,
 }
 
 impl Inspector {
-    pub fn new(parts: &Parts, fence: &Arc<Fence>) -> Self {
+    pub fn new(parts: &Parts, fence: &Arc<Fence>, memory: &ReadMemory) -> Self {
         Self {
             buffer: Arc::clone(&parts.buffer),
             reporting: Arc::clone(&parts.reporting),
             bucket: parts.read_only_bucket(),
             fence: Arc::clone(fence),
+            memory: memory.clone(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The reader gives a range: from objects, on into the buffer, and on into pushes yet to come.
 
 mod ahead;
+mod buffered;
 mod cursor;
 mod download;
 mod options;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use bucketlog_buffer::Buffer;
 use bucketlog_reporting::Reporting;
+use buffered::BufferReader;
 pub(crate) use download::Downloader;
 pub use options::ReadOptions;
 pub(crate) use options::check_not_trimmed;
@@ -25,6 +27,7 @@ pub(crate) struct Reader {
     reporting: Arc<dyn Reporting>,
     scheduler: Arc<Scheduler>,
     downloader: Downloader,
+    buffer_reader: BufferReader,
 }
 
 impl Reader {
@@ -34,6 +37,7 @@ impl Reader {
             reporting: Arc::clone(&parts.reporting),
             scheduler: Arc::clone(scheduler),
             downloader: Downloader::new(parts.read_only_bucket()),
+            buffer_reader: BufferReader::new(Arc::clone(&parts.buffer)),
         }
     }
 }

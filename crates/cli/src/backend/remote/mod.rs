@@ -19,7 +19,7 @@ use bucketlog::{
 };
 use bucketlog_server::{
     LocalServer,
-    wire::{self, Deleted, Flushed, Objects, StorePage, Trimmed},
+    wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed},
 };
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -31,7 +31,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, Reading, Receipt, Selection, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -138,11 +138,11 @@ impl Backend for Remote {
         })
     }
 
-    async fn read(&self, store: &StoreName, selection: Selection) -> Result<Reading> {
+    async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
         resume::read(
             Arc::clone(&self.link),
             route(Some(store), "records"),
-            selection,
+            request,
         )
         .await
     }

@@ -1,21 +1,22 @@
-//! `read`: `ending` chooses a file's format, and `pass` goes over the records.
+//! `read`: `ending` chooses a file's format, and `pass` writes the records.
 
 mod ending;
 mod pass;
 
-use std::{io, path::PathBuf};
+use std::{io, path::PathBuf, time::Duration};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
+use bucketlog_server::{Workers, first_pass, wire::ReadRequest};
 use bucketlog_types::blocking;
 use clap::Args;
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use self::pass::Pass;
+use self::pass::{Pass, watched};
 use crate::{
-    backend::{self, Access, Backend, Selection},
+    backend::{self, Access, Backend},
     failure::{Failure, Outcome},
     interrupt,
     settings::{Settings, set},
@@ -84,7 +85,7 @@ impl Read {
             Access::Read
         };
         backend::with(settings, access, async |backend| {
-            self.export(backend, &store, plan).await
+            self.export(backend, &store, plan, settings.retry_for).await
         })
         .await
     }
@@ -120,43 +121,63 @@ impl Read {
             .map_err(|refusal| Failure::Usage(refusal.to_string()))
     }
 
-    async fn export(&self, backend: &dyn Backend, store: &StoreName, mut plan: Plan) -> Outcome {
-        let selection = Selection {
+    async fn export(
+        &self,
+        backend: &dyn Backend,
+        store: &StoreName,
+        plan: Plan,
+        retry_for: Duration,
+    ) -> Outcome {
+        let request = ReadRequest {
             offset: self.offset,
             last: self.last,
             limit: self.limit,
-            follow: self.follow,
-            generation: self.generation.map(Into::into),
+            follow: self.follow.then_some(true),
+            generation: self.generation,
+            ..ReadRequest::default()
         };
-        let mut reading = backend.read(store, selection).await?;
+        let opened = if self.follow {
+            backend.follow(store, request.clone(), retry_for).await?
+        } else {
+            backend.read(store, request.clone()).await?
+        };
         // A file's draft must be removed, and a followed export ended. Otherwise a signal may just kill.
         let interrupt = if self.follow || self.output.is_some() {
             interrupt::catch()?
         } else {
             CancellationToken::new()
         };
-        let start = reading.range.start;
-        let pass = |chunks, doing| Pass {
-            chunks,
-            start,
-            written: 0,
-            runtime: Handle::current(),
-            interrupt: interrupt.clone(),
-            follows: self.follow,
+        let watch = |chunks, doing| {
             // Standard output, or the program that it feeds, may be drawing on the same terminal.
-            bar: match self.output {
+            let bar = match self.output {
                 Some(_) => terminal::progress_bar(doing, None),
                 None => ProgressBar::hidden(),
-            },
+            };
+            watched(chunks, interrupt.clone(), self.follow, bar)
         };
+        let doing = if plan.needs_first_pass() {
+            "finding columns"
+        } else {
+            "exporting"
+        };
+        let same_records = request.narrowed_to(opened.generation, opened.range);
+        let again = async {
+            Ok(watch(
+                backend.read(store, same_records).await?.chunks,
+                "exporting",
+            ))
+        };
+        let chunks = watch(opened.chunks, doing);
+        let (plan, chunks) = first_pass(plan, chunks, again, &Workers::default()).await?;
 
-        if plan.needs_first_pass() {
-            let again = Selection::exactly(reading.generation, reading.range, false);
-            let first = pass(reading.chunks, "finding columns");
-            plan = blocking::run(move || Ok(first.survey(plan))).await??;
-            reading = backend.read(store, again).await?;
-        }
-        let (last, output) = (pass(reading.chunks, "exporting"), self.output.clone());
-        blocking::run(move || Ok(last.write_to(output, plan))).await?
+        let pass = Pass {
+            chunks,
+            start: opened.range.start,
+            written: 0,
+            runtime: Handle::current(),
+            follows: self.follow,
+        };
+        let output = self.output.clone();
+        blocking::run(move || Ok(pass.write_to(output, plan))).await?
     }
 }

@@ -4,6 +4,7 @@ mod clients;
 mod cluster;
 mod commands;
 mod failover;
+mod following;
 mod load;
 mod nodes;
 mod pair;
