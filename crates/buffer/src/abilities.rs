@@ -3,9 +3,9 @@
 use std::{fmt, time::Duration};
 
 use async_trait::async_trait;
-use bucketlog_types::{Generation, Result, StoreName};
+use bucketlog_types::{Generation, Offset, Result, StoreName};
 
-use crate::StoreState;
+use crate::{BufferedBlock, StoreState};
 
 /// The optional traits that a buffer implements. Their calls keep the contract of
 /// [`Buffer`](crate::Buffer), and each trait says what a store does without it.
@@ -16,6 +16,8 @@ pub struct Abilities<'a> {
     pub delete_generation: Option<&'a dyn DeleteGeneration>,
     /// Listing the stores that exist.
     pub list_live: Option<&'a dyn ListLive>,
+    /// Handing pushes straight to their store's followers.
+    pub follow: Option<&'a dyn Follow>,
 }
 
 /// Without it, two deletes that race may both answer that the store existed.
@@ -36,6 +38,23 @@ pub trait DeleteGeneration: Send + Sync {
 pub trait ListLive: Send + Sync {
     /// Like [`Buffer::list_states`](crate::Buffer::list_states), without the deleted stores.
     async fn list_live(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreState>>;
+}
+
+/// Without it, a follower [waits](crate::Buffer::wait_for_push) and then reads each push back.
+pub trait Follow: Send + Sync {
+    /// A feed of every change to the store that ends after this call.
+    fn follow(&self, store: &StoreName) -> Box<dyn Feed>;
+}
+
+/// One follower's share of the pushes to a store, once they are synced.
+#[async_trait]
+pub trait Feed: Send {
+    /// Waits for records of `generation` at `offset`, and gives consecutive blocks from the one that
+    /// holds it.
+    ///
+    /// It gives none if it cannot tell what has happened, as after a delete, a trim, a large push or
+    /// many pushes that were not taken. The follower then asks the buffer, with a new feed.
+    async fn next(&mut self, generation: Generation, offset: Offset) -> Vec<BufferedBlock>;
 }
 
 impl fmt::Debug for Abilities<'_> {

@@ -114,7 +114,7 @@ pub trait Buffer: Send + Sync {
     /// [`Claim::taken_over`] once the claim is lost, since only one node may have seen that.
     async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()>;
 
-    /// How much is waiting for the bucket.
+    /// How much is waiting for the bucket. It may count pushes that are still being synced.
     async fn backlog(&self) -> Result<Backlog>;
 
     /// The time on the clock that dates pushes, leases and cleanups.

@@ -58,7 +58,7 @@ pub use bucketlog_types::{
     ObjectKey, Offset, OffsetRange, Records, Result, StoreName, SystemClock, Timestamp, WriterId,
 };
 
-pub use abilities::{Abilities, DeleteGeneration, ListLive};
+pub use abilities::{Abilities, DeleteGeneration, Feed, Follow, ListLive};
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;
 pub use limits::Limits;

@@ -5,12 +5,11 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 use bucketlog_buffer::{Pushed, StoreState};
 use bucketlog_types::{Generation, Offset, Records, Result};
 use serde::Serialize;
-use tokio_util::sync::DropGuard;
 
 use crate::{
     Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory,
     ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
-    meta::claim::has_another_writer, states::States, wiring::Wiring,
+    meta::claim::has_another_writer, schedule::AbortOnDrop, states::States, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -28,7 +27,7 @@ use crate::{
 #[derive(Clone)]
 pub struct SequentialStore {
     wiring: Arc<Wiring>,
-    _abort_tasks: Arc<DropGuard>,
+    _abort_tasks: Arc<AbortOnDrop>,
 }
 
 impl SequentialStore {
@@ -79,7 +78,7 @@ impl SequentialStore {
             wiring.upkeep.start_timer();
         }
         Self {
-            _abort_tasks: Arc::new(wiring.scheduler.abort_on_drop()),
+            _abort_tasks: Arc::new(AbortOnDrop(Arc::clone(&wiring.scheduler))),
             wiring: Arc::new(wiring),
         }
     }

@@ -26,6 +26,9 @@ mod clock;
 #[doc(hidden)]
 pub mod directory;
 mod error;
+#[cfg(feature = "logged")]
+#[doc(hidden)]
+pub mod event_loop;
 mod fields;
 mod key;
 pub mod limits;

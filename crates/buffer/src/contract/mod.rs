@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed check is a panic")]
 
 mod batches;
+mod feeds;
 mod pushes;
 mod stores;
 
@@ -25,6 +26,7 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Buffer>) {
     pushes::a_push_wakes_those_who_wait(&*make().await).await;
     pushes::a_wait_at_or_past_the_end_does_not_spin(&*make().await).await;
     pushes::a_wait_past_the_end_is_woken_in_its_turn(&*make().await).await;
+    feeds::a_feed_gives_what_a_read_would_or_nothing(&*make().await).await;
     batches::a_sealed_range_never_changes(&*make().await).await;
     batches::batches_are_emptied_once_and_in_order(&*make().await).await;
     batches::a_push_that_fills_the_batch_seals_it(&*make().await).await;

@@ -4,9 +4,8 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
+    ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, Timestamp,
 };
-use tokio::sync::watch;
 
 use super::{
     LocalBuffer,
@@ -17,8 +16,8 @@ use super::{
     reserve::disk_full,
 };
 use crate::{
-    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Lease, Limits,
-    ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
+    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Feed, Follow,
+    Lease, Limits, ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
 };
 
 #[async_trait]
@@ -28,24 +27,27 @@ impl Buffer for LocalBuffer {
         if !space.is_held() {
             self.blocking(|indexed| indexed.hold_reserve()).await?;
         }
-        self.indexed
-            .change(|change| {
-                if !space.is_held() {
-                    return Err(disk_full());
-                }
-                let was_open = change
-                    .index
-                    .stores
-                    .get(store)
-                    .is_some_and(|store| store.open.is_some());
-                let pushed = change.push(store, push, limits, self.clock.now())?;
-                if !was_open {
-                    self.newly_opened.lock().insert(store.clone());
-                }
-                self.followers.lock().remove(store);
-                Ok(pushed)
-            })
-            .await
+        let (pending, mut pushed_at) = (self.feeds.change(store), Timestamp::default());
+        let pushed = self.indexed.change(|change| {
+            if !space.is_held() {
+                return Err(disk_full());
+            }
+            let was_open =
+                (change.index.stores.get(store)).is_some_and(|store| store.open.is_some());
+            pushed_at = self.clock.now();
+            let pushed = change.push(store, push, limits, pushed_at)?;
+            if !was_open {
+                self.newly_opened.lock().insert(store.clone());
+            }
+            Ok(pushed)
+        });
+        let pushed = pushed.await;
+        match &pushed {
+            Ok(pushed) => pending.publish(push, pushed, pushed_at),
+            Err(error) if error.kind() != ErrorKind::OutcomeUnknown => pending.cancel(),
+            Err(_) => drop(pending),
+        }
+        pushed
     }
 
     async fn lock(&self, lock: Lock, duration: Duration) -> Result<Option<Lease>> {
@@ -119,21 +121,13 @@ impl Buffer for LocalBuffer {
         generation: Generation,
         count: Offset,
     ) -> Result<()> {
-        // Subscribing while the index is held leaves no gap for a push to slip through.
-        let subscribe = |index: &LogIndex| {
-            index
-                .live(store, generation)
-                .filter(|store| store.state.count <= count)?;
-            Some(
-                self.followers
-                    .lock()
-                    .entry(store.clone())
-                    .or_insert_with(|| watch::Sender::new(()))
-                    .subscribe(),
-            )
+        // Looking after subscribing leaves no gap for a push to slip through.
+        let mut subscription = self.feeds.subscribe(store);
+        let is_waiting = |index: &LogIndex| {
+            (index.live(store, generation)).is_some_and(|store| store.state.count <= count)
         };
-        if let Some(mut woken) = self.indexed.view(subscribe).await? {
-            woken.changed().await.ok();
+        if self.indexed.view(is_waiting).await? {
+            subscription.changed().await;
         }
         Ok(())
     }
@@ -176,6 +170,7 @@ impl Buffer for LocalBuffer {
     }
 
     async fn trim(&self, store: &StoreName, generation: Generation, before: Offset) -> Result<()> {
+        let _pending = self.feeds.change(store);
         self.indexed
             .change(|change| {
                 change.update(store, |state| {
@@ -226,7 +221,8 @@ impl Buffer for LocalBuffer {
     }
 
     async fn backlog(&self) -> Result<Backlog> {
-        self.indexed.view(LogIndex::backlog).await
+        // It does not wait for the disk, so that a health check is answered while that hangs.
+        self.indexed.gauge(LogIndex::backlog)
     }
 
     async fn now(&self) -> Result<Timestamp> {
@@ -251,6 +247,7 @@ impl Buffer for LocalBuffer {
         Abilities {
             delete_generation: Some(self),
             list_live: Some(self),
+            follow: Some(self),
         }
     }
 
@@ -259,7 +256,7 @@ impl Buffer for LocalBuffer {
             // Whoever made that write is told how it went.
             last_write.await.ok();
         }
-        self.followers.lock().clear();
+        self.feeds.end_all();
         self.with_locks(|locks| *locks = Locks::new(None)).await?;
         self.blocking(|indexed| {
             if indexed.peek(|index| index.plain_bytes == 0) {
@@ -294,6 +291,12 @@ impl ListLive for LocalBuffer {
     }
 }
 
+impl Follow for LocalBuffer {
+    fn follow(&self, store: &StoreName) -> Box<dyn Feed> {
+        Box::new(self.feeds.subscribe(store))
+    }
+}
+
 impl LocalBuffer {
     /// Ends the store's live generation if that `is_meant`, and tells whether it did.
     async fn delete_if(
@@ -302,13 +305,13 @@ impl LocalBuffer {
         settle: Duration,
         is_meant: impl Fn(Generation) -> bool,
     ) -> Result<bool> {
+        let _pending = self.feeds.change(store);
         self.indexed
             .change(|change| {
                 let state = change.index.state(store);
                 if !state.is_some_and(|state| !state.deleted && is_meant(state.generation)) {
                     return Ok(false);
                 }
-                self.followers.lock().remove(store);
                 change.update(store, |state| {
                     state.end_generation(self.clock.now(), settle);
                     Ok(())

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use bucketlog_seglog::{Commit, Compaction, ErrorKind as LogErrorKind, TransactionLog};
-use bucketlog_types::{Error, ErrorKind, Result, blocking};
+use bucketlog_types::{Error, ErrorKind, Result, blocking, event_loop};
 use parking_lot::Mutex;
 
 use super::{
@@ -88,6 +88,15 @@ impl IndexedLog {
         look(&mut self.state.lock().index)
     }
 
+    /// Like [`peek`](Self::peek), but fails once the buffer is closed.
+    pub fn gauge<T>(&self, look: impl FnOnce(&LogIndex) -> T) -> Result<T> {
+        let state = self.state.lock();
+        match state.health {
+            Health::Closed => Err(closed()),
+            _ => Ok(look(&state.index)),
+        }
+    }
+
     /// How often the index has been rebuilt for writing.
     pub fn resumes(&self) -> u64 {
         self.state.lock().resumes
@@ -133,18 +142,14 @@ impl IndexedLog {
                 self.heal(writes).await?;
                 continue;
             };
-            if attempt.wrote {
-                // Polling the `Commit` starts its sync, and a push that is submitted after that
-                // waits for the next one. So tasks that are ready to push submit first.
-                tokio::task::yield_now().await;
-            }
-            let cause = match attempt.depends_on {
+            let synced = match attempt.depends_on {
                 None => return attempt.answer,
-                Some(Err(cause)) => cause,
-                Some(Ok(commit)) => match commit.await {
-                    Ok(_) => return attempt.answer,
-                    Err(cause) => cause,
-                },
+                Some(Ok(commit)) if attempt.wrote => event_loop::committed(commit).await,
+                Some(Ok(commit)) => commit.await,
+                Some(Err(cause)) => Err(cause),
+            };
+            let Err(cause) = synced else {
+                return attempt.answer;
             };
             self.note_failure(attempt.resumes, &cause);
             failure = cause.into();

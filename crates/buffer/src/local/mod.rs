@@ -2,6 +2,7 @@
 
 mod change;
 mod entries;
+mod feeds;
 mod impl_buffer;
 mod indexed_log;
 mod key;
@@ -15,7 +16,7 @@ mod upkeep;
 mod value;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -26,13 +27,13 @@ use bucketlog_types::{
     Clock, Error, ErrorKind, Result, StoreName, Timestamp, WriterId, blocking, logged,
 };
 use entries::Entries;
+use feeds::Feeds;
 use indexed_log::IndexedLog;
 use locks::Locks;
 use log_index::LogIndex;
 use parking_lot::Mutex;
 pub use reserve::Reserve;
 use reserve::{DiskSpace, FileReserve};
-use tokio::sync::watch;
 
 use crate::Writer;
 
@@ -46,8 +47,7 @@ pub struct LocalBuffer {
     /// Stores that have begun a batch which `get_old` has yet to put in its table. This keeps sled
     /// off the path of a push.
     newly_opened: Arc<Mutex<BTreeSet<StoreName>>>,
-    /// Removing a store's sender wakes those who wait for a push to it.
-    followers: Mutex<BTreeMap<StoreName, watch::Sender<()>>>,
+    feeds: Feeds,
     producers_checked_at: Mutex<Timestamp>,
 }
 
@@ -125,7 +125,7 @@ impl LocalBuffer {
             clock,
             locks: Arc::new(Mutex::new(Locks::new(options.locks_dir))),
             newly_opened: Arc::default(),
-            followers: Mutex::default(),
+            feeds: Feeds::default(),
             producers_checked_at: Mutex::default(),
         })
     }

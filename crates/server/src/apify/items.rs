@@ -37,7 +37,8 @@ pub(super) async fn push(
     // Naming the generation keeps the push from creating the store again after a delete.
     let (generation, _) = extent(&app, &store).await?;
     let options = PushOptions::default().generation(generation);
-    let pushed = request::push(&app, &store, options, request).await;
+    let (head, body) = request.into_parts();
+    let pushed = request::push(&app, &store, options, &head.headers, body).await;
     pushed.map_err(|refusal| match refusal.status {
         StatusCode::CONFLICT => ApifyRefusal::no_dataset(&store),
         _ => refusal.into(),

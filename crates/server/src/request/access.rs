@@ -35,10 +35,7 @@ impl FromRequestParts<Arc<App>> for MayWrite {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
-        match app.access.rights(parts)? {
-            Rights::Write => Ok(Self(Arc::clone(app))),
-            Rights::Read => Err(forbidden("this token only reads; use the write token")),
-        }
+        (app.access.check_may_write(parts)).map(|()| Self(Arc::clone(app)))
     }
 }
 
@@ -73,6 +70,13 @@ impl Access {
             needs_token: options.has_token(),
             any_address: options.no_auth,
             hosts: options.hosts.clone(),
+        }
+    }
+
+    pub fn check_may_write(&self, request: &Parts) -> Result<(), Refusal> {
+        match self.rights(request)? {
+            Rights::Write => Ok(()),
+            Rights::Read => Err(forbidden("this token only reads; use the write token")),
         }
     }
 

@@ -7,8 +7,7 @@ use std::{
 
 use axum::{
     body::{Body, HttpBody},
-    extract::Request,
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, header::CONTENT_ENCODING},
 };
 use bucketlog::{Error, ErrorKind, PushOptions, Pushed, Records};
 use bytes::Bytes;
@@ -27,16 +26,23 @@ const INLINE_BYTES: usize = 32 << 10;
 /// The slowest pace that a sender may keep up.
 const MIN_BYTES_A_SECOND: f64 = 8192.0;
 
+/// Whether a body is known to be checked on the thread that reads it.
+pub(crate) fn is_small_body(headers: &HeaderMap, body: &Body) -> bool {
+    let size = body.size_hint().exact();
+    size.is_some_and(|bytes| bytes < INLINE_BYTES as u64) && !headers.contains_key(CONTENT_ENCODING)
+}
+
 /// Pushes the records in a request's body, and counts the outcome in the metrics.
 pub(crate) async fn push(
     app: &App,
     store: &str,
     options: PushOptions,
-    request: Request,
+    headers: &HeaderMap,
+    body: Body,
 ) -> Result<Pushed, Refusal> {
     let attempt = async {
         // The room is held until the records are stored.
-        let (records, _memory) = receive(app, request).await?;
+        let (records, _memory) = receive(app, headers, body).await?;
         let (bytes, began) = (records.lines().len(), Instant::now());
         let pushed = app.store.push_with(store, records, options).await?;
         app.metrics.note_push(&pushed, bytes, began.elapsed());
@@ -46,13 +52,17 @@ pub(crate) async fn push(
 }
 
 /// Reads, decompresses and checks the records in a request's body.
-async fn receive(app: &App, request: Request) -> Result<(Records, BodyMemory), Refusal> {
-    let encoding = Encoding::of(request.headers())?;
+async fn receive(
+    app: &App,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(Records, BodyMemory), Refusal> {
+    let encoding = Encoding::of(headers)?;
     let mut memory = BodyMemory {
         share: app.body_bytes.share(),
         max_body: app.options.max_body,
     };
-    let body = collect(request.into_body(), &mut memory, app.options.sender_timeout).await?;
+    let body = collect(body, &mut memory, app.options.sender_timeout).await?;
     let is_quick = encoding.is_none() && body.len() < INLINE_BYTES;
     let check = move || {
         let plain = match encoding {

@@ -35,6 +35,12 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        Self::of(parts)
+    }
+}
+
+impl<T: DeserializeOwned> Params<T> {
+    pub fn of(parts: &Parts) -> Result<Self, Refusal> {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
         let pairs: Vec<_> = pairs
             .filter(|pair| !pair.is_empty() && !pair.starts_with("token="))

@@ -2,16 +2,20 @@
 
 mod connection;
 mod local;
+mod loops;
+mod socket;
 mod stall;
 
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     pin::pin,
+    sync::Arc,
     time::Duration,
 };
 
 use bucketlog::{Error, ErrorKind, Result, SequentialStore};
+use bucketlog_types::blocking;
 use futures_util::FutureExt;
 pub use local::LocalServer;
 use tokio::{
@@ -20,7 +24,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use self::local::ServerFile;
+use self::{local::ServerFile, loops::Loops};
 use crate::{Api, Options, app::Host};
 
 /// Room for all the followers of a busy server to come back at once. The system may lower it.
@@ -30,6 +34,8 @@ const BACKLOG: u32 = 4096;
 const BUCKET_WAIT: Duration = Duration::from_secs(1);
 
 /// A port that is ready to serve a store, over HTTP/1.1.
+///
+/// It has a few threads of its own, on which it syncs small pushes. It never blocks the caller's runtime.
 ///
 /// ```
 /// use bucketlog::SequentialStore;
@@ -125,6 +131,7 @@ impl Server {
         if let Ok(Some(refusal)) = timeout(BUCKET_WAIT, &mut refusal).await {
             return store.close().await.and(Err(refusal));
         }
+        let mut loops = blocking::run(Loops::start).await?;
         let server_file = match self.dir {
             Some(dir) => Some(ServerFile::write(dir, self.address, &api.app).await?),
             None => None,
@@ -137,7 +144,7 @@ impl Server {
                 Some(refusal) = refusal => outcome = Err(refusal),
             }
         };
-        let mut connections = accept_until(&self.listener, &api, stop).await;
+        let mut connections = accept_until(&self.listener, &api, &mut loops, stop).await;
         // In this order, so that the file never names a port that another program could have.
         if let Some(server_file) = server_file {
             server_file.remove().await;
@@ -160,10 +167,10 @@ impl Server {
 async fn accept_until(
     listener: &TcpListener,
     api: &Api,
+    loops: &mut Loops,
     stop: impl Future<Output = ()>,
 ) -> JoinSet<()> {
     let (router, mut stop, mut connections) = (api.router(), pin!(stop), JoinSet::new());
-    let head_timeout = api.app.options.sender_timeout * 3;
     loop {
         let accepted = tokio::select! {
             () = &mut stop => return connections,
@@ -172,15 +179,9 @@ async fn accept_until(
         };
         match accepted {
             Ok((socket, _)) => {
-                let stopping = api.app.stopping.child_token();
-                connections.spawn(connection::serve(
-                    socket,
-                    router.clone(),
-                    head_timeout,
-                    api.app.options.reader_timeout,
-                    api.app.store.read_memory().clone(),
-                    stopping,
-                ));
+                let (app, seat) = (Arc::clone(&api.app), loops.seat());
+                let connection = connection::serve(socket, router.clone(), app, Arc::clone(&seat));
+                connections.spawn(seat.run(Box::pin(connection)));
             }
             Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
             Err(cause) => {

@@ -12,10 +12,10 @@ use futures_util::{FutureExt, future::BoxFuture};
 use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::TcpStream,
     time::{Sleep, sleep, timeout},
 };
 
+use super::socket::Socket;
 use crate::reply::holds_up_others;
 
 /// The system wakes a writer only once much of the socket's buffer is free, which takes a slow client
@@ -25,7 +25,7 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 /// A socket whose write fails once it has waited too long, which is much sooner while other reads
 /// wait for memory. A write that need not wait sets no timer.
 pub(super) struct StallGuard<'a> {
-    socket: Pin<&'a mut TcpStream>,
+    socket: &'a mut Socket,
     allowed: Duration,
     read_memory: &'a ReadMemory,
     stall: Option<Stall<'a>>,
@@ -37,9 +37,9 @@ struct Stall<'a> {
 }
 
 impl<'a> StallGuard<'a> {
-    pub fn new(socket: &'a mut TcpStream, allowed: Duration, read_memory: &'a ReadMemory) -> Self {
+    pub fn new(socket: &'a mut Socket, allowed: Duration, read_memory: &'a ReadMemory) -> Self {
         Self {
-            socket: Pin::new(socket),
+            socket,
             allowed,
             read_memory,
             stall: None,
@@ -64,7 +64,7 @@ impl<'a> StallGuard<'a> {
             }
         });
         while stall.probe.as_mut().poll(context).is_ready() {
-            match SockRef::from(&*self.socket).send_vectored(slices) {
+            match SockRef::from(&*self.socket.stream()?).send_vectored(slices) {
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
                     stall.probe.set(sleep(PROBE_INTERVAL));
                 }
@@ -86,7 +86,7 @@ impl AsyncRead for StallGuard<'_> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.socket.as_mut().poll_read(context, buffer)
+        self.socket.stream()?.poll_read(context, buffer)
     }
 }
 
@@ -96,7 +96,7 @@ impl AsyncWrite for StallGuard<'_> {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = self.socket.as_mut().poll_write(context, bytes);
+        let written = self.socket.stream()?.poll_write(context, bytes);
         self.watch(context, &[IoSlice::new(bytes)], written)
     }
 
@@ -105,19 +105,19 @@ impl AsyncWrite for StallGuard<'_> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = self.socket.as_mut().poll_write_vectored(context, slices);
+        let written = self.socket.stream()?.poll_write_vectored(context, slices);
         self.watch(context, slices, written)
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.socket.is_write_vectored()
+        true
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.socket.as_mut().poll_flush(context)
+        self.socket.stream()?.poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.socket.as_mut().poll_shutdown(context)
+        self.socket.stream()?.poll_shutdown(context)
     }
 }

@@ -1,11 +1,17 @@
 //! Pushing.
 
-use axum::{Json, extract::Request, http::HeaderMap};
+use axum::{
+    Json,
+    body::Body,
+    extract::Request,
+    http::{HeaderMap, Method, request::Parts},
+};
 use bucketlog::PushOptions;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
+    app::App,
     reply::Refusal,
     request::{InPath, MayWrite, Params, header_text},
     wire::{
@@ -45,17 +51,37 @@ pub(crate) struct Conditions {
 pub(crate) async fn push(
     MayWrite(app): MayWrite,
     InPath { store }: InPath,
-    Params(conditions): Params<Conditions>,
     request: Request,
 ) -> Result<Json<Pushed>, Refusal> {
-    let mut options = producer(request.headers())?;
+    let (head, body) = request.into_parts();
+    push_to(&app, &store, &head, body).await
+}
+
+/// The store that a request pushes to, unless it is no push or its path needs decoding. A server of
+/// our own then calls [`push_to`] without the router.
+pub(crate) fn store_of(head: &Parts) -> Option<&str> {
+    let store = (head.uri.path().strip_prefix("/v1/stores/")?).strip_suffix("/records")?;
+    (head.method == Method::POST && !store.is_empty() && !store.contains(['/', '%']))
+        .then_some(store)
+}
+
+/// All of a push, with its checks.
+pub(crate) async fn push_to(
+    app: &App,
+    store: &str,
+    head: &Parts,
+    body: Body,
+) -> Result<Json<Pushed>, Refusal> {
+    app.access.check_may_write(head)?;
+    let Params::<Conditions>(conditions) = Params::of(head)?;
+    let mut options = producer(&head.headers)?;
     if let Some(offset) = conditions.expect_offset {
         options = options.expect_offset(offset);
     }
     if let Some(generation) = conditions.generation {
         options = options.generation(generation);
     }
-    let pushed = crate::request::push(&app, &store, options, request).await?;
+    let pushed = crate::request::push(app, store, options, &head.headers, body).await?;
     Ok(Json(Pushed {
         offset: pushed.offset,
         count: pushed.count,

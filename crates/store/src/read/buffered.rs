@@ -127,11 +127,11 @@ impl BufferReader {
     }
 }
 
-fn plain_bytes(blocks: &[BufferedBlock]) -> u64 {
+pub(super) fn plain_bytes(blocks: &[BufferedBlock]) -> u64 {
     blocks.iter().map(|found| found.block.plain_bytes).sum()
 }
 
-fn decode(
+pub(super) fn decode(
     blocks: &[BufferedBlock],
     wanted: OffsetRange,
     reservation: Option<Reservation>,

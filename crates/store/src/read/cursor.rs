@@ -12,7 +12,9 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 
-use super::{Chunk, ReadOptions, Reader, RecordStream, check_not_trimmed, download::Usage};
+use super::{
+    Chunk, ReadOptions, Reader, RecordStream, check_not_trimmed, download::Usage, tail::Tail,
+};
 use crate::{MemoryAccount, states::States};
 
 const OBJECTS_IN_A_PAGE: usize = 64;
@@ -33,6 +35,7 @@ impl Reader {
             rest: range,
             account,
             downloads: None,
+            tail: Tail::default(),
         };
         let chunks = stream::try_unfold(cursor, async |mut cursor| {
             Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
@@ -48,6 +51,7 @@ struct Cursor {
     rest: OffsetRange,
     account: MemoryAccount,
     downloads: Option<BoxStream<'static, Result<Chunk>>>,
+    tail: Tail,
 }
 
 impl Cursor {
@@ -63,6 +67,10 @@ impl Cursor {
 
     /// Gives `None` when it has to look again.
     async fn step(&mut self) -> Result<Option<Chunk>> {
+        if self.tail.is_caught_up() {
+            let pushed = self.tail.next(self.generation, self.rest, &self.account);
+            return self.reader.scheduler.until_stopping(pushed).await;
+        }
         let downloaded = match &mut self.downloads {
             Some(downloads) => downloads.next().await,
             None => None,
@@ -77,6 +85,9 @@ impl Cursor {
         if let Some(chunk) = downloaded {
             return chunk.map(Some);
         }
+        if self.rest.start < state.count {
+            self.tail = Tail::Behind;
+        }
         self.downloads = (self.rest.start < state.emptied).then(|| self.start_downloads(&state));
         if self.downloads.is_some() {
             return Ok(None);
@@ -84,6 +95,9 @@ impl Cursor {
 
         let buffer = &self.reader.buffer;
         if self.rest.start >= state.count {
+            if self.tail.reach_end(&**buffer, &self.store) {
+                return Ok(None);
+            }
             let pushed = buffer.wait_for_push(&self.store, self.generation, self.rest.start);
             return self
                 .reader

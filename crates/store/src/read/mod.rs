@@ -6,6 +6,7 @@ mod cursor;
 mod download;
 mod options;
 mod stream;
+mod tail;
 
 use std::sync::Arc;
 

@@ -3,7 +3,14 @@
 
 mod jobs;
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use bucketlog_types::{Error, ErrorKind, Result};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -13,16 +20,15 @@ use tokio::{
     sync::RwLock,
     time::{sleep, timeout},
 };
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
-};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub(crate) struct Scheduler {
     jobs: Jobs,
     tracker: TaskTracker,
     /// No new work begins.
     stopping: CancellationToken,
+    /// Mirrors `stopping`, whose lock a push should not have to take.
+    is_stopping: AtomicBool,
     /// Work under way ends at its next step.
     aborted: CancellationToken,
     /// Shared by the calls that stopping waits for.
@@ -36,6 +42,7 @@ impl Default for Scheduler {
             jobs: Jobs::default(),
             tracker: TaskTracker::new(),
             stopping: aborted.child_token(),
+            is_stopping: AtomicBool::new(false),
             aborted,
             admitted: RwLock::default(),
         }
@@ -81,7 +88,7 @@ impl Scheduler {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopping.is_cancelled()
+        self.is_stopping.load(SeqCst)
     }
 
     pub fn check_not_stopping(&self) -> Result<()> {
@@ -93,15 +100,13 @@ impl Scheduler {
     }
 
     fn stop(&self) {
+        self.is_stopping.store(true, SeqCst);
         self.stopping.cancel();
     }
 
     pub fn abort(&self) {
+        self.stop();
         self.aborted.cancel();
-    }
-
-    pub fn abort_on_drop(&self) -> DropGuard {
-        self.aborted.clone().drop_guard()
     }
 
     /// Stops, and gives the tasks `grace` to end. Then it ends them, and names the jobs among them.
@@ -115,6 +120,15 @@ impl Scheduler {
         self.abort();
         self.tracker.wait().await;
         unfinished
+    }
+}
+
+/// Ends the scheduler's work when it is dropped.
+pub(crate) struct AbortOnDrop(pub Arc<Scheduler>);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 
