@@ -10,6 +10,8 @@ pub enum Unit {
     Rate,
     ByteRate,
     Time,
+    /// A rate, shown as the time for one.
+    TimeOfRate,
     Times,
     Plain(&'static str),
 }
@@ -22,6 +24,7 @@ impl Unit {
             Self::ByteRate => format!("{} MB/s", number(value / 1e6)),
             Self::Time if value < 1e-3 => format!("{} µs", number(value * 1e6)),
             Self::Time => format!("{} ms", number(value * 1e3)),
+            Self::TimeOfRate => Self::Time.show(value.recip()),
             Self::Times => format!("{value:.2}×"),
             Self::Plain(name) => format!("{} {name}", number(value)),
         }

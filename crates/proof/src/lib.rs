@@ -22,6 +22,7 @@
 )]
 
 mod history;
+mod http;
 mod payload;
 pub mod real;
 pub mod simulation;

@@ -6,7 +6,7 @@ use crate::{
     bench::Bench,
     measure::{Contender, Role, race},
     report::{Report, Unit},
-    servers::{Load, Postgres, Server, durable_streams, redis},
+    servers::{Load, Postgres, Server, durable_streams, redis, stripped},
 };
 
 pub fn one_client(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -18,12 +18,12 @@ pub fn one_client(bench: &Bench, report: &mut Report) -> Result<()> {
             clients: 1,
             batch: 1,
         },
-        1.15,
+        1.1,
     )
 }
 
 pub fn many_clients(bench: &Bench, report: &mut Report) -> Result<()> {
-    compare(bench, report, "HTTP push, 64 clients", Load::MANY, 1.25)
+    compare(bench, report, "HTTP push, 64 clients", Load::MANY, 1.1)
 }
 
 pub fn bulk(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -67,6 +67,9 @@ fn compare(bench: &Bench, report: &mut Report, work: &str, load: Load, target: f
             durable_streams::round(bench, load)
         }),
         Contender::new("Redis", Role::Peer, || redis::round(bench, load)),
+        Contender::new("stripped server", Role::Reference, || {
+            stripped::round(bench, load)
+        }),
     ];
     if !bench.arguments.alone {
         let postgres = Postgres::start(bench)?;

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod file;
+mod follow;
 mod http;
 mod latency;
 mod library;
@@ -33,6 +34,8 @@ const ROWS: &[Row] = &[
     ("http-1", "pushes from 1 client, against PostgreSQL, Redis and durable-streams", http::one_client),
     ("http-64", "pushes from 64 clients", http::many_clients),
     ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
+    ("follow-1", "from a push to its follower, against durable-streams", follow::one),
+    ("follow-1000", "from a push to 1,000 followers", follow::many),
     ("file-push", "`push` of 1 GB, against zstd -1 -T2 and sync", file::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
     ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),

@@ -4,7 +4,11 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 
-use super::{Load, client, wrk};
+use super::{
+    Load, client,
+    followers::{self, Routes},
+    wrk,
+};
 use crate::{
     bench::Bench,
     process::{self, Daemon},
@@ -42,6 +46,24 @@ impl Server {
         );
         load.check_stored(outcome.answered, self.figure(STORE, "count")?)?;
         Ok(outcome)
+    }
+
+    /// The seconds from a push to an empty [`STORE`] until it reaches one of so many followers.
+    pub fn delay_to_followers(&self, bench: &Bench, count: usize) -> Result<f64> {
+        self.push(STORE, "")?;
+        let (address, path) = (
+            self.url.trim_start_matches("http://"),
+            &format!("/v1/stores/{STORE}/records"),
+        );
+        followers::delay(
+            bench,
+            &Routes {
+                address,
+                push: path,
+                follow: path,
+            },
+            count,
+        )
     }
 
     pub fn push(&self, store: &str, records: &str) -> Result<()> {

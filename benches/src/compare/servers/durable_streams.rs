@@ -5,7 +5,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::de::IgnoredAny;
 
-use super::{Load, client, wrk};
+use super::{
+    Load, client,
+    followers::{self, Routes},
+    wrk,
+};
 use crate::{
     bench::Bench,
     process::{self, Daemon},
@@ -14,6 +18,34 @@ use crate::{
 
 /// Records a second into a new server.
 pub fn round(bench: &Bench, load: Load) -> Result<f64> {
+    with_server(bench, |address| {
+        let url = format!("http://{address}/{STORE}");
+        let outcome = wrk::post(bench, &url, load, bench.duration)?;
+        load.check_stored(outcome.answered, count(&url)?)?;
+        Ok(outcome.rate)
+    })
+}
+
+/// The seconds from a push until it reaches one of so many followers.
+pub fn delay_to_followers(bench: &Bench, count: usize) -> Result<f64> {
+    let (push, follow) = (
+        &format!("/{STORE}"),
+        &format!("/{STORE}?offset=-1&live=sse"),
+    );
+    with_server(bench, |address| {
+        followers::delay(
+            bench,
+            &Routes {
+                address,
+                push,
+                follow,
+            },
+            count,
+        )
+    })
+}
+
+fn with_server(bench: &Bench, work: impl FnOnce(&str) -> Result<f64>) -> Result<f64> {
     let (folder, port) = (bench.folder()?, process::free_port()?.to_string());
     let url = format!("http://127.0.0.1:{port}/{STORE}");
     let mut command = Command::new("durable-streams-server");
@@ -27,9 +59,7 @@ pub fn round(bench: &Bench, load: Load) -> Result<f64> {
             .is_ok()
     };
     let _daemon = Daemon::start(&mut command, folder.path(), create)?;
-    let outcome = wrk::post(bench, &url, load, bench.duration)?;
-    load.check_stored(outcome.answered, count(&url)?)?;
-    Ok(outcome.rate)
+    work(&format!("127.0.0.1:{port}"))
 }
 
 /// Its offsets count bytes, so the records are read back.

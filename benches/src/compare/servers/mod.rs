@@ -2,8 +2,10 @@
 
 mod bucketlog;
 pub mod durable_streams;
+mod followers;
 mod postgres;
 pub mod redis;
+pub mod stripped;
 mod wrk;
 
 use anyhow::{Result, ensure};

@@ -1,21 +1,26 @@
-//! The process that gets killed. Each line that it prints begins with the number of a worker:
+//! The process that gets killed: a real server, with its clients. Most pushers keep an HTTP connection,
+//! and so go through a push loop. Each line that it prints begins with the number of a worker:
 //!
 //! | Then | Means |
 //! |---|---|
 //! | `push STORE ID`, `flush STORE`, `trim STORE OFFSET`, `delete STORE` | The call is about to begin |
-//! | `pushed GENERATION OFFSET`, `done`, `gone` | It has succeeded, or its store was not there |
+//! | `pushed GENERATION OFFSET`, `flushed`, `trimmed OFFSET`, `deleted EXISTED`, `gone` | It has succeeded, or its store was not there |
 
 use std::{
+    future::pending,
     io::{self, Write},
+    net::SocketAddr,
     path::Path,
     time::Duration,
 };
 
 use anyhow::Result;
 use bucketlog::{Codec, Embedded, ErrorKind, Options, SequentialStore};
+use bucketlog_server::{Server, wire::Pushed};
+use futures_util::TryFutureExt;
 use tokio::{task::JoinSet, time::sleep};
 
-use crate::payload::Payload;
+use crate::{http, payload::Payload};
 
 /// The first is only ever pushed to and flushed. The others are also trimmed, and deleted.
 pub const STORES: [&str; 3] = ["kept", "trimmed", "deleted"];
@@ -31,8 +36,11 @@ pub fn victim(dir: &Path, bucket: &str, round: u64) -> Result<()> {
             .flush_age(Duration::from_millis(200));
         let store = Embedded::new(dir).bucket(bucket).open(options).await?;
         let mut workers = JoinSet::new();
+        let server = Server::bind(([127, 0, 0, 1], 0).into(), Default::default()).await?;
+        let address = server.address();
+        workers.spawn(server.run(store.clone(), pending()).err_into());
         for worker in 0..PUSHERS {
-            workers.spawn(push(store.clone(), worker, round));
+            workers.spawn(push(store.clone(), address, worker, round));
         }
         for (worker, name) in (PUSHERS..).zip(STORES) {
             workers.spawn(tend(store.clone(), worker, name));
@@ -49,17 +57,23 @@ fn say(worker: u64, what: String) -> io::Result<()> {
     io::stdout().write_all(format!("{worker} {what}\n").as_bytes())
 }
 
-async fn push(store: SequentialStore, worker: u64, round: u64) -> Result<()> {
+async fn push(store: SequentialStore, server: SocketAddr, worker: u64, round: u64) -> Result<()> {
+    let client = http::client()?;
     for number in (round * PUSHERS + worker) << 32.. {
         let name = STORES[fastrand::usize(..STORES.len())];
         let payload = Payload::new(number, fastrand::u8(..60) == 0);
         let records = payload.records()?;
         say(worker, format!("push {name} {}", payload.0))?;
-        let pushed = store.push(name, records).await?;
-        say(
-            worker,
-            format!("pushed {} {}", pushed.generation, pushed.offset),
-        )?;
+        let (generation, offset) = if worker == 0 {
+            let pushed = store.push(name, records).await?;
+            (pushed.generation, pushed.offset)
+        } else {
+            let request = client.post(format!("http://{server}/v1/stores/{name}/records"));
+            let reply = request.body(records.lines().clone()).send().await?;
+            let pushed: Pushed = http::json(reply.error_for_status()?).await?;
+            (pushed.generation, pushed.offset)
+        };
+        say(worker, format!("pushed {generation} {offset}"))?;
         sleep(Duration::from_millis(fastrand::u64(..30))).await;
     }
     Ok(())

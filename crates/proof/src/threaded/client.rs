@@ -7,18 +7,16 @@ use bucketlog::{Error, ErrorKind, Offset, OffsetRange, StoreInfo, buffer::Buffer
 use bucketlog_server::wire::{Deleted, ErrorReply, Pushed, StorePage, Trimmed, header};
 use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
 use super::site::Node;
 use crate::{
     Tally,
     history::{Answer, Call, History, Look, Point},
+    http::{self, json},
     payload::Payload,
 };
 
-/// No call takes this long unless something waits for ever.
-const HANG: Duration = Duration::from_secs(120);
 const CALLS_SHOWN: usize = 60;
 
 pub(super) type Name = &'static str;
@@ -38,17 +36,12 @@ pub(super) struct Round {
 
 impl Round {
     pub fn new(number: u64, nodes: &[Node], racy_delete: bool) -> Result<Self> {
-        // Built together with the command, reqwest has TLS, and wants a provider even for plain HTTP.
-        #[allow(deprecated, reason = "this check exchanges no key")]
-        rustls::crypto::ring::default_provider()
-            .install_default()
-            .ok();
         let round = Self {
             history: Mutex::default(),
             tally: Mutex::default(),
             number,
             racy_delete,
-            http: Client::builder().no_proxy().timeout(HANG).build()?,
+            http: http::client()?,
             nodes: Mutex::default(),
             last_calls: Mutex::default(),
         };
@@ -314,8 +307,4 @@ impl Round {
         }
         Ok(())
     }
-}
-
-async fn json<T: DeserializeOwned>(reply: Response) -> Result<T> {
-    Ok(serde_json::from_slice(&reply.bytes().await?)?)
 }

@@ -10,9 +10,11 @@
 mod access;
 mod apify;
 mod console;
+mod disk;
 mod exports;
 mod following;
 mod limits;
+mod loops;
 mod mounting;
 mod operating;
 mod pushing;

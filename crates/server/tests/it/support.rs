@@ -53,8 +53,18 @@ impl Served {
     }
 
     pub async fn with_store(options: Options, store_options: bucketlog::Options) -> Self {
-        let (dir, clock) = (tempfile::tempdir().unwrap(), Arc::new(SystemClock));
-        let buffer = LocalBuffer::open(dir.path(), clock.clone()).await.unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let buffer = LocalBuffer::open(dir.path(), Arc::new(SystemClock)).await;
+        Self::on_buffer(dir, buffer.unwrap(), options, store_options).await
+    }
+
+    pub async fn on_buffer(
+        dir: TempDir,
+        buffer: LocalBuffer,
+        options: Options,
+        store_options: bucketlog::Options,
+    ) -> Self {
+        let clock = Arc::new(SystemClock);
         let reporting = LocalReporting::open(dir.path().join("reporting"))
             .await
             .unwrap();
