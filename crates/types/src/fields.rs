@@ -57,7 +57,13 @@ impl FieldSet {
     }
 
     fn contains(&self, name: &str) -> bool {
-        self.iter().take(FEW).any(|known| known == name) || self.many.contains(name)
+        // Every push does this for each of its names, and most differ in length from the others.
+        let mut start = 0;
+        let is_among_first = self.ends.iter().take(FEW).any(|&end| {
+            let start = std::mem::replace(&mut start, end);
+            end - start == name.len() && self.text.as_bytes()[start..end] == *name.as_bytes()
+        });
+        is_among_first || (!self.many.is_empty() && self.many.contains(name))
     }
 
     /// Notes the names of records that came later.
