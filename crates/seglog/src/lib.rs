@@ -42,6 +42,7 @@ mod fs;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzz;
+mod horizon;
 mod log;
 mod memory;
 mod segmented;
@@ -53,10 +54,11 @@ pub use compaction::{Compaction, CompactionReport};
 pub use cursor::Cursor;
 pub use entry::{Entry, NewEntry, Op, OwnedEntry, Seq};
 pub use error::{Error, ErrorKind, Result};
-pub use follower::{Follower, Horizon};
+pub use follower::Follower;
 pub use fs::{Access, File, FileSystem, OsFileSystem};
 #[cfg(feature = "simulation")]
 pub use fs::{Fault, FaultyFileSystem};
+pub use horizon::Horizon;
 pub use log::{TransactionLog, Visitor};
 pub use memory::MemoryLog;
 pub use segmented::{Damage, Inspection, Options, SegmentedLog, SyncMode, TornTail};
