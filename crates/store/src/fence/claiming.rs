@@ -65,8 +65,11 @@ impl Fence {
             _ => return Err(has_another_writer(&self.bucket)),
         };
         if self.overwrites(&stored, FIRST_EPOCH).await? {
-            // A claim that stayed would turn the next writer away for the wrong reason.
-            self.writable.delete(&[claim::key(FIRST_EPOCH)]).await.ok();
+            // A claim that stayed would turn the next writer away for the wrong reason. But stores
+            // show that this buffer is a backup from before their first push, and `recover` needs it.
+            if !holds_stores {
+                self.writable.delete(&[claim::key(FIRST_EPOCH)]).await.ok();
+            }
             let message = format!("{}; use a server that honours it", self.ignores_condition());
             return Err(Error::new(ErrorKind::Setup, message));
         }

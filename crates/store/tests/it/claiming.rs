@@ -1,8 +1,9 @@
 //! Whose the bucket is, and whether its server can keep it so.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
 use bucketlog::{Embedded, ErrorKind, OnLoss, Options, Records, SequentialStore};
+use bucketlog_seglog::{Entry, TransactionLog};
 
 use crate::{
     gates::Step,
@@ -15,6 +16,18 @@ async fn newcomer(rig: &Rig) -> Rig {
         gates: rig.gates.clone(),
         ..Machine::new(rig.options.clone(), rig.bucket.clone())
     };
+    machine.open().await.unwrap()
+}
+
+/// A machine with a copy of the buffer as it is now, and so with the same writer's id.
+async fn backup_of(rig: &Rig) -> Rig {
+    let machine = Machine {
+        buffer_log: Arc::default(),
+        reporting_log: Arc::default(),
+        ..rig.machine.clone()
+    };
+    let copy = |entry: Entry<'_>| machine.buffer_log.write(entry.into()).map(drop);
+    rig.buffer_log.try_for_each(copy).unwrap();
     machine.open().await.unwrap()
 }
 
@@ -51,6 +64,19 @@ async fn on_such_a_server_a_writer_goes_on_and_a_newcomer_never_puts_over_its_cl
     // Its records are there, so a lost machine can be recovered from it too.
     let (heir, _) = rig.recover(OnLoss::Refuse).await.unwrap();
     assert_eq!(heir.read("a").await, lines(0..9));
+}
+
+#[tokio::test]
+async fn on_such_a_server_a_backup_from_before_the_first_push_leaves_the_claim_there() {
+    let rig = Rig::new().await;
+    let backup = backup_of(&rig).await;
+    rig.push("a", 0..5).await;
+    rig.store.flush("a").await.unwrap();
+    rig.gates.overwrites.store(true, Ordering::Relaxed);
+    assert!(refusal_of_push(&backup).await.contains("If-None-Match"));
+
+    let (heir, _) = rig.recover(OnLoss::Refuse).await.unwrap();
+    assert_eq!(heir.read("a").await, lines(0..5));
 }
 
 #[tokio::test(start_paused = true)]
