@@ -5,7 +5,7 @@ use std::time::Duration;
 use bucketlog_types::{ErrorKind, Result};
 
 use super::Upkeep;
-use crate::schedule::Job;
+use crate::schedule::{Job, Scheduler};
 
 const CHECK: Job = Job::OfAll("use the bucket");
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -14,6 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 impl Upkeep {
     /// Asks until the bucket answers, and tells whether it is another writer's.
     pub async fn bucket_is_foreign(&self) -> Result<bool> {
+        let _checking = Checking(&self.scheduler);
         let (mut pause, mut logged) = (FIRST_PAUSE, None);
         loop {
             let mut has_claimed = false;
@@ -25,10 +26,7 @@ impl Upkeep {
                 }
             };
             let cause = match self.scheduler.until_stopping(ask).await {
-                Ok(is_foreign) => {
-                    self.scheduler.note_outcome(&CHECK, None);
-                    return Ok(is_foreign);
-                }
+                Ok(is_foreign) => return Ok(is_foreign),
                 Err(cause) => self.scheduler.check_not_stopping().map(|()| cause)?,
             };
             if logged.replace(cause.kind()) != Some(cause.kind()) {
@@ -43,5 +41,14 @@ impl Upkeep {
             self.scheduler.rest(pause).await?;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+}
+
+/// Clears the check's failure when it ends or its caller drops it, since nothing else ever would.
+struct Checking<'a>(&'a Scheduler);
+
+impl Drop for Checking<'_> {
+    fn drop(&mut self) {
+        self.0.note_outcome(&CHECK, None);
     }
 }

@@ -80,6 +80,19 @@ async fn on_such_a_server_a_backup_from_before_the_first_push_leaves_the_claim_t
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_check_that_is_given_up_leaves_no_failure_behind() {
+    let rig = Rig::new().await;
+    rig.gates.fail(Step::List, "");
+    let check = tokio::time::timeout(5 * SECOND, rig.store.check_bucket());
+    check.await.unwrap_err();
+
+    rig.gates.mend();
+    rig.push("a", 0..5).await;
+    rig.store.flush("a").await.unwrap();
+    assert_eq!(rig.store.status().await.unwrap().failure, None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_check_waits_out_an_outage_and_then_finds_another_writer() {
     let rig = Rig::with_objects(Some(0..5)).await;
     let new = newcomer(&rig).await;
