@@ -20,7 +20,8 @@ pub struct Abilities<'a> {
     pub follow: Option<&'a dyn Follow>,
 }
 
-/// Without it, two deletes that race may both answer that the store existed.
+/// Without it, the store looks at the generation and then calls `end_generation`. Two deletes that
+/// race may then both answer that the store existed, and the later one takes what was pushed between.
 #[async_trait]
 pub trait DeleteGeneration: Send + Sync {
     /// Like [`Buffer::end_generation`](crate::Buffer::end_generation), but only if `generation` is

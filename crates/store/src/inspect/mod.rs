@@ -44,8 +44,13 @@ impl Inspector {
     }
 
     pub async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
-        self.describe(self.buffer.live_state(store).await?, true)
-            .await
+        let state = self.buffer.live_state(store).await?;
+        let info = self.describe(state.clone(), true).await?;
+        if info.objects == 0 && state.first_offset < state.emptied {
+            // A list shows such a store with what is known, so that it hides no other.
+            self.reporting.summary_of(&state).await?;
+        }
+        Ok(info)
     }
 
     pub async fn list(&self, options: ListOptions) -> Result<Vec<StoreInfo>> {

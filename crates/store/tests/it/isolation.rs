@@ -81,7 +81,10 @@ async fn a_store_whose_reporting_cannot_be_rebuilt_lets_the_others_open() {
     let failure = rig.store.status().await.unwrap().failure.unwrap();
     assert!(failure.to_string().contains("overlap"), "{failure}");
     let objects = rig.store.object_addresses("b").await;
-    assert_eq!(objects.unwrap_err().kind(), ErrorKind::Damaged);
+    for refusal in [objects.err(), rig.store.info("b").await.err()] {
+        assert_eq!(refusal.unwrap().kind(), ErrorKind::Damaged);
+    }
+    assert_eq!(rig.store.list(None, 9).await.unwrap().len(), 3);
 
     rig.take_object(&key("b", 1, 1..3)).await;
     rig.wait(1).await;
