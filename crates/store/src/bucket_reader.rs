@@ -3,18 +3,27 @@
 use std::{fmt, sync::Arc};
 
 use bucketlog_buffer::StoreState;
+use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Bucket;
-use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName, Timestamp};
-use futures_util::{StreamExt, stream};
+use bucketlog_types::{
+    Clock, Error, ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName, SystemClock,
+    Timestamp,
+};
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 
 use crate::{
-    Fault, Finding, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo, Verification,
+    Chunk, Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo,
+    Verification,
     inspect::{addresses, check_objects},
     meta::{StoreMeta, claim},
-    read::{Downloader, check_not_trimmed},
+    read::{Downloader, Selection, check_not_trimmed},
     read_only::ReadOnlyBucket,
     states::deleted_meanwhile,
     survey::{self, Survey},
+    timeline::{self, Period},
 };
 
 /// Reads what is persisted, from any machine, while the bucket's writer runs or not.
@@ -68,19 +77,39 @@ impl BucketReader {
     /// Those of the [bucket](Bucket#errors), or `Damaged` if its objects and `_meta/` do not fit
     /// together. Every other call has these too.
     pub async fn list(&self) -> Result<Vec<StoreInfo>> {
-        let (surveys, _) = survey::of_each(&self.bucket).await?;
-        let surveys = surveys.into_iter().map(|(_, survey)| survey);
-        let surveys = surveys.collect::<Result<Vec<_>>>()?;
-        let live = surveys.iter().filter(|survey| !survey.meta.deleted);
-        Ok(live
-            .map(|survey| {
-                StoreInfo::new(
-                    survey.state(),
-                    survey.summary(FieldSet::new()),
-                    &FieldSet::new(),
-                )
-            })
-            .collect())
+        self.list_with(ListOptions::default().fields(false)).await
+    }
+
+    /// Like [`list`](Self::list), with options. With fields, each store costs what [`info`](Self::info) does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`list`](Self::list), and with fields those of [`info`](Self::info).
+    pub async fn list_with(&self, options: ListOptions) -> Result<Vec<StoreInfo>> {
+        let (after, mut listed) = (options.first_after()?, Vec::new());
+        if !options.may_match() {
+            return Ok(listed);
+        }
+        let (surveys, _) = survey::of_each(&self.bucket, &options.prefix).await?;
+        for (name, survey) in surveys {
+            if Some(&name) <= after.as_ref() || listed.len() >= options.limit {
+                continue;
+            }
+            let survey = survey?;
+            if survey.meta.deleted {
+                continue;
+            }
+            if !options.fields {
+                let summary = survey.summary(FieldSet::new());
+                listed.push(StoreInfo::new(survey.state(), summary, &FieldSet::new()));
+                continue;
+            }
+            match self.info(&name).await {
+                Err(deleted_meanwhile) if deleted_meanwhile.kind() == ErrorKind::NotFound => {}
+                info => listed.push(info?),
+            }
+        }
+        Ok(listed)
     }
 
     /// Describes a store. Its fields cost a request or two for each object that is
@@ -116,13 +145,39 @@ impl BucketReader {
     ///
     /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
-        Ok(addresses(
-            &self.bucket,
-            &self.survey(&store.parse()?).await?.objects,
-        ))
+        self.object_addresses_between(store, None, None).await
+    }
+
+    /// Like [`object_addresses`](Self::object_addresses), for the objects with a record that was
+    /// pushed at `since` or later, and before `until`.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `Damaged` if an index that it needs is.
+    pub async fn object_addresses_between(
+        &self,
+        store: &str,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<Vec<String>> {
+        let survey = self.survey(&store.parse()?).await?;
+        let (state, period) = (survey.state(), Period::new(since, until));
+        let mut objects = survey.objects;
+        if !period.is_all_time() {
+            let now = SystemClock.now();
+            timeline::date(&self.bucket, &mut objects, period, now).await?;
+            objects = match timeline::objects_of(&self.bucket, &state, objects, period, now).await {
+                Err(cause) => return Err(self.explain(cause, &state, state.first_offset).await),
+                Ok(objects) => objects,
+            };
+        }
+        Ok(addresses(&self.bucket, &objects))
     }
 
     /// Reads a range of a store's persisted records. It cannot [follow](ReadOptions::follow).
+    ///
+    /// A listing has no push times, so a read by time bisects the objects. In a store of more than
+    /// 16 it can miss records whose times are wrong, from a clock that stepped and was put right.
     ///
     /// # Errors
     ///
@@ -135,32 +190,60 @@ impl BucketReader {
         }
         let mut survey = self.survey(&store.parse()?).await?;
         let state = survey.state();
-        let range = options.range_in(&state)?;
-        survey
-            .objects
-            .retain(|object| object.key.range.overlaps(range));
+        let (mut extent, selection) = (options.extent_in(&state)?, options.selection().clone());
+        (survey.objects).retain(|object| object.key.range.overlaps(extent.range));
+        if !selection.period.is_all_time() {
+            let now = SystemClock.now();
+            timeline::date(&self.bucket, &mut survey.objects, selection.period, now).await?;
+            let dated = stream::iter(survey.objects.clone()).map(Ok);
+            extent.narrow(
+                timeline::spans(dated, selection.period, now).await?,
+                state.count,
+            );
+        }
+        let (reader, surveyed) = (self.clone(), state.clone());
+        let walk =
+            move |range, selection| reader.walk(&surveyed, &survey.objects, range, selection);
+        Ok(RecordStream::new(&state, extent, selection, Arc::new(walk)))
+    }
+
+    fn walk(
+        &self,
+        state: &StoreState,
+        objects: &[PersistedObject],
+        range: OffsetRange,
+        selection: Arc<Selection>,
+    ) -> BoxStream<'static, Result<Chunk>> {
+        let is_descending = selection.is_descending;
+        let objects = objects
+            .iter()
+            .filter(|object| object.key.range.overlaps(range));
+        let mut objects = Vec::from_iter(objects.cloned().map(Ok));
+        if is_descending {
+            objects.reverse();
+        }
         let account = self.memory.account_for_reading_ahead();
         let chunks =
-            self.downloader
-                .chunks(stream::iter(survey.objects).map(Ok), range, None, &account);
-
+            (self.downloader).chunks(stream::iter(objects), range, selection, None, &account);
         let reading = (self.clone(), state.clone(), chunks, range.start);
-        let explained =
-            stream::try_unfold(
-                reading,
-                async |(reader, state, mut chunks, at)| match chunks.next().await {
+        let explained = stream::try_unfold(
+            reading,
+            move |(reader, state, mut chunks, lowest)| async move {
+                match chunks.next().await {
                     Some(Ok(chunk)) => {
-                        let end = chunk.range().end;
-                        Ok(Some((chunk, (reader, state, chunks, end))))
+                        let lowest = if is_descending {
+                            lowest
+                        } else {
+                            chunk.next_offset()
+                        };
+                        Ok(Some((chunk, (reader, state, chunks, lowest))))
                     }
-                    Some(Err(cause)) if cause.kind() == ErrorKind::Damaged => {
-                        reader.check_still_there(&state, at).await.and(Err(cause))
-                    }
-                    Some(Err(cause)) => Err(cause),
+                    Some(Err(cause)) => Err(reader.explain(cause, &state, lowest).await),
                     None => Ok(None),
-                },
-            );
-        Ok(RecordStream::new(&state, range, explained.boxed()))
+                }
+            },
+        );
+        explained.boxed()
     }
 
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
@@ -177,7 +260,7 @@ impl BucketReader {
                 let survey = self.survey(&store).await?;
                 (vec![(store, Ok(survey))], Vec::new())
             }
-            None => survey::of_each(&self.bucket).await?,
+            None => survey::of_each(&self.bucket, "").await?,
         };
         if claim::latest_epoch(&self.bucket).await?.is_none() {
             let message = format!(
@@ -235,6 +318,13 @@ impl BucketReader {
                     format!("{} holds no store named {store}", self.bucket.address()),
                 )
             })
+    }
+
+    async fn explain(&self, cause: Error, state: &StoreState, at: Offset) -> Error {
+        match cause.kind() {
+            ErrorKind::Damaged => (self.check_still_there(state, at).await.err()).unwrap_or(cause),
+            _ => cause,
+        }
     }
 
     /// Tells whether a delete or a trim explains why the read failed at `at`. If that cannot be found

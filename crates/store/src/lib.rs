@@ -32,6 +32,7 @@
 //! ```
 //!
 //! - [`SequentialStore`] pushes, flushes, reads, trims and deletes.
+//! - [`ReadOptions`] find records by offset, by time, and by content with a [`Filter`].
 //! - [`Embedded`] opens one on a local directory, with the bucket at any address. [`Parts`] takes
 //!   your own [`buffer`], [`reporting`], [`bucket`] and [`Clock`].
 //! - [`BucketReader`] reads what is persisted from any other machine.
@@ -76,6 +77,7 @@ mod upkeep;
 
 // What the parts share: the stored formats, and their ways to the buffer, reporting and the bucket.
 mod catalog;
+mod filter;
 mod meta;
 mod metered;
 mod object;
@@ -83,6 +85,7 @@ mod read_memory;
 mod read_only;
 mod states;
 mod survey;
+mod timeline;
 
 // The public face.
 mod bucket_reader;
@@ -107,6 +110,7 @@ pub use futures_util::Stream;
 
 pub use bucket_reader::BucketReader;
 pub use embedded::Embedded;
+pub use filter::Filter;
 pub use finding::{Fault, Finding};
 pub use inspect::{ListOptions, StoreInfo, Verification};
 #[cfg(feature = "fuzzing")]
@@ -115,7 +119,7 @@ pub use object::fuzz;
 pub use options::{Options, Settings};
 pub use parts::Parts;
 pub use push::PushOptions;
-pub use read::{Chunk, ReadOptions, RecordStream};
+pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
 pub use status::{RequestTotals, Status};

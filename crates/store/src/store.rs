@@ -3,14 +3,14 @@
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Pushed, StoreState};
-use bucketlog_types::{Generation, Offset, Records, Result};
+use bucketlog_types::{Generation, Offset, Records, Result, Timestamp};
 use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
     Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory,
     ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
-    meta::claim::has_another_writer, states::States, wiring::Wiring,
+    meta::claim::has_another_writer, states::States, timeline::Period, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -199,8 +199,8 @@ impl SequentialStore {
     ///
     /// # Errors
     ///
-    /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, and
-    /// `Conflict` for another generation.
+    /// `NotFound` if there is no such store, `Trimmed` for an offset below its first, `Conflict`
+    /// for another generation, and `InvalidInput` for a descending read that is to follow.
     pub async fn get_stream(&self, store: &str, options: ReadOptions) -> Result<RecordStream> {
         let account = self.read_memory().account_for_reading_ahead();
         self.get_stream_within(store, options, &account).await
@@ -264,9 +264,24 @@ impl SequentialStore {
     ///
     /// `NotFound` if there is no such store.
     pub async fn object_addresses(&self, store: &str) -> Result<Vec<String>> {
+        self.object_addresses_between(store, None, None).await
+    }
+
+    /// Like [`object_addresses`](Self::object_addresses), for the objects with a record that was
+    /// pushed at `since` or later, and before `until`.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
+    pub async fn object_addresses_between(
+        &self,
+        store: &str,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<Vec<String>> {
         self.wiring
             .inspector
-            .object_addresses(&store.parse()?)
+            .object_addresses(&store.parse()?, Period::new(since, until))
             .await
     }
 
@@ -329,6 +344,8 @@ impl SequentialStore {
     }
 
     /// Like [`trim`](Self::trim), up to the first record that was pushed less than `age` ago.
+    ///
+    /// Records that are dated in the future go with the first later one that is old enough.
     ///
     /// # Errors
     ///

@@ -3,6 +3,7 @@
 //! The buffer changes first, and notes that the bucket is behind. The cleanup can then be repeated by
 //! anyone until it is done.
 
+mod age;
 mod delete;
 mod retention;
 mod trim;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bucketlog_buffer::StoreState;
 use bucketlog_types::{ErrorKind, Offset, Result, StoreName};
 
-use super::Cleaner;
+use super::{Cleaner, age::Ages};
 use crate::{
     schedule::{Job, contain_panic},
     states::States,
@@ -66,8 +66,8 @@ impl Cleaner {
         let Some(age) = self.retain.filter(|_| state.first_offset < state.emptied) else {
             return Ok(None);
         };
-        let cutoff = self.clock.now().minus(age);
-        let (before, _) = self.end_of_old_objects(state, cutoff).await?;
+        let ages = Ages::at(self.clock.now(), age);
+        let before = self.end_of_old_objects(state, ages).await?;
         Ok((before > state.first_offset).then_some(before))
     }
 }

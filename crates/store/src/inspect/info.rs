@@ -2,7 +2,7 @@
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::{PersistedObject, StoreSummary};
-use bucketlog_types::{FieldSet, Generation, Offset, StoreName, Timestamp};
+use bucketlog_types::{FieldSet, Generation, Offset, Result, StoreName, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::read_only::ReadOnlyBucket;
@@ -68,15 +68,17 @@ impl StoreInfo {
 /// Which stores to [list](crate::SequentialStore::list_with). By default all, with their fields.
 #[derive(Debug, Clone)]
 pub struct ListOptions {
-    pub(super) after: Option<String>,
-    pub(super) limit: usize,
-    pub(super) fields: bool,
+    after: Option<String>,
+    pub(crate) prefix: String,
+    pub(crate) limit: usize,
+    pub(crate) fields: bool,
 }
 
 impl Default for ListOptions {
     fn default() -> Self {
         Self {
             after: None,
+            prefix: String::new(),
             limit: usize::MAX,
             fields: true,
         }
@@ -88,6 +90,13 @@ impl ListOptions {
     #[must_use]
     pub fn after(mut self, store: impl Into<String>) -> Self {
         self.after = Some(store.into());
+        self
+    }
+
+    /// Lists only the stores whose names begin with this.
+    #[must_use]
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
         self
     }
 
@@ -103,6 +112,15 @@ impl ListOptions {
     pub fn fields(mut self, fields: bool) -> Self {
         self.fields = fields;
         self
+    }
+
+    pub(crate) fn first_after(&self) -> Result<Option<StoreName>> {
+        self.after.as_deref().map(str::parse).transpose()
+    }
+
+    /// Every beginning of a name is itself a name.
+    pub(crate) fn may_match(&self) -> bool {
+        self.prefix.is_empty() || self.prefix.parse::<StoreName>().is_ok()
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
     fence::Fence,
     read_only::ReadOnlyBucket,
     states::{PAGE, States},
+    timeline::{self, Period},
 };
 
 const STORES_AT_ONCE: usize = 8;
@@ -49,14 +50,33 @@ impl Inspector {
     }
 
     pub async fn list(&self, options: ListOptions) -> Result<Vec<StoreInfo>> {
-        let mut after = options.after.as_deref().map(str::parse).transpose()?;
-        let mut listed = Vec::new();
+        let (mut after, mut listed) = (options.first_after()?, Vec::new());
+        if !options.may_match() {
+            return Ok(listed);
+        }
+        // The buffer lists the names after the prefix, so a store of that very name is asked for apart.
+        let mut states = Vec::new();
+        if let Ok(first) = options.prefix.parse::<StoreName>()
+            && after.as_ref() < Some(&first)
+        {
+            states.extend(
+                self.buffer
+                    .get_state(&first)
+                    .await?
+                    .filter(|state| !state.deleted),
+            );
+            after = Some(first);
+        }
         // A store that is deleted meanwhile leaves a place, and a short page would seem the last.
         while listed.len() < options.limit {
-            let states = (self.buffer.live_states(after, options.limit - listed.len())).await?;
+            if states.is_empty() {
+                let limit = PAGE.min(options.limit - listed.len());
+                states = self.buffer.live_states(after, limit).await?;
+                states.retain(|state| state.name.starts_with(&options.prefix));
+            }
             let Some(last) = states.last() else { break };
             after = Some(last.name.clone());
-            let mut described = stream::iter(states)
+            let mut described = stream::iter(std::mem::take(&mut states))
                 .map(|state| self.describe(state, options.fields))
                 .buffered(STORES_AT_ONCE);
             while let Some(info) = described.next().await {
@@ -89,12 +109,21 @@ impl Inspector {
         Ok(StoreInfo::new(state, summary, &buffered))
     }
 
-    pub async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
-        let state = self.buffer.live_state(store).await?;
-        let objects = self.all_objects(&state).await?;
-        // After a delete, the catalog would have given only some of the objects, or none.
-        self.buffer.state_in(store, state.generation).await?;
-        Ok(addresses(&self.bucket, &objects))
+    pub async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
+        loop {
+            let state = self.buffer.live_state(store).await?;
+            let mut objects = Ok(self.all_objects(&state).await?);
+            if !period.is_all_time() {
+                let now = self.buffer.now().await?;
+                objects = timeline::objects_of(&self.bucket, &state, objects?, period, now).await;
+            }
+            // After a delete, the catalog would have given only some of the objects, or none.
+            let latest = self.buffer.state_in(store, state.generation).await?;
+            // A trim may have removed an object that was asked for its times.
+            if objects.is_ok() || latest.first_offset == state.first_offset {
+                return Ok(addresses(&self.bucket, &objects?));
+            }
+        }
     }
 
     /// The catalog of the objects that hold the store's readable records.

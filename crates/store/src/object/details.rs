@@ -1,7 +1,7 @@
-//! The part of an object's index that a read does not need: its fields, and when each record was pushed.
+//! The part of an object's index that a read by offset does not need: its fields, and when each record was pushed.
 
-use bucketlog_buffer::Contents;
-use bucketlog_types::{FieldSet, Timestamp};
+use bucketlog_buffer::{BufferedBlock, Contents};
+use bucketlog_types::{FieldSet, Offset, OffsetRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,13 +30,60 @@ impl Details {
         }
     }
 
-    /// How many records lie before the first that was pushed after `cutoff`.
-    pub fn pushed_by(&self, cutoff: Timestamp) -> u64 {
-        let mut at = 0_u64;
-        let old = self.push_times.iter().take_while(|(_, step)| {
-            at = at.wrapping_add_signed(*step);
-            at <= cutoff.as_millis()
+    /// The push times of an object with these `records`, or `None` if they are not of that many.
+    pub(super) fn into_push_times(self, records: OffsetRange) -> Option<PushTimes> {
+        let (mut end, mut at) = (records.start, 0_u64);
+        let runs = self.push_times.into_iter().map(|(count, step)| {
+            (end, at) = (end + count, at.wrapping_add_signed(step));
+            (end, Timestamp::from_millis(at))
         });
-        old.map(|(count, _)| *count).fold(0, u64::saturating_add)
+        let (start, runs) = (records.start, runs.collect());
+        (end == records.end).then_some(PushTimes { start, runs })
+    }
+}
+
+/// When each of some consecutive records was pushed.
+#[derive(Debug, Default)]
+pub(crate) struct PushTimes {
+    start: Offset,
+    /// Where each run of records ends, and their time.
+    runs: Vec<(Offset, Timestamp)>,
+}
+
+impl PushTimes {
+    pub fn of_blocks(blocks: &[BufferedBlock]) -> Self {
+        let runs = blocks
+            .iter()
+            .map(|block| (block.range().end, block.pushed_at));
+        Self {
+            start: blocks.first().map(|first| first.offset).unwrap_or_default(),
+            runs: runs.collect(),
+        }
+    }
+
+    /// The time of one of the records.
+    pub fn of(&self, offset: Offset) -> Timestamp {
+        let run = self.runs.get(self.run_holding(offset));
+        run.map(|(_, time)| *time).unwrap_or_default()
+    }
+
+    /// The records in `range`, as runs that share a time.
+    pub fn runs_in(&self, range: OffsetRange) -> impl Iterator<Item = (OffsetRange, Timestamp)> {
+        let mut start = self.start.max(range.start);
+        let runs = self.runs[self.run_holding(start)..]
+            .iter()
+            .map_while(move |&(end, time)| {
+                let run = OffsetRange::new(std::mem::replace(&mut start, end), end.min(range.end));
+                (run.start < range.end).then_some((run, time))
+            });
+        runs.filter(|(run, _)| !run.is_empty())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        (self.runs.capacity() * size_of::<(Offset, Timestamp)>()) as u64
+    }
+
+    fn run_holding(&self, offset: Offset) -> usize {
+        self.runs.partition_point(|(end, _)| *end <= offset)
     }
 }

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{
     codec::{Decompressor, from_skippable},
     damaged,
-    details::Details,
+    details::{Details, PushTimes},
     missing,
     trailer::{Section, Trailer},
 };
@@ -148,6 +148,21 @@ impl Index {
         self.parse_details(&self.get(bucket, self.details_place()).await?)
     }
 
+    pub async fn fetch_push_times(&self, bucket: &ReadOnlyBucket) -> Result<PushTimes> {
+        self.push_times(self.fetch_details(bucket).await?)
+    }
+
+    /// About the most memory that [`fetch_push_times`](Self::fetch_push_times) takes. A run of two
+    /// bytes becomes one of sixteen, in a vector that grows by doubling.
+    pub fn push_times_cost(&self) -> u64 {
+        20 * u64::from(self.trailer.details.bytes)
+    }
+
+    fn push_times(&self, details: Details) -> Result<PushTimes> {
+        (details.into_push_times(self.key.range))
+            .ok_or_else(|| damaged(&self.key, "its push times do not add up to its key"))
+    }
+
     /// Whether `bytes` are those that block `number` was written with.
     pub fn is_intact(&self, number: usize, bytes: &[u8]) -> bool {
         crc32fast::hash(bytes) == self.blocks[number].checksum
@@ -190,7 +205,7 @@ impl Index {
         end.saturating_sub(self.trailer.table.bytes.into())..end
     }
 
-    fn details_place(&self) -> Range<u64> {
+    pub fn details_place(&self) -> Range<u64> {
         let end = self.table_place().start;
         end.saturating_sub(self.trailer.details.bytes.into())..end
     }
@@ -233,7 +248,8 @@ async fn get_exactly(bucket: &ReadOnlyBucket, key: &ObjectKey, place: Range<u64>
 /// Checks every byte of a whole object.
 pub(crate) fn check_whole(key: &ObjectKey, object: Bytes) -> Result<Index> {
     let index = Index::parse(key, object.len() as u64, object)?;
-    index.parse_details(&index.in_tail(index.details_place()).unwrap_or_default())?;
+    let details = index.in_tail(index.details_place()).unwrap_or_default();
+    index.push_times(index.parse_details(&details)?)?;
     let (mut decompressor, mut digest, mut plain) =
         (Decompressor::default(), Xxh3::new(), Vec::new());
     for (number, place) in index.blocks.iter().enumerate() {

@@ -20,6 +20,7 @@ use std::fmt::Display;
 use bucketlog_types::{Error, ErrorKind, ObjectKey};
 pub(crate) use build::{Object, build};
 pub(crate) use codec::{Compressor, Decompressor, MIN_BLOCK_BYTES};
+pub(crate) use details::PushTimes;
 pub(crate) use index::{BlockPlace, Index, check_whole};
 
 pub(crate) fn damaged(key: &ObjectKey, how: impl Display) -> Error {

@@ -177,9 +177,10 @@ async fn the_details_give_each_records_push_time_even_if_the_clock_stepped_back(
         .await
         .unwrap();
     let details = index.fetch_details(&bucket).await.unwrap();
+    let times = index.fetch_push_times(&bucket).await.unwrap();
     assert_eq!(
-        [999, 1000, 1001, 1002].map(|at| details.pushed_by(Timestamp::from_millis(at))),
-        [0, 3, 5, 10]
+        Vec::from_iter((0..10).map(|n| times.of(key.range.start + n).as_millis())),
+        [1000, 1000, 1000, 1001, 1001, 1002, 1002, 1002, 1002, 5]
     );
     assert_eq!(
         (details.fields, index.trailer.newest_push.as_millis()),

@@ -81,7 +81,7 @@ impl<T: Send + 'static> Stage<T> {
         self,
         allowance: &Allowance,
         account: &MemoryAccount,
-        cost: fn(&T) -> u64,
+        cost: impl Fn(&T) -> u64 + Send + 'static,
         work: impl Fn(T, Reservation) -> Work + Clone + Send + 'static,
     ) -> Stage<Out>
     where
@@ -106,7 +106,7 @@ impl<T: Send + 'static> Stage<T> {
     fn tasks<Out, Work>(
         mut self,
         account: MemoryAccount,
-        cost: fn(&T) -> u64,
+        cost: impl Fn(&T) -> u64 + Send + 'static,
         work: impl Fn(T, Reservation) -> Work + Clone + Send + 'static,
     ) -> Stage<Task<Out>>
     where

@@ -17,8 +17,11 @@ use futures_util::{
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{CHUNK_BYTES, Chunk};
-use crate::{MemoryAccount, Reservation, object::Decompressor};
+use super::{CHUNK_BYTES, Chunk, Selection, selection::Packed};
+use crate::{
+    MemoryAccount, Reservation,
+    object::{Decompressor, PushTimes},
+};
 
 const LOOKS_AT_ONCE: usize = 16;
 
@@ -49,16 +52,20 @@ impl BufferReader {
         store: &StoreName,
         generation: Generation,
         wanted: OffsetRange,
+        selection: &Arc<Selection>,
         account: &MemoryAccount,
     ) -> Result<Option<Chunk>> {
         let (blocks, reservation) = if account.covers_everything() {
-            let (blocks, reservation) = self.reserved(store, generation, wanted, account).await?;
+            let (blocks, reservation) = self
+                .reserved(store, generation, wanted, selection, account)
+                .await?;
             (blocks, Some(reservation))
         } else {
             (self.read(store, generation, wanted).await?, None)
         };
+        let selection = Arc::clone(selection);
         let chunk = compute(plain_bytes(&blocks), move || {
-            decode(&blocks, wanted, reservation)
+            decode(&blocks, wanted, &selection, reservation)
         });
         chunk.await.map_err(|cause| {
             cause.context(format_args!(
@@ -74,11 +81,13 @@ impl BufferReader {
         store: &StoreName,
         generation: Generation,
         mut wanted: OffsetRange,
+        selection: &Selection,
         account: &MemoryAccount,
     ) -> Result<(Blocks, Reservation)> {
         let blocks = self.look(store, generation, wanted).await?;
         let stored_bytes = blocks.iter().map(|found| found.block.bytes.len() as u64);
-        let bytes = stored_bytes.sum::<u64>() + plain_bytes(&blocks);
+        let records = blocks.iter().map(|found| found.block.count).sum();
+        let bytes = stored_bytes.sum::<u64>() + selection.cost(records, plain_bytes(&blocks));
         if let Some(reservation) = account.try_reserve(bytes) {
             return Ok((blocks, reservation));
         }
@@ -134,24 +143,33 @@ fn plain_bytes(blocks: &[BufferedBlock]) -> u64 {
 fn decode(
     blocks: &[BufferedBlock],
     wanted: OffsetRange,
+    selection: &Selection,
     reservation: Option<Reservation>,
 ) -> Result<Option<Chunk>> {
-    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else {
+    if blocks.is_empty() {
         return Ok(None);
-    };
-    let (mut lines, mut decompressor) = (
-        Vec::with_capacity(plain_bytes(blocks).min(2 * CHUNK_BYTES) as usize),
-        Decompressor::default(),
-    );
-    blocks
-        .iter()
-        .try_for_each(|buffered| decompressor.append(&buffered.block, &mut lines))?;
-    let lines = match reservation {
-        Some(reservation) => reservation.attach(lines.into()),
-        None => lines.into(),
-    };
-    let held = OffsetRange::new(first.offset, last.range().end);
-    Ok(Some(Chunk::cut(lines, held, wanted)))
+    }
+    let times = PushTimes::of_blocks(if selection.needs_times() { blocks } else { &[] });
+    let packed = blocks.iter().map(|buffered| Packed {
+        records: buffered.range(),
+        block: &buffered.block,
+    });
+    // No index has checked the sizes that these blocks claim, so they are believed only so far.
+    let likely_bytes = plain_bytes(blocks).min(2 * CHUNK_BYTES);
+    let mut decompressor = Decompressor::default();
+    let unpack = |block, lines: &mut Vec<u8>| decompressor.append(block, lines);
+    let chunk = selection.chunk(packed.collect(), likely_bytes, &times, wanted, unpack)?;
+    Ok(Some(match reservation {
+        Some(mut reservation) => {
+            reservation.shrink_to(if selection.is_plain() {
+                plain_bytes(blocks)
+            } else {
+                chunk.bytes()
+            });
+            chunk.counted_by(reservation)
+        }
+        None => chunk,
+    }))
 }
 
 #[cfg(test)]

@@ -2,42 +2,93 @@
 //!
 //! A record is committed to reporting before it leaves the buffer, so it is always in one of the two.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::StoreState;
-use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, Generation, OffsetRange, Result, StoreName};
-use futures_util::{
-    Stream, StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
+use bucketlog_types::{Generation, Offset, OffsetRange, Result, StoreName};
+use futures_util::{StreamExt, stream};
+use tokio::time::timeout;
+
+use super::{
+    Chunk, ReadOptions, Reader, RecordStream, Selection, check_not_trimmed, download::Usage,
+    objects, search::Chunks,
 };
+use crate::{MemoryAccount, states::States, timeline};
 
-use super::{Chunk, ReadOptions, Reader, RecordStream, check_not_trimmed, download::Usage};
-use crate::{MemoryAccount, states::States};
+/// A push is dated before it commits, so a follower waits this much past the end of its period.
+const LATE_PUSHES: Duration = Duration::from_secs(1);
 
-const OBJECTS_IN_A_PAGE: usize = 64;
+/// How many of the buffer's records a descending read asks for at first.
+const FIRST_WINDOW: u64 = 256;
 
 impl Reader {
     pub async fn get_stream(
         self: &Arc<Self>,
         store: StoreName,
-        options: ReadOptions,
+        mut options: ReadOptions,
         account: MemoryAccount,
     ) -> Result<RecordStream> {
-        let state = self.buffer.live_state(&store).await?;
-        let range = options.range_in(&state)?;
-        let cursor = Cursor {
-            reader: Arc::clone(self),
-            store,
-            generation: state.generation,
-            rest: range,
-            account,
-            downloads: None,
+        let selection = options.selection().clone();
+        let period = selection.period;
+        let now = if period.is_all_time() {
+            None
+        } else {
+            Some(self.buffer.now().await?)
         };
-        let chunks = stream::try_unfold(cursor, async |mut cursor| {
-            Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
-        });
-        Ok(RecordStream::new(&state, range, chunks.boxed()))
+        if !selection.is_descending && now.is_some_and(|now| period.ends_by(now.minus(LATE_PUSHES)))
+        {
+            options = options.follow(false);
+        }
+        let (state, extent) = loop {
+            let state = self.buffer.live_state(&store).await?;
+            let mut extent = options.extent_in(&state)?;
+            let Some(now) = now else {
+                break (state, extent);
+            };
+            let persisted = extent
+                .range
+                .intersect(OffsetRange::new(Offset::ZERO, state.emptied));
+            let catalog = objects::all(self.usage(state.generation), store.clone(), persisted);
+            match timeline::spans(catalog, period, now).await {
+                Ok(spans) => {
+                    extent.narrow(spans, state.emptied);
+                    break (state, extent);
+                }
+                Err(cause) => {
+                    // A trim or a delete is the better account of a gap in the catalog.
+                    let latest = self.buffer.state_in(&store, state.generation).await?;
+                    if latest.first_offset == state.first_offset {
+                        return Err(cause);
+                    }
+                }
+            }
+        };
+        let (reader, generation) = (Arc::clone(self), state.generation);
+        let walk = move |range, selection| {
+            let cursor = Cursor {
+                reader: Arc::clone(&reader),
+                store: store.clone(),
+                generation,
+                rest: range,
+                selection,
+                account: account.clone(),
+                downloads: None,
+                window: FIRST_WINDOW,
+                put_back: Vec::new(),
+            };
+            let chunks = stream::try_unfold(cursor, async |mut cursor| {
+                Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
+            });
+            chunks.boxed()
+        };
+        Ok(RecordStream::new(&state, extent, selection, Arc::new(walk)))
+    }
+
+    fn usage(&self, generation: Generation) -> Usage {
+        Usage {
+            reporting: Arc::clone(&self.reporting),
+            generation,
+        }
     }
 }
 
@@ -46,15 +97,24 @@ struct Cursor {
     store: StoreName,
     generation: Generation,
     rest: OffsetRange,
+    selection: Arc<Selection>,
     account: MemoryAccount,
-    downloads: Option<BoxStream<'static, Result<Chunk>>>,
+    downloads: Option<Chunks>,
+    /// How many of the buffer's records a descending read asks for next.
+    window: u64,
+    /// Where the chunks begin that such a read has passed over on its way to a window's last.
+    put_back: Vec<Offset>,
 }
 
 impl Cursor {
     async fn next(&mut self) -> Result<Option<Chunk>> {
         while !self.rest.is_empty() {
             if let Some(chunk) = self.step().await? {
-                self.rest.start = chunk.range().end;
+                if self.selection.is_descending {
+                    self.rest.end = chunk.next_offset();
+                } else {
+                    self.rest.start = chunk.next_offset();
+                }
                 return Ok(Some(chunk));
             }
         }
@@ -68,77 +128,94 @@ impl Cursor {
             None => None,
         };
         // Asked after the download, since a delete or a trim is the better account of a missing object.
-        let state = self
-            .reader
-            .buffer
-            .state_in(&self.store, self.generation)
-            .await?;
+        let state = self.state().await?;
         check_not_trimmed(&self.store, self.rest.start, state.first_offset)?;
         if let Some(chunk) = downloaded {
             return chunk.map(Some);
         }
-        self.downloads = (self.rest.start < state.emptied).then(|| self.start_downloads(&state));
-        if self.downloads.is_some() {
-            return Ok(None);
+        let is_persisted = if self.selection.is_descending {
+            self.rest.end <= state.emptied
+        } else {
+            self.rest.start < state.emptied
+        };
+        self.downloads = is_persisted.then(|| self.start_downloads(&state));
+        if is_persisted {
+            Ok(None)
+        } else if self.selection.is_descending {
+            self.last_buffered(state.emptied.max(self.rest.start)).await
+        } else if self.rest.start < state.count {
+            self.first_buffered(self.rest).await
+        } else {
+            self.wait_for_push().await.map(|()| None)
         }
+    }
 
+    async fn state(&mut self) -> Result<StoreState> {
         let buffer = &self.reader.buffer;
-        if self.rest.start >= state.count {
-            let pushed = buffer.wait_for_push(&self.store, self.generation, self.rest.start);
-            return self
-                .reader
-                .scheduler
-                .until_stopping(pushed)
-                .await
-                .map(|()| None);
-        }
+        buffer.state_in(&self.store, self.generation).await
+    }
+
+    async fn first_buffered(&mut self, wanted: OffsetRange) -> Result<Option<Chunk>> {
         (self.reader.buffer_reader)
-            .chunk(&self.store, self.generation, self.rest, &self.account)
+            .chunk(
+                &self.store,
+                self.generation,
+                wanted,
+                &self.selection,
+                &self.account,
+            )
             .await
     }
 
-    fn start_downloads(&self, state: &StoreState) -> BoxStream<'static, Result<Chunk>> {
-        let range = OffsetRange::new(self.rest.start, self.rest.end.min(state.emptied));
-        let usage = Usage {
-            reporting: Arc::clone(&self.reader.reporting),
-            generation: self.generation,
+    /// The buffer is read only forwards, so this guesses where the last chunk above `floor` begins.
+    /// If the guess takes several chunks, it notes where each begins, and reads those once more.
+    async fn last_buffered(&mut self, floor: Offset) -> Result<Option<Chunk>> {
+        let end = self.rest.end;
+        let guess = Offset::new(end.get().saturating_sub(self.window));
+        let is_guess = self.put_back.is_empty();
+        let start = self.put_back.pop().unwrap_or(guess).max(floor);
+        if start == floor {
+            self.put_back.clear();
+        }
+        let Some(chunk) = self.first_buffered(OffsetRange::new(start, end)).await? else {
+            return Ok(None);
         };
-        self.reader.downloader.chunks(
-            objects_in(usage.clone(), self.store.clone(), range),
-            range,
-            Some(usage),
-            &self.account,
-        )
-    }
-}
-
-/// The objects that hold `range`, which must be all there.
-fn objects_in(
-    usage: Usage,
-    store: StoreName,
-    range: OffsetRange,
-) -> impl Stream<Item = Result<PersistedObject>> {
-    let pages = stream::try_unfold((usage, store, range), async |(usage, store, mut rest)| {
-        if rest.is_empty() {
+        if chunk.range().end < end {
+            self.window = chunk.range().count();
+            self.put_back.extend([start, chunk.range().end]);
             return Ok(None);
         }
-        let page = usage
-            .reporting
-            .get_objects(&store, usage.generation, rest, OBJECTS_IN_A_PAGE)
-            .await?;
-        match (page.first(), page.last()) {
-            (Some(first), Some(last)) if first.key.range.start <= rest.start => {
-                rest.start = last.key.range.end
-            }
-            _ => {
-                let message = format!(
-                    "reporting lists no object for offset {} of store {store}",
-                    rest.start
-                );
-                return Err(Error::new(ErrorKind::Damaged, message));
-            }
+        if is_guess {
+            self.window = self.window.saturating_mul(2);
         }
-        Ok(Some((stream::iter(page).map(Ok), (usage, store, rest))))
-    });
-    pages.try_flatten()
+        Ok(Some(chunk))
+    }
+
+    /// Also ends the range once the clock has passed the read's period.
+    async fn wait_for_push(&mut self) -> Result<()> {
+        let (buffer, scheduler) = (&self.reader.buffer, &self.reader.scheduler);
+        let pushed = buffer.wait_for_push(&self.store, self.generation, self.rest.start);
+        let Some(until) = self.selection.period.until else {
+            return scheduler.until_stopping(pushed).await;
+        };
+        let left = (until + LATE_PUSHES).since(buffer.now().await?);
+        if left.is_zero() {
+            let state = buffer.state_in(&self.store, self.generation).await?;
+            self.rest.end = self.rest.end.min(state.count);
+            return Ok(());
+        }
+        (timeout(left, scheduler.until_stopping(pushed)).await).unwrap_or(Ok(()))
+    }
+
+    fn start_downloads(&self, state: &StoreState) -> Chunks {
+        let range = OffsetRange::new(self.rest.start, self.rest.end.min(state.emptied));
+        let (usage, store) = (self.reader.usage(self.generation), self.store.clone());
+        let objects = if self.selection.is_descending {
+            objects::backwards(usage.clone(), store, range).boxed()
+        } else {
+            objects::forwards(usage.clone(), store, range).boxed()
+        };
+        let selection = Arc::clone(&self.selection);
+        (self.reader.downloader).chunks(objects, range, selection, Some(usage), &self.account)
+    }
 }

@@ -1,20 +1,25 @@
 //! Turns objects into chunks in three stages, each ahead of the next: indexes, blocks, records.
+//! A read that needs push times gets those in one more, after the indexes.
 
-use std::{ops::Range, sync::Arc};
+use std::{num::NonZero, ops::Range, sync::Arc, thread};
 
 use bucketlog_reporting::{PersistedObject, Reporting};
 use bucketlog_types::{Generation, ObjectKey, OffsetRange, Result, blocking::compute};
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use futures_util::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use quick_cache::{Weighter, sync::Cache};
 
 use super::{
-    CHUNK_BYTES, Chunk,
+    CHUNK_BYTES, Chunk, Selection,
     ahead::{Allowance, Stage},
+    selection::Packed,
 };
 use crate::{
     MemoryAccount, Reservation,
-    object::{BlockPlace, Decompressor, Index},
+    object::{BlockPlace, Decompressor, Index, PushTimes},
     read_only::ReadOnlyBucket,
 };
 
@@ -43,11 +48,21 @@ pub(crate) struct Downloader {
     indexes_ahead: Allowance,
     requests_ahead: Allowance,
     chunks_ahead: Allowance,
+    /// A search is bound by the processor and not by its consumer, so it may use every core.
+    searches_ahead: Allowance,
+}
+
+/// An object's push times, if the read needs them, and their memory.
+#[derive(Default)]
+struct Times {
+    times: PushTimes,
+    _reservation: Option<Reservation>,
 }
 
 /// Consecutive blocks of one object.
 struct Blocks {
     index: Arc<Index>,
+    times: Arc<Times>,
     numbers: Range<usize>,
     /// The bytes of each, once they are fetched.
     bytes: Vec<Bytes>,
@@ -57,6 +72,7 @@ struct Blocks {
 
 impl Downloader {
     pub fn new(bucket: ReadOnlyBucket) -> Self {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
         // So few expected items keep each cache in one shard, which can then hold a large block.
         let indexes = Arc::new(Cache::with_weighter(32, CACHE_BYTES, BySize));
         Self {
@@ -66,14 +82,16 @@ impl Downloader {
             indexes_ahead: Allowance::new(24, 256),
             requests_ahead: Allowance::new(24, 48),
             chunks_ahead: Allowance::new(6, 48),
+            searches_ahead: Allowance::new(6.max(2 * cores), 48.max(2 * cores)),
         }
     }
 
-    /// The records of `range` in `objects`, which follow one another and each overlap it.
+    /// The records of `range` in `objects`, which come in the order of reading and each overlap it.
     pub fn chunks(
         &self,
         objects: impl Stream<Item = Result<PersistedObject>> + Send + 'static,
         range: OffsetRange,
+        selection: Arc<Selection>,
         usage: Option<Usage>,
         account: &MemoryAccount,
     ) -> BoxStream<'static, Result<Chunk>> {
@@ -86,15 +104,29 @@ impl Downloader {
             let fetcher = Arc::clone(&fetcher);
             move |object, _| Arc::clone(&fetcher).index(object)
         });
-        let mut requested = 0;
-        let requests = indexes.flat_map(move |index| {
+        let objects = if selection.needs_times() {
+            let (fetcher, cost) = (Arc::clone(&fetcher), |index: &Arc<Index>| {
+                index.push_times_cost()
+            });
+            let fetch = move |index, reservation| Arc::clone(&fetcher).times(index, reservation);
+            indexes.ahead(&self.indexes_ahead, account, cost, fetch)
+        } else {
+            indexes.flat_map(|index| vec![(index, Arc::default())])
+        };
+        let is_descending = selection.is_descending;
+        let (mut requested, chooser) = (0, Arc::clone(&selection));
+        let requests = objects.flat_map(move |(index, times)| {
+            let Some(part) = chooser.part_in_period(&times.times, range) else {
+                return Vec::new();
+            };
             let wanted = Blocks {
-                numbers: index.blocks_in(range),
+                numbers: index.blocks_in(part),
                 index,
+                times,
                 bytes: Vec::new(),
                 reservation: None,
             };
-            wanted.split(|block| {
+            wanted.split(is_descending, |block| {
                 let bytes = block.bytes.end - block.bytes.start;
                 requested += bytes;
                 (
@@ -104,23 +136,47 @@ impl Downloader {
             })
         });
         let fetch = move |blocks, reservation| Arc::clone(&fetcher).fetch(blocks, reservation);
-        let decode = move |blocks: Blocks, reservation| {
+        let allowance = if selection.is_search() {
+            &self.searches_ahead
+        } else {
+            &self.chunks_ahead
+        };
+        // Where blocks are left out, the last chunk need not reach the end of the range.
+        let end = (!selection.period.is_all_time()).then(|| {
+            let end = if is_descending {
+                range.start
+            } else {
+                range.end
+            };
+            Ok(Chunk::at(end, is_descending))
+        });
+        let pricer = Arc::clone(&selection);
+        let cost = move |blocks: &Blocks| pricer.cost(blocks.records(), blocks.plain_bytes());
+        let decode = move |blocks: Blocks, mut reservation: Reservation| {
+            let selection = Arc::clone(&selection);
             compute(blocks.plain_bytes(), move || {
-                Ok((blocks.decode()?, reservation))
+                let chunk = blocks.decode(&selection, range)?;
+                if !selection.is_plain() {
+                    reservation.shrink_to(chunk.bytes());
+                }
+                Ok((chunk, reservation))
             })
         };
         let decoded = requests
             .ahead(&self.requests_ahead, account, Blocks::stored_bytes, fetch)
-            .flat_map(|blocks| blocks.split(|block| (block.plain_bytes, CHUNK_BYTES)))
-            .ahead(&self.chunks_ahead, account, Blocks::plain_bytes, decode);
+            .flat_map(move |blocks| {
+                blocks.split(is_descending, |block| (block.plain_bytes, CHUNK_BYTES))
+            })
+            .ahead(allowance, account, cost, decode);
         let counts_chunks = account.covers_everything();
-        let chunks = (decoded.into_stream()).map_ok(move |((mut lines, held), reservation)| {
+        let chunks = (decoded.into_stream()).map_ok(move |(chunk, reservation)| {
             if counts_chunks {
-                lines = reservation.attach(lines);
+                chunk.counted_by(reservation)
+            } else {
+                chunk
             }
-            Chunk::cut(lines, held, range)
         });
-        chunks.boxed()
+        chunks.chain(stream::iter(end)).boxed()
     }
 }
 
@@ -151,6 +207,28 @@ impl Fetcher {
                 .insert(object.key, Arc::clone(&index));
         }
         Ok(index)
+    }
+
+    async fn times(
+        self: Arc<Self>,
+        index: Arc<Index>,
+        mut reservation: Reservation,
+    ) -> Result<(Arc<Index>, Arc<Times>)> {
+        let times = index.fetch_push_times(&self.downloader.bucket).await?;
+        if index.in_tail(index.details_place()).is_none() {
+            let place = index.details_place();
+            self.report(&index.key, (place.end - place.start) as usize)
+                .await;
+        }
+        reservation.shrink_to(times.bytes());
+        let _reservation = Some(reservation);
+        Ok((
+            index,
+            Arc::new(Times {
+                times,
+                _reservation,
+            }),
+        ))
     }
 
     /// Makes at most one request, for the blocks between those that are at hand.
@@ -203,25 +281,44 @@ impl Fetcher {
 }
 
 impl Blocks {
-    /// Cuts them into runs. `weigh` gives a block's size, and the total at which a run ends.
-    fn split(self, mut weigh: impl FnMut(&BlockPlace) -> (u64, u64)) -> Vec<Self> {
-        let (mut runs, mut bytes) = (Vec::new(), self.bytes.into_iter());
-        let (mut start, mut total) = (self.numbers.start, 0);
-        for number in self.numbers.clone() {
-            let (size, limit) = weigh(&self.index.blocks[number]);
-            total += size;
-            if total >= limit || number + 1 == self.numbers.end {
-                let numbers = start..number + 1;
-                runs.push(Self {
-                    index: Arc::clone(&self.index),
-                    bytes: bytes.by_ref().take(numbers.len()).collect(),
-                    numbers,
-                    reservation: self.reservation.clone(),
-                });
-                (start, total) = (number + 1, 0);
-            }
+    /// Cuts them into runs, in the order of reading. `weigh` gives a block's size, and the total at
+    /// which a run ends.
+    fn split(
+        self,
+        is_descending: bool,
+        mut weigh: impl FnMut(&BlockPlace) -> (u64, u64),
+    ) -> Vec<Self> {
+        let mut order = Vec::from_iter(self.numbers.clone());
+        if is_descending {
+            order.reverse();
         }
-        runs
+        let mut total = 0;
+        let ends_run = |number: &usize| {
+            let (size, limit) = weigh(&self.index.blocks[*number]);
+            total = if total + size < limit {
+                total + size
+            } else {
+                0
+            };
+            total == 0
+        };
+        let runs = order.split_inclusive(ends_run).map(|run| {
+            let start = run[0].min(run[run.len() - 1]);
+            let bytes = self.bytes.iter().skip(start - self.numbers.start);
+            Self {
+                index: Arc::clone(&self.index),
+                times: Arc::clone(&self.times),
+                numbers: start..start + run.len(),
+                bytes: bytes.take(run.len()).cloned().collect(),
+                reservation: self.reservation.clone(),
+            }
+        });
+        runs.collect()
+    }
+
+    fn records(&self) -> u64 {
+        let places = &self.index.blocks[self.numbers.clone()];
+        places.iter().map(|place| place.records.count()).sum()
     }
 
     fn stored_bytes(&self) -> u64 {
@@ -238,20 +335,22 @@ impl Blocks {
             .sum()
     }
 
-    /// Gives their records, and the offsets of those.
-    fn decode(self) -> Result<(Bytes, OffsetRange)> {
-        let mut lines = Vec::with_capacity(self.plain_bytes() as usize);
-        let mut decompressor = Decompressor::default();
-        for (number, bytes) in self.numbers.clone().zip(self.bytes) {
-            self.index
-                .decode(number, bytes, &mut decompressor, &mut lines)?;
-        }
-        let places = &self.index.blocks;
-        let held = OffsetRange::new(
-            places[self.numbers.start].records.start,
-            places[self.numbers.end - 1].records.end,
-        );
-        Ok((lines.into(), held))
+    fn decode(self, selection: &Selection, wanted: OffsetRange) -> Result<Chunk> {
+        let (plain_bytes, mut decompressor) = (self.plain_bytes(), Decompressor::default());
+        let blocks = self.numbers.zip(self.bytes).map(|(number, bytes)| Packed {
+            records: self.index.blocks[number].records,
+            block: (number, bytes),
+        });
+        let unpack = |(number, bytes), lines: &mut Vec<u8>| {
+            self.index.decode(number, bytes, &mut decompressor, lines)
+        };
+        selection.chunk(
+            blocks.collect(),
+            plain_bytes,
+            &self.times.times,
+            wanted,
+            unpack,
+        )
     }
 }
 

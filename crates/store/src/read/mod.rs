@@ -1,10 +1,18 @@
 //! The reader gives a range: from objects, on into the buffer, and on into pushes yet to come.
+//!
+//! `search` leads a read through the parts of its range that matter, and `cursor` walks each of them.
+//! `download` and `buffered` get the blocks, and `selection` makes chunks of those.
 
 mod ahead;
 mod buffered;
+mod chunk;
 mod cursor;
 mod download;
+mod envelope;
+mod objects;
 mod options;
+mod search;
+mod selection;
 mod stream;
 
 use std::sync::Arc;
@@ -12,10 +20,13 @@ use std::sync::Arc;
 use bucketlog_buffer::Buffer;
 use bucketlog_reporting::Reporting;
 use buffered::BufferReader;
+pub use chunk::Chunk;
 pub(crate) use download::Downloader;
+pub use envelope::Envelope;
 pub use options::ReadOptions;
 pub(crate) use options::check_not_trimmed;
-pub use stream::{Chunk, RecordStream};
+pub(crate) use selection::Selection;
+pub use stream::RecordStream;
 
 use crate::{Parts, schedule::Scheduler};
 

@@ -8,58 +8,17 @@ use std::{
 
 use bucketlog_buffer::StoreState;
 use bucketlog_types::{Error, ErrorKind, Generation, Offset, OffsetRange, Result};
-use bytes::Bytes;
 use futures_util::{
     Stream, StreamExt, TryStreamExt,
-    stream::{self, BoxStream, Fuse},
+    stream::{self, Fuse},
 };
 use serde::de::DeserializeOwned;
 
-/// One or more consecutive records, as JSON Lines.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Chunk {
-    range: OffsetRange,
-    lines: Bytes,
-}
-
-impl Chunk {
-    /// The part of `lines`, which are the records of `held`, that is `wanted`.
-    pub(super) fn cut(lines: Bytes, held: OffsetRange, wanted: OffsetRange) -> Self {
-        let range = held.intersect(wanted);
-        let skipped = (range.start - held.start)
-            .checked_sub(1)
-            .and_then(|n| memchr::memchr_iter(b'\n', &lines).nth(n as usize));
-        let last = memchr::memrchr_iter(b'\n', &lines).nth((held.end - range.end) as usize);
-        let [start, end] = [skipped, last].map(|newline| newline.map_or(0, |at| at + 1));
-        Self {
-            range,
-            lines: lines.slice(start.min(end)..end),
-        }
-    }
-
-    /// The offsets of its records.
-    pub fn range(&self) -> OffsetRange {
-        self.range
-    }
-
-    /// The records, each with its newline.
-    pub fn lines(&self) -> &Bytes {
-        &self.lines
-    }
-
-    /// Each record, without its newline, and its offset.
-    pub fn records(&self) -> impl Iterator<Item = (Offset, &[u8])> {
-        let mut start = 0;
-        (0..)
-            .zip(memchr::memchr_iter(b'\n', &self.lines))
-            .map(move |(index, newline)| {
-                (
-                    self.range.start + index,
-                    &self.lines[std::mem::replace(&mut start, newline + 1)..newline],
-                )
-            })
-    }
-}
+use super::{
+    Chunk, Envelope, Selection,
+    options::Extent,
+    search::{self, Chunks, Walk},
+};
 
 /// The [`Chunk`]s of a range, in order and without gaps. After an error it ends.
 ///
@@ -68,20 +27,26 @@ pub struct RecordStream {
     generation: Generation,
     store_count: u64,
     range: OffsetRange,
-    chunks: Fuse<BoxStream<'static, Result<Chunk>>>,
+    has_envelopes: bool,
+    /// Until the first poll, [`Self::envelopes`] can still ask for push times.
+    unstarted: Option<(Walk, Extent, Selection)>,
+    chunks: Fuse<Chunks>,
 }
 
 impl RecordStream {
     pub(crate) fn new(
         state: &StoreState,
-        range: OffsetRange,
-        chunks: BoxStream<'static, Result<Chunk>>,
+        extent: Extent,
+        selection: Selection,
+        walk: Walk,
     ) -> Self {
         Self {
             generation: state.generation,
             store_count: state.count.get(),
-            range,
-            chunks: chunks.fuse(),
+            range: extent.range,
+            has_envelopes: selection.has_envelopes,
+            unstarted: Some((walk, extent, selection)),
+            chunks: stream::empty().boxed().fuse(),
         }
     }
 
@@ -96,6 +61,8 @@ impl RecordStream {
     }
 
     /// The offsets that it gives in all. When it follows without a limit, the end is [`Offset::MAX`].
+    ///
+    /// For a search, these are the offsets that it looks through, unless it reaches its limit first.
     pub fn range(&self) -> OffsetRange {
         self.range
     }
@@ -115,8 +82,31 @@ impl RecordStream {
     pub fn values<T: DeserializeOwned + Send + 'static>(
         self,
     ) -> impl Stream<Item = Result<T>> + Send + Unpin {
-        let parse = |(offset, record): (Offset, &[u8])| {
-            serde_json::from_slice(record).map_err(|cause| {
+        self.parsed(|line| serde_json::from_slice(line))
+    }
+
+    /// Like [`values`](Self::values), with each record's offset and push time.
+    ///
+    /// Call it before taking any chunk, or else read with [`envelope`](crate::ReadOptions::envelope).
+    /// Otherwise its one item is an error.
+    pub fn envelopes<T: DeserializeOwned + Send + 'static>(
+        mut self,
+    ) -> impl Stream<Item = Result<Envelope<T>>> + Send + Unpin {
+        if !self.has_envelopes && self.unstarted.is_none() {
+            let message = "the stream has begun without push times; read with `envelope(true)`";
+            let refusal = Err(Error::new(ErrorKind::InvalidInput, message));
+            self.chunks = stream::iter([refusal]).boxed().fuse();
+        }
+        self.has_envelopes = true;
+        self.parsed(Envelope::parse)
+    }
+
+    fn parsed<T: Send + 'static>(
+        self,
+        parse: fn(&[u8]) -> serde_json::Result<T>,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin {
+        let parse = move |(offset, line): (Offset, &[u8])| {
+            parse(line).map_err(|cause| {
                 Error::new(
                     ErrorKind::InvalidInput,
                     format!("the record at offset {offset}: {cause}"),
@@ -135,7 +125,7 @@ impl RecordStream {
     pub async fn read_to_end(mut self) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         while let Some(chunk) = self.next_chunk().await? {
-            lines.extend_from_slice(&chunk.lines);
+            lines.extend_from_slice(chunk.lines());
         }
         Ok(lines)
     }
@@ -145,6 +135,10 @@ impl Stream for RecordStream {
     type Item = Result<Chunk>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if let Some((walk, extent, mut selection)) = self.unstarted.take() {
+            selection.has_envelopes = self.has_envelopes;
+            self.chunks = search::chunks(walk, extent, selection).fuse();
+        }
         self.chunks.poll_next_unpin(context)
     }
 }

@@ -236,6 +236,11 @@ impl Reservation {
     /// rest goes back now.
     pub fn attach(mut self, bytes: Bytes) -> Bytes {
         self.shrink_to(bytes.len() as u64);
+        self.attach_whole(bytes)
+    }
+
+    /// Like [`attach`](Self::attach), where it also counts something that lives as long as `bytes`.
+    pub(crate) fn attach_whole(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Counted {
             bytes,
             _reservation: self,
@@ -269,7 +274,7 @@ impl Reservation {
         true
     }
 
-    fn shrink_to(&mut self, bytes: u64) {
+    pub(crate) fn shrink_to(&mut self, bytes: u64) {
         let surplus = self.bytes().saturating_sub(bytes);
         if surplus == 0 {
             return;

@@ -12,7 +12,7 @@ use crate::{meta::StoreMeta, read_only::ReadOnlyBucket};
 /// Surveys every store in the bucket, deleted ones included, by name. Objects of a store that
 /// `_meta/` does not know are an error.
 pub(crate) async fn of_all(bucket: &ReadOnlyBucket) -> Result<Vec<Survey>> {
-    let (surveys, strays) = of_each(bucket).await?;
+    let (surveys, strays) = of_each(bucket, "").await?;
     let surveys = surveys.into_iter().map(|(_, survey)| survey);
     match strays.first() {
         Some(key) => Err(unaccounted_for(key)),
@@ -20,13 +20,16 @@ pub(crate) async fn of_all(bucket: &ReadOnlyBucket) -> Result<Vec<Survey>> {
     }
 }
 
-/// Like [`of_all`], but gives those objects too, and a store that is damaged fails alone.
+/// Like [`of_all`], for the names that begin with `prefix`. It gives those objects too, and a store
+/// that is damaged fails alone.
 pub(crate) async fn of_each(
     bucket: &ReadOnlyBucket,
+    prefix: &str,
 ) -> Result<(Vec<(StoreName, Result<Survey>)>, Vec<ObjectKey>)> {
     // Objects are listed before `_meta/`, which then accounts for all that are there or have gone.
-    let mut folders = list_by_store(bucket, "").await?;
-    let metas = bucket.list_all(StoreMeta::PREFIX).await?.into_iter();
+    let mut folders = list_by_store(bucket, prefix).await?;
+    let meta_prefix = format!("{}{prefix}", StoreMeta::PREFIX);
+    let metas = bucket.list_all(&meta_prefix).await?.into_iter();
     let mut latest: BTreeMap<_, _> = metas
         .filter_map(|object| Some((StoreMeta::parse_key(&object.key)?.0, object.key)))
         .collect();

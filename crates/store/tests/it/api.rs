@@ -22,6 +22,7 @@ async fn every_call_can_run_in_a_spawned_task() {
         store.delete_in_background("b").await?;
         store.status().await?;
         store.object_addresses("a").await?;
+        store.object_addresses_between("a", None, None).await?;
         store
             .get_stream("a", ReadOptions::default())
             .await?

@@ -7,6 +7,7 @@ mod claiming;
 mod cost;
 mod delete;
 mod directory;
+mod find;
 mod gates;
 mod isolation;
 mod model;

@@ -1,0 +1,107 @@
+//! Compares JSON numbers by their digits, since a float would take two long ids for one.
+
+use std::cmp::Ordering;
+
+/// A number to compare others with.
+#[derive(Debug, Clone)]
+pub(super) struct Number {
+    sign: Ordering,
+    magnitude: i128,
+    digits: Vec<u8>,
+}
+
+impl Number {
+    /// Gives `None` unless all of `text` is a JSON number.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        Decimal::parse(text).map(|decimal| Self {
+            sign: decimal.sign,
+            magnitude: decimal.magnitude,
+            digits: decimal.digits.concat(),
+        })
+    }
+
+    /// How `value` stands to this, if it is a number.
+    pub fn order_of(&self, value: &[u8]) -> Option<Ordering> {
+        let value = Decimal::parse(value)?;
+        if value.sign != self.sign || self.sign.is_eq() {
+            return Some(value.sign.cmp(&self.sign));
+        }
+        let by_digits = || value.digits.into_iter().flatten().cmp(&self.digits);
+        let size = value.magnitude.cmp(&self.magnitude).then_with(by_digits);
+        Some(if self.sign.is_lt() {
+            size.reverse()
+        } else {
+            size
+        })
+    }
+}
+
+/// `0.DIGITS` times ten to the power of `magnitude`.
+struct Decimal<'a> {
+    /// How it stands to zero.
+    sign: Ordering,
+    magnitude: i128,
+    /// Those from before and after the point, which together neither begin nor end with a zero.
+    digits: [&'a [u8]; 2],
+}
+
+impl<'a> Decimal<'a> {
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let (sign, unsigned) = match text {
+            [b'-', rest @ ..] => (Ordering::Less, rest),
+            _ => (Ordering::Greater, text),
+        };
+        let (whole, rest) = split_digits(unsigned)?;
+        let (fraction, rest) = match rest {
+            [b'.', rest @ ..] => split_digits(rest)?,
+            _ => (&[][..], rest),
+        };
+        let exponent = match rest {
+            [] => 0,
+            [b'e' | b'E', b'-', rest @ ..] => -exponent(rest)?,
+            [b'e' | b'E', b'+', rest @ ..] | [b'e' | b'E', rest @ ..] => exponent(rest)?,
+            _ => return None,
+        };
+        let (point, digits) = match (whole, without_last_zeros(fraction)) {
+            (b"0", []) => {
+                return Some(Self {
+                    sign: Ordering::Equal,
+                    magnitude: 0,
+                    digits: [&[], &[]],
+                });
+            }
+            (b"0", fraction) => {
+                let zeros = fraction.iter().take_while(|digit| **digit == b'0').count();
+                (-(zeros as i128), [&[][..], &fraction[zeros..]])
+            }
+            ([b'0', ..], _) => return None,
+            (whole, []) => (whole.len() as i128, [without_last_zeros(whole), &[]]),
+            (whole, fraction) => (whole.len() as i128, [whole, fraction]),
+        };
+        Some(Self {
+            sign,
+            magnitude: point + exponent,
+            digits,
+        })
+    }
+}
+
+/// The one or more digits that `text` begins with, and the rest.
+fn split_digits(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    (count > 0).then(|| text.split_at(count))
+}
+
+/// Exponents of twenty digits and more are not told apart.
+fn exponent(text: &[u8]) -> Option<i128> {
+    let (digits, []) = split_digits(text)? else {
+        return None;
+    };
+    let add = |sum: u64, digit: &u8| (sum.saturating_mul(10)).saturating_add((digit - b'0').into());
+    Some(digits.iter().fold(0, add).into())
+}
+
+fn without_last_zeros(digits: &[u8]) -> &[u8] {
+    let last = digits.iter().rposition(|digit| *digit != b'0');
+    &digits[..last.map_or(0, |at| at + 1)]
+}

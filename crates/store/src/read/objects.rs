@@ -1,0 +1,113 @@
+//! Pages through the catalog's objects for a range, which must be all there.
+
+use bucketlog_reporting::PersistedObject;
+use bucketlog_types::{Error, ErrorKind, Offset, OffsetRange, Result, StoreName};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::download::Usage;
+
+/// A page for a read that may stop soon.
+const SMALL_PAGE: usize = 64;
+/// A page for going through all the objects, where each page may be a round trip to a database.
+const LARGE_PAGE: usize = 4096;
+
+pub(super) fn forwards(
+    usage: Usage,
+    store: StoreName,
+    range: OffsetRange,
+) -> impl Stream<Item = Result<PersistedObject>> {
+    in_pages(usage, store, range, SMALL_PAGE)
+}
+
+/// Like [`forwards`], for a caller who takes them all.
+pub(super) fn all(
+    usage: Usage,
+    store: StoreName,
+    range: OffsetRange,
+) -> impl Stream<Item = Result<PersistedObject>> {
+    in_pages(usage, store, range, LARGE_PAGE)
+}
+
+fn in_pages(
+    usage: Usage,
+    store: StoreName,
+    range: OffsetRange,
+    limit: usize,
+) -> impl Stream<Item = Result<PersistedObject>> {
+    let pages = stream::try_unfold(
+        (usage, store, range),
+        move |(usage, store, mut rest)| async move {
+            if rest.is_empty() {
+                return Ok::<_, Error>(None);
+            }
+            let (page, held) = page(&usage, &store, rest, limit).await?;
+            rest.start = held.end;
+            Ok(Some((stream::iter(page).map(Ok), (usage, store, rest))))
+        },
+    );
+    pages.try_flatten()
+}
+
+/// The catalog pages only forwards, so this asks for a window at the end of the range, and fits the
+/// window's width to a page.
+pub(super) fn backwards(
+    usage: Usage,
+    store: StoreName,
+    range: OffsetRange,
+) -> impl Stream<Item = Result<PersistedObject>> {
+    let pages = stream::try_unfold(
+        (usage, store, range, 1_u64),
+        async |(usage, store, mut rest, mut width)| {
+            while !rest.is_empty() {
+                let start = rest
+                    .start
+                    .max(Offset::new(rest.end.get().saturating_sub(width)));
+                let (page, held) = page(
+                    &usage,
+                    &store,
+                    OffsetRange::new(start, rest.end),
+                    SMALL_PAGE,
+                )
+                .await?;
+                if held.end < rest.end {
+                    width = (rest.end - start) / 2;
+                    continue;
+                }
+                let growth = if page.len() < SMALL_PAGE / 2 { 2 } else { 1 };
+                (width, rest.end) = ((rest.end - held.start).saturating_mul(growth), held.start);
+                return Ok::<_, Error>(Some((
+                    stream::iter(page.into_iter().rev()).map(Ok),
+                    (usage, store, rest, width),
+                )));
+            }
+            Ok(None)
+        },
+    );
+    pages.try_flatten()
+}
+
+/// The first objects of `range`, and the offsets that they hold.
+async fn page(
+    usage: &Usage,
+    store: &StoreName,
+    range: OffsetRange,
+    limit: usize,
+) -> Result<(Vec<PersistedObject>, OffsetRange)> {
+    let page = (usage
+        .reporting
+        .get_objects(store, usage.generation, range, limit))
+    .await?;
+    let held = match (page.first(), page.last()) {
+        (Some(first), Some(last)) if first.key.range.start <= range.start => {
+            OffsetRange::new(first.key.range.start, last.key.range.end)
+        }
+        _ => {
+            let message = format!(
+                "reporting lists no object for offset {} of store {store}",
+                range.start
+            );
+            return Err(Error::new(ErrorKind::Damaged, message));
+        }
+    };
+    Ok((page, held))
+}
