@@ -59,6 +59,6 @@ mod output_file;
 
 pub use bucketlog_types::{Detail, Error, ErrorKind, Records, Result};
 
-pub use export::{ExportError, ExportOptions, Exporter, Flatten, Format, Plan};
+pub use export::{Envelopes, ExportError, ExportOptions, Exporter, Flatten, Format, Plan};
 pub use input::{InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
 pub use output_file::OutputFile;

@@ -8,7 +8,7 @@ use bucketlog::{Detail, Error, ErrorKind, Generation, Offset, StoreInfo, StoreNa
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use crate::request::ReadRequest;
+pub use crate::request::{Calendar, ReadRequest, absolute_time};
 
 /// The names of headers.
 pub mod header {
@@ -18,14 +18,26 @@ pub mod header {
     pub const PRODUCER_SEQ: &str = "producer-seq";
     /// On a read's reply: the generation that its offsets belong to.
     pub const GENERATION: &str = "bucketlog-generation";
-    /// On a read's reply: the offset of its first record.
+    /// On a read's reply: the offset of its first record, or where its search begins.
     pub const OFFSET: &str = "bucketlog-offset";
-    /// On a read's reply: the offset after its last record, unless it follows without a limit.
+    /// On a read's reply: the offset after its last record, unless it follows without a
+    /// limit, or is a search that a limit may end.
     pub const END: &str = "bucketlog-end";
     /// On a read's reply: the store's count when the read began.
     pub const COUNT: &str = "bucketlog-count";
     /// On the reply of `/healthz`: tells this run of the server from any other.
     pub const INSTANCE: &str = "bucketlog-instance";
+}
+
+/// The last line of a read with `progress=true`. It stands alone in an array, so that it is not taken for a record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(clippy::exhaustive_enums, reason = "a client must act on every one")]
+pub enum Ending {
+    /// The read is complete.
+    End {},
+    /// The read has failed.
+    Error(Box<Problem>),
 }
 
 /// Where a push's records are.
@@ -215,7 +227,13 @@ impl From<&Error> for Problem {
 }
 
 impl From<ErrorReply> for Error {
-    fn from(ErrorReply { error }: ErrorReply) -> Self {
+    fn from(reply: ErrorReply) -> Self {
+        reply.error.into()
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(error: Problem) -> Self {
         let kind = match KINDS.iter().find(|(_, name)| *name == error.kind) {
             Some((kind, _)) => *kind,
             None if matches!(&*error.kind, "busy" | "too_slow") => ErrorKind::Unavailable,

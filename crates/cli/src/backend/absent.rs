@@ -6,7 +6,7 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -38,7 +38,7 @@ impl Backend for Absent {
         store.map_or(Ok(()), |store| self.not_found(store))
     }
 
-    async fn list(&self, _with_fields: bool) -> Result<Vec<StoreInfo>> {
+    async fn list(&self, _prefix: &str, _with_fields: bool) -> Result<Vec<StoreInfo>> {
         Ok(Vec::new())
     }
 
@@ -46,7 +46,7 @@ impl Backend for Absent {
         self.not_found(store)
     }
 
-    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
+    async fn object_addresses(&self, store: &StoreName, _: Period) -> Result<Vec<String>> {
         self.not_found(store)
     }
 

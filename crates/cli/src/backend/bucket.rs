@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
-    Verification,
+    BucketReader, Error, ErrorKind, Generation, ListOptions, Offset, Records, Result, StoreInfo,
+    StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, and read without --follow; \
@@ -32,27 +32,18 @@ impl Backend for BucketReader {
         Err(read_only())
     }
 
-    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>> {
-        let listed = self.list().await?;
-        if !with_fields {
-            return Ok(listed);
-        }
-        let mut described = Vec::new();
-        for store in listed {
-            match self.info(store.name.as_str()).await {
-                Err(deleted_meanwhile) if deleted_meanwhile.kind() == ErrorKind::NotFound => {}
-                info => described.push(info?),
-            }
-        }
-        Ok(described)
+    async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>> {
+        self.list_with(ListOptions::default().prefix(prefix).fields(with_fields))
+            .await
     }
 
     async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
         self.info(store.as_str()).await
     }
 
-    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
-        self.object_addresses(store.as_str()).await
+    async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
+        self.object_addresses_between(store.as_str(), period.since, period.until)
+            .await
     }
 
     async fn delete(&self, _: &StoreName, _: Option<Generation>) -> Result<bool> {

@@ -3,14 +3,11 @@
 
 use std::time::Duration;
 
-use bucketlog::{
-    Error, ErrorKind, Generation, OffsetRange, RecordStream, Result, SequentialStore, StoreName,
-};
+use bucketlog::{Error, ErrorKind, RecordStream, Result, SequentialStore, StoreName};
 use bucketlog_server::wire::ReadRequest;
-use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
-use super::{OpenedRead, patience::Patience};
+use super::{OpenedRead, Piece, patience::Patience, remainder::Remainder};
 
 pub async fn follow(
     stores: &SequentialStore,
@@ -25,36 +22,31 @@ pub async fn follow(
     let follower = Follower {
         stores: stores.clone(),
         store: store.clone(),
-        request,
-        generation,
-        rest: range,
+        rest: Remainder::new(&request, generation, range, records.store_count()),
         records: Some(records),
         retry_for,
     };
-    let chunks = stream::try_unfold(follower, async |mut follower| {
-        Ok(follower.next_lines().await?.map(|lines| (lines, follower)))
+    let pieces = stream::try_unfold(follower, async |mut follower| {
+        Ok(follower.next_piece().await?.map(|piece| (piece, follower)))
     });
     Ok(OpenedRead {
         generation,
         range,
-        chunks: chunks.boxed(),
+        pieces: pieces.boxed(),
     })
 }
 
 struct Follower {
     stores: SequentialStore,
     store: StoreName,
-    request: ReadRequest,
-    generation: Generation,
-    /// The records that are still to be given.
-    rest: OffsetRange,
+    rest: Remainder,
     /// `None` after a failure.
     records: Option<RecordStream>,
     retry_for: Duration,
 }
 
 impl Follower {
-    async fn next_lines(&mut self) -> Result<Option<Bytes>> {
+    async fn next_piece(&mut self) -> Result<Option<Piece>> {
         let mut patience = Patience::new(self.retry_for);
         loop {
             let cause = match self.attempt(&mut patience).await {
@@ -64,33 +56,32 @@ impl Follower {
             if !patience.wait().await {
                 let message = format!(
                     "{cause}; --retry-for has run out, and the next offset is {}",
-                    self.rest.start
+                    self.rest.next
                 );
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
         }
     }
 
-    async fn attempt(&mut self, patience: &mut Patience) -> Result<Option<Bytes>> {
+    async fn attempt(&mut self, patience: &mut Patience) -> Result<Option<Piece>> {
         let mut records = match self.records.take() {
             Some(records) => records,
             None => {
-                let rest = self.request.narrowed_to(self.generation, self.rest);
-                (self
-                    .stores
-                    .get_stream(self.store.as_str(), rest.read_options()?))
-                .await?
+                let options = self.rest.request.read_options()?;
+                let records = self.stores.get_stream(self.store.as_str(), options).await?;
+                self.rest.reopened_at(records.range().start);
+                records
             }
         };
         // The outage is over, although a quiet store gives no record to show it.
-        if self.rest.start.get() >= records.store_count() {
+        if self.rest.next.get() >= records.store_count() {
             *patience = Patience::new(self.retry_for);
         }
-        let chunk = records.next_chunk().await?;
+        let piece = records.next_chunk().await?.map(Piece::from);
         self.records = Some(records);
-        Ok(chunk.map(|chunk| {
-            self.rest.start = chunk.range().end;
-            chunk.lines().clone()
-        }))
+        if let Some(piece) = &piece {
+            self.rest.pass(piece);
+        }
+        Ok(piece)
     }
 }

@@ -6,6 +6,7 @@ mod follow;
 mod open;
 mod patience;
 mod postgres;
+mod remainder;
 mod remote;
 mod store;
 
@@ -13,8 +14,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo, StoreName,
-    Verification,
+    Chunk, Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo, StoreName,
+    Timestamp, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
@@ -47,10 +48,10 @@ pub trait Backend: Send + Sync {
     }
     /// Flushes one store, or all.
     async fn flush(&self, store: Option<&StoreName>) -> Result<()>;
-    /// Describes every store. Where fields cost extra, they are left out unless asked for.
-    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>>;
+    /// Describes the stores whose names begin with `prefix`. Where fields cost extra, they are left out unless asked for.
+    async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>>;
     async fn info(&self, store: &StoreName) -> Result<StoreInfo>;
-    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>>;
+    async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>>;
     /// Deletes the store, or only that generation of it, and tells whether it existed.
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool>;
     /// Gives the store's first offset.
@@ -84,8 +85,38 @@ pub struct Receipt {
 pub struct OpenedRead {
     pub generation: Generation,
     pub range: OffsetRange,
-    /// Each item is one or more whole lines of JSON Lines.
-    pub chunks: BoxStream<'static, Result<Bytes>>,
+    pub pieces: Pieces,
+}
+
+pub type Pieces = BoxStream<'static, Result<Piece>>;
+
+/// A part of a read, and how far the read has come with it.
+#[derive(Debug)]
+pub struct Piece {
+    /// Whole lines of JSON Lines. A search that has only moved on gives none.
+    pub lines: Bytes,
+    /// The offsets of those records, as runs.
+    pub runs: Vec<OffsetRange>,
+    /// All before this offset is searched, and given by this piece or an earlier one. With `--desc`,
+    /// all from this offset on is.
+    pub next: Offset,
+}
+
+impl From<Chunk> for Piece {
+    fn from(chunk: Chunk) -> Self {
+        Self {
+            lines: chunk.lines().clone(),
+            runs: chunk.runs().to_vec(),
+            next: chunk.next_offset(),
+        }
+    }
+}
+
+/// The push times from `since` up to, but without, `until`.
+#[derive(Debug, Clone, Copy)]
+pub struct Period {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
 }
 
 impl From<RecordStream> for OpenedRead {
@@ -93,7 +124,7 @@ impl From<RecordStream> for OpenedRead {
         Self {
             generation: stream.generation(),
             range: stream.range(),
-            chunks: stream.map_ok(|chunk| chunk.lines().clone()).boxed(),
+            pieces: stream.map_ok(Piece::from).boxed(),
         }
     }
 }

@@ -9,7 +9,7 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt, follow, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -61,8 +61,8 @@ impl Backend for SequentialStore {
         }
     }
 
-    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>> {
-        self.list_with(ListOptions::default().fields(with_fields))
+    async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>> {
+        self.list_with(ListOptions::default().prefix(prefix).fields(with_fields))
             .await
     }
 
@@ -70,8 +70,9 @@ impl Backend for SequentialStore {
         self.info(store.as_str()).await
     }
 
-    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
-        self.object_addresses(store.as_str()).await
+    async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
+        self.object_addresses_between(store.as_str(), period.since, period.until)
+            .await
     }
 
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {

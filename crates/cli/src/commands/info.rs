@@ -4,9 +4,10 @@ use bucketlog::{StoreInfo, Timestamp};
 use bytesize::ByteSize;
 use clap::Args;
 
+use super::period::PeriodFlags;
 use crate::{
     backend::{self, Access},
-    failure::Outcome,
+    failure::{Failure, Outcome},
     settings::Settings,
     terminal,
 };
@@ -16,8 +17,9 @@ const LAST_SECOND: u64 = 253_402_300_799;
 
 /// Describe a store
 #[derive(Args)]
-#[command(after_help = "Example:
-  bucketlog info events --json")]
+#[command(after_help = "Examples:
+  bucketlog info events --json
+  bucketlog info events --objects --since 2026-12-24 --until 2026-12-25")]
 pub struct Info {
     /// The store to describe
     store: String,
@@ -27,14 +29,22 @@ pub struct Info {
     /// Print the addresses of its live objects, in order, for other tools
     #[arg(long)]
     objects: bool,
+    #[command(flatten)]
+    period: PeriodFlags,
 }
 
 impl Info {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.parse()?;
+        if self.period.is_given() && !self.objects {
+            return Err(Failure::Usage(
+                "--since and --until choose among objects; add --objects".into(),
+            ));
+        }
         if self.objects {
+            let period = self.period.period()?;
             let addresses = backend::with(settings, Access::Read, async |backend| {
-                Ok(backend.object_addresses(&store).await?)
+                Ok(backend.object_addresses(&store, period).await?)
             })
             .await?;
             return if self.json {

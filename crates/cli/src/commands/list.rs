@@ -17,12 +17,17 @@ pub struct List {
     /// Print a JSON array, with all that `info --json` tells of each store
     #[arg(long)]
     json: bool,
+    /// List only the stores whose names begin with this
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
 }
 
 impl List {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let stores = backend::with(settings, Access::Read, async |backend| {
-            Ok(backend.list(self.json).await?)
+            Ok(backend
+                .list(self.prefix.as_deref().unwrap_or_default(), self.json)
+                .await?)
         })
         .await?;
         if self.json {

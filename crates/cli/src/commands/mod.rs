@@ -6,6 +6,7 @@ mod flush;
 mod info;
 mod list;
 mod log;
+mod period;
 mod push;
 mod read;
 mod recover;

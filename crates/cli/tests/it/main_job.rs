@@ -35,6 +35,15 @@ pub fn check_main_job(sandbox: &Sandbox, codec: &str, fetch: impl Fn(&str) -> Ve
         assert_eq!(sandbox.run(&read).ok(), records[range].concat(), "{read}");
     }
 
+    let newest = sandbox.run("read quakes --since 1h --where type=Feature --desc --limit 15");
+    assert!(
+        newest
+            .ok()
+            .split_inclusive('\n')
+            .rev()
+            .eq(records[85..].iter().copied())
+    );
+
     let mut decoded = String::new();
     for address in sandbox.run("info quakes --objects").ok().lines() {
         let (first, object) = (decoded.lines().count() + 1, fetch(address));

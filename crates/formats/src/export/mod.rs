@@ -5,6 +5,7 @@
 
 mod columns;
 mod csv;
+mod envelope;
 mod error;
 mod exporter;
 mod json;
@@ -14,6 +15,7 @@ mod shape;
 mod value;
 mod xlsx;
 
+pub use envelope::Envelopes;
 pub use error::ExportError;
 pub use exporter::Exporter;
 pub use options::{ExportOptions, Flatten, Format};

@@ -1,54 +1,71 @@
 //! Server-sent events: one for each record, with the id `GENERATION:OFFSET`.
-
-use std::time::Duration;
+//!
+//! A search also sends ids without a record, for how far it has come.
 
 use axum::response::{IntoResponse, Response};
-use bucketlog::{Generation, MemoryAccount, Offset};
-use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::timeout;
+use bucketlog::{Error, Generation, MemoryAccount, Offset};
 
-use super::{Lines, Refusal, stream::headers};
+use super::{
+    Lines, Places, Refusal,
+    framed::{Framing, framed},
+    stream::headers,
+};
 use crate::wire::ErrorReply;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
-/// Proxies close a connection that stays silent, commonly after a minute.
-const HEARTBEAT: Duration = Duration::from_secs(15);
-
-/// Frames `records`, which begin at `first`. The last event is `end` or `failure`.
+/// Frames `records`, which are those of `places`. The last event is `end` or `failure`.
 pub(crate) fn events(
     records: Lines,
     generation: Generation,
-    first: Offset,
+    places: Places,
+    searches: bool,
     memory: MemoryAccount,
 ) -> Lines {
-    let mut next = first;
-    let framed = records.and_then(move |lines| {
-        let (memory, count) = (memory.clone(), memchr::memchr_iter(b'\n', &lines).count());
-        let first = next;
-        next += count as u64;
-        let longest_frame = format!("id: {generation}:{next}\ndata: \n").len();
-        async move {
-            let bytes = lines.len() + count * longest_frame;
-            let reservation = memory.reserve(bytes as u64).await?;
-            Ok(reservation.attach(frame(&lines, generation, first, bytes)))
+    let events = Events {
+        generation,
+        is_descending: places.is_descending,
+    };
+    framed(events, records, places, searches, memory)
+}
+
+struct Events {
+    generation: Generation,
+    is_descending: bool,
+}
+
+impl Events {
+    /// An id names the last record that the read has passed on its way to `place`.
+    fn id_line(&self, place: Option<Offset>) -> String {
+        let passed = place.and_then(|place| place.get().checked_sub((!self.is_descending).into()));
+        (passed.map(|offset| format!("id: {}:{offset}\n", self.generation))).unwrap_or_default()
+    }
+}
+
+impl Framing for Events {
+    fn record(&self, out: &mut Vec<u8>, _: Option<Offset>, line: &[u8], after: Offset) {
+        out.extend_from_slice(self.id_line(Some(after)).as_bytes());
+        out.extend_from_slice(b"data: ");
+        // A carriage return can only be white space between tokens, and would end the event's line.
+        out.extend(line.iter().filter(|byte| **byte != b'\r'));
+        out.push(b'\n');
+    }
+
+    /// An event without data sets the client's last id, and is not passed to its program.
+    fn heartbeat(&self, place: Option<Offset>, _: Offset) -> String {
+        match place {
+            Some(_) => self.id_line(place) + "\n",
+            None => ":\n\n".to_owned(),
         }
-    });
-    let batches = stream::unfold(Some(framed.boxed()), async |framed| {
-        let mut framed = framed?;
-        let piece = match timeout(HEARTBEAT, framed.next()).await {
-            Err(_silence) => Bytes::from_static(b":\n\n"),
-            Ok(Some(Ok(events))) => events,
-            Ok(None) => return Some((vec![Ok("event: end\ndata: {}\n\n".into())], None)),
-            Ok(Some(Err(error))) => {
-                let event = failure(error.clone().into());
-                return Some((vec![Ok(event.into()), Err(error)], None));
-            }
-        };
-        Some((vec![Ok(piece)], Some(framed)))
-    });
-    batches.flat_map(stream::iter).boxed()
+    }
+
+    fn end(&self, place: Option<Offset>) -> String {
+        self.id_line(place) + "event: end\ndata: {}\n\n"
+    }
+
+    fn failure(&self, place: Option<Offset>, error: &Error) -> String {
+        self.id_line(place) + &failure(error.clone().into())
+    }
 }
 
 /// An `EventSource` stops for good at any status but 200, so passing trouble is an event.
@@ -60,7 +77,6 @@ pub(crate) fn refuse_events(refusal: Refusal) -> Response {
     (headers(EVENT_STREAM), failure(refusal)).into_response()
 }
 
-/// It has no id, so the client resumes after the last record.
 fn failure(refusal: Refusal) -> String {
     // In milliseconds, and as long as a refusal's `Retry-After`.
     let retry = if refusal.is_passing() {
@@ -72,16 +88,4 @@ fn failure(refusal: Refusal) -> String {
         error: *refusal.problem
     });
     format!("{retry}event: failure\ndata: {reply}\n\n")
-}
-
-fn frame(lines: &[u8], generation: Generation, mut offset: Offset, capacity: usize) -> Bytes {
-    let mut events = Vec::with_capacity(capacity);
-    for line in lines.split_inclusive(|byte| *byte == b'\n') {
-        events.extend_from_slice(format!("id: {generation}:{offset}\ndata: ").as_bytes());
-        // A carriage return can only be white space between tokens, and would end the event's line.
-        events.extend(line.iter().filter(|byte| **byte != b'\r'));
-        events.push(b'\n');
-        offset += 1;
-    }
-    events.into()
 }

@@ -1,7 +1,7 @@
 //! A reply that streams. Its client's pace drives it: nothing runs, and no thread waits, while the
 //! client does not read, and when the client goes the stream is dropped with its downloads.
 
-use std::{sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -13,10 +13,10 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use bucketlog::{ErrorKind, MemoryAccount, RecordStream, Result};
+use bucketlog::{Chunk, ErrorKind, MemoryAccount, RecordStream, Result};
 use bytes::Bytes;
 use futures_util::{
-    StreamExt, TryFutureExt, TryStreamExt,
+    Stream, StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
@@ -29,11 +29,16 @@ use crate::{
 /// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.
 const MEMORY_WAIT: Duration = Duration::from_secs(30);
 
+/// Proxies close a connection that stays silent, commonly after a minute.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(15);
+
 /// Pieces of text, each of whole lines.
 pub(crate) type Lines = BoxStream<'static, Result<Bytes>>;
 
-pub(crate) fn lines(records: RecordStream) -> Lines {
-    records.map_ok(|chunk| chunk.lines().clone()).boxed()
+/// The lines of `chunks`. Of a search, only the chunks with matches have any.
+pub(crate) fn lines(chunks: impl Stream<Item = Result<Chunk>> + Send + 'static) -> Lines {
+    let lines = chunks.map_ok(|chunk| chunk.lines().clone());
+    lines.try_filter(|lines| ready(!lines.is_empty())).boxed()
 }
 
 /// Where one reply gets its records, and the memory for all that it makes of them.
@@ -63,7 +68,9 @@ impl Source {
 }
 
 /// Waits for the first piece, so that a read that cannot begin gets a status and a reason.
-pub(crate) async fn started(lines: Lines) -> Result<Lines> {
+pub(crate) async fn started<T: Send + 'static>(
+    lines: BoxStream<'static, Result<T>>,
+) -> Result<BoxStream<'static, Result<T>>> {
     let mut lines = lines.fuse();
     let first = lines.try_next().await?;
     Ok(stream::iter(first.map(Ok)).chain(lines).boxed())

@@ -9,9 +9,12 @@ mod budget;
 mod encoding;
 mod params;
 mod read;
+mod time;
 
 pub(crate) use access::{Access, MayRead, MayWrite};
 pub(crate) use body::push;
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{InPath, Params, comma_list, header_text};
+pub(crate) use read::ReadParams;
 pub use read::ReadRequest;
+pub use time::{Calendar, absolute_time};

@@ -35,19 +35,25 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let pairs = parts.uri.query().unwrap_or_default().split('&');
-        let pairs: Vec<_> = pairs
-            .filter(|pair| !pair.is_empty() && !pair.starts_with("token="))
-            .collect();
-        let query = pairs.join("&");
-        let query = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
-        serde_path_to_error::deserialize(query)
-            .map(Self)
-            .map_err(|cause| {
-                let cause = cause.to_string().replace(char::is_control, " ");
-                Refusal::invalid(format!("in the query, {cause}"))
-            })
+        parse_query(query_pairs(parts)).map(Self)
     }
+}
+
+/// The `name=value` pairs of the query, still encoded, without its `token`.
+pub(super) fn query_pairs(parts: &Parts) -> impl Iterator<Item = &str> {
+    let pairs = parts.uri.query().unwrap_or_default().split('&');
+    pairs.filter(|pair| !pair.is_empty() && !pair.starts_with("token="))
+}
+
+pub(super) fn parse_query<'a, T: DeserializeOwned>(
+    pairs: impl IntoIterator<Item = &'a str>,
+) -> Result<T, Refusal> {
+    let query = Vec::from_iter(pairs).join("&");
+    let query = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(query).map_err(|cause| {
+        let cause = cause.to_string().replace(char::is_control, " ");
+        Refusal::invalid(format!("in the query, {cause}"))
+    })
 }
 
 /// The names in `a,b`.

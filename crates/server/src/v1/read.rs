@@ -1,5 +1,7 @@
 //! Reading, exporting and following.
 
+use std::time::Duration;
+
 use axum::{
     http::{
         HeaderMap, HeaderValue, StatusCode,
@@ -7,16 +9,21 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use bucketlog::{Error, ErrorKind, Offset};
+use bucketlog::{Clock, Error, ErrorKind, Offset, RecordStream, SystemClock};
 use bucketlog_formats::Format;
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use crate::{
     app::App,
-    reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Refusal},
-    request::{InPath, Params, ReadRequest, header_text},
+    reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Places, Refusal, Source},
+    request::{Calendar, InPath, ReadParams, ReadRequest, header_text},
     wire::header,
 };
+
+/// How long a search holds back its status for a first match, which may fail to be exported.
+const SEARCH_PATIENCE: Duration = Duration::from_millis(500);
+/// The same for a table's first pass, which finds most of what can be wrong with a table.
+const FIRST_PASS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Read records
 ///
@@ -43,8 +50,8 @@ use crate::{
         ),
         headers(
             ("Bucketlog-Generation" = u64, description = "The generation that the offsets belong to."),
-            ("Bucketlog-Offset" = u64, description = "The offset of the first record."),
-            ("Bucketlog-End" = u64, description = "The offset after the last, unless the read follows without a limit."),
+            ("Bucketlog-Offset" = u64, description = "The offset of the oldest record, or of the oldest that a search looks at."),
+            ("Bucketlog-End" = u64, description = "The offset after the newest, unless the read follows without a limit, or is a search that a limit may end."),
             ("Bucketlog-Count" = u64, description = "The store's count when the read began."),
         ),
     ), (
@@ -55,7 +62,7 @@ use crate::{
 pub(crate) async fn read(
     admitted: Result<AdmittedRead, Refusal>,
     path: Result<InPath, Refusal>,
-    query: Result<Params<ReadRequest>, Refusal>,
+    query: Result<ReadParams, Refusal>,
     headers: HeaderMap,
 ) -> Response {
     let outcome = async { start(admitted?, path?.store, query?.0, &headers).await };
@@ -77,41 +84,56 @@ async fn start(
     let mut last_id = None;
     if as_events {
         last_id = header_text(headers, "last-event-id")?.filter(|id| !id.is_empty());
-        request.fit_to_events(format, last_id)?;
+        if let Some(passed) = request.fit_to_events(format, last_id)? {
+            let sent = count_records(source, &store, &passed).await?;
+            request.limit = request.limit.map(|limit| limit.saturating_sub(sent));
+        }
     }
-    let export = request.export_options(format);
+    let with_progress = request.progress == Some(true);
+    if with_progress && (format != Format::JsonLines || request.bom == Some(true)) {
+        return Err(Refusal::invalid(
+            "progress is told in JSON Lines; leave out format and bom",
+        ));
+    }
+    request.settle_times(&Calendar::utc(SystemClock.now()))?;
     // Wrong options are refused before anything is downloaded.
-    export.clone().plan()?;
+    request.export_options(format).plan()?;
 
     let records = source.records(&store, &request).await?;
     let (generation, range, count) = (records.generation(), records.range(), records.store_count());
     // An `EventSource` comes back after every end of a reply, but for this status.
-    if last_id.is_some() && range.is_empty() {
+    if last_id.is_some() && (range.is_empty() || request.limit == Some(0)) {
         return Ok((StatusCode::NO_CONTENT, [(CACHE_CONTROL, "no-store")]).into_response());
     }
-    let (mut lines, mut delivery) = (reply::lines(records), Delivery::Resumable);
-    if range.start.get() < count {
-        lines = reply::started(lines).await?;
-    } else if request.follows() {
-        delivery = Delivery::Waiting;
-    }
-    if request.follows() {
-        lines = until_stopping(&source.app, lines);
-    }
-    let again = source.lines(&store, request.narrowed_to(generation, range));
-    let pieces = reply::export(source, format, export, delivery, lines, again).await?;
-    let mut response = if as_events {
-        let events = reply::events(pieces, generation, range.start, source.memory.clone());
-        admitted.reply(EVENT_STREAM, events)
+    let places = Places::new(range, request.descends());
+    let noting = (as_events || with_progress).then(|| places.clone());
+    let pieces = export(source, &store, &request, format, records, noting).await?;
+    let (searches, memory) = (request.searches(), source.memory.clone());
+    let is_json = matches!(format, Format::JsonLines | Format::Json) && request.bom != Some(true);
+    let (media_type, pieces) = if as_events {
+        (
+            EVENT_STREAM,
+            reply::events(pieces, generation, places, searches, memory),
+        )
+    } else if with_progress {
+        (
+            format.media_type(),
+            reply::with_progress(pieces, places, searches, memory),
+        )
+    } else if searches && is_json {
+        (format.media_type(), reply::kept_alive(pieces))
     } else {
-        admitted.reply(format.media_type(), pieces)
+        (format.media_type(), pieces)
     };
+    let mut response = admitted.reply(media_type, pieces);
 
     let headers = response.headers_mut();
     headers.insert(header::GENERATION, generation.get().into());
     headers.insert(header::OFFSET, range.start.get().into());
     headers.insert(header::COUNT, count.into());
-    if range.end != Offset::MAX || !request.follows() {
+    let may_stop_short =
+        searches && (request.limit.is_some() || (request.descends() && request.last.is_some()));
+    if (range.end != Offset::MAX || !request.follows()) && !may_stop_short {
         headers.insert(header::END, range.end.get().into());
     }
     // The store exists, so its name needs no quoting.
@@ -122,6 +144,57 @@ async fn start(
         headers.insert("content-disposition", value);
     }
     Ok(response)
+}
+
+/// The bytes of `records` in the request's form. It notes the records' offsets in `places`.
+async fn export(
+    source: &Source,
+    store: &str,
+    request: &ReadRequest,
+    format: Format,
+    records: RecordStream,
+    places: Option<Places>,
+) -> Result<Lines, Error> {
+    let (range, count) = (records.range(), records.store_count());
+    let mut again = source.lines(store, request.narrowed_to(records.generation(), range));
+    let note = move |chunk: &_| places.iter().for_each(|places| places.note(chunk));
+    let (mut chunks, mut delivery) = (records.inspect_ok(note).boxed(), Delivery::Resumable);
+    if range.start.get() < count {
+        chunks = reply::started(chunks).await?;
+    } else if request.follows() {
+        delivery = Delivery::Waiting;
+    }
+    let mut lines = reply::lines(chunks);
+    if request.follows() {
+        lines = until_stopping(&source.app, lines);
+    }
+    let mut options = request.export_options(format);
+    if request.envelope == Some(true) {
+        lines = reply::rewritten(source, &options, lines)?;
+        again = reply::rewritten(source, &options, again)?;
+        options = options.for_envelopes();
+    }
+    if !request.searches() {
+        return reply::export(source, format, options, delivery, lines, again).await;
+    }
+    let patience = if options.clone().plan()?.needs_first_pass() {
+        FIRST_PASS_PATIENCE
+    } else {
+        SEARCH_PATIENCE
+    };
+    let source = source.clone();
+    let beginning =
+        async move { reply::export(&source, format, options, delivery, lines, again).await };
+    reply::begun_within(patience, beginning).await
+}
+
+/// Records that were trimmed away meanwhile cannot be counted, so the limit then counts anew.
+async fn count_records(source: &Source, store: &str, request: &ReadRequest) -> Result<u64, Error> {
+    let add = async |sum, chunk: bucketlog::Chunk| Ok(sum + chunk.records().count() as u64);
+    match async { source.records(store, request).await?.try_fold(0, add).await }.await {
+        Err(trimmed) if trimmed.kind() == ErrorKind::Trimmed => Ok(0),
+        count => count,
+    }
 }
 
 fn accepts_events(headers: &HeaderMap) -> bool {

@@ -1,14 +1,14 @@
 //! Describing and looking after stores. Each route is one call of the store's.
 
 use axum::Json;
-use bucketlog::{ListOptions, StoreInfo, Verification};
+use bucketlog::{Clock, ListOptions, StoreInfo, SystemClock, Verification};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
     openapi,
     reply::Refusal,
-    request::{InPath, MayRead, MayWrite, Params},
+    request::{Calendar, InPath, MayRead, MayWrite, Params},
     wire::{Deleted, Flushed, Objects, Settings, StorePage, Trimmed},
 };
 
@@ -27,6 +27,8 @@ pub(crate) struct Nothing {}
 pub(crate) struct Page {
     /// Lists the stores whose names come after this one.
     after: Option<String>,
+    /// Lists only the stores whose names begin with this.
+    prefix: Option<String>,
     /// Lists at most this many: 1,000 by default, and at most.
     limit: Option<usize>,
     /// With `false`, each store's `fields` is empty. They can be most of a page's size.
@@ -42,6 +44,7 @@ pub(crate) async fn list(MayRead(app): MayRead, Params(page): Params<Page>) -> R
         return Err(Refusal::invalid("a page's limit must be 1 or more"));
     }
     let options = (ListOptions::default().limit(limit + 1)).fields(page.fields.unwrap_or(true));
+    let options = options.prefix(page.prefix.unwrap_or_default());
     let after = page.after.into_iter().filter(|name| !name.is_empty());
     let mut stores = (app.store.list_with(after.fold(options, ListOptions::after))).await?;
     let next = (stores.len() > limit).then(|| stores[limit - 1].name.clone());
@@ -56,11 +59,31 @@ pub(crate) async fn describe(MayRead(app): MayRead, InPath { store }: InPath) ->
     Ok(Json(app.store.info(&store).await?))
 }
 
+/// Release 0.1 passed over any query here, so unknown names are not refused.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct Period {
+    /// Lists only the objects with a record pushed at this time or later, written as for a read.
+    since: Option<String>,
+    /// Lists only the objects with a record pushed before this time.
+    until: Option<String>,
+}
+
 /// List a store's objects
-#[utoipa::path(get, path = "/v1/stores/{store}/objects", params(InPath),
+#[utoipa::path(get, path = "/v1/stores/{store}/objects", params(InPath, Period),
     responses((status = 200, description = "Addresses for other tools.", body = Objects)))]
-pub(crate) async fn objects(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<Objects> {
-    let objects = app.store.object_addresses(&store).await?;
+pub(crate) async fn objects(
+    MayRead(app): MayRead,
+    InPath { store }: InPath,
+    Params(period): Params<Period>,
+) -> Reply<Objects> {
+    let calendar = Calendar::utc(SystemClock.now());
+    let time = |text: Option<String>| text.map(|text| calendar.parse(&text)).transpose();
+    let (since, until) = (time(period.since)?, time(period.until)?);
+    let objects = app
+        .store
+        .object_addresses_between(&store, since, until)
+        .await?;
     Ok(Json(Objects { objects }))
 }
 

@@ -11,6 +11,7 @@ mod access;
 mod apify;
 mod console;
 mod exports;
+mod finding;
 mod following;
 mod limits;
 mod mounting;

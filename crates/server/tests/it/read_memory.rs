@@ -22,11 +22,20 @@ const MIB: usize = 1 << 20;
 const EVENTS: &str = "text/event-stream";
 
 /// Each way to read `events`, as its path and its `Accept`.
-const READS: [(&str, &str); 6] = [
+const READS: [(&str, &str); 9] = [
     ("/v1/stores/events/records", "*/*"),
     ("/v1/stores/events/records?follow=false", EVENTS),
     ("/v1/stores/events/records?format=csv", "*/*"),
     ("/v1/stores/events/records?fields=x", "*/*"),
+    ("/v1/stores/events/records?since=1h&desc=true", "*/*"),
+    (
+        "/v1/stores/events/records?where=y!=1&last=99&progress=true",
+        "*/*",
+    ),
+    (
+        "/v1/stores/events/records?envelope=true&format=csv&omit=_time",
+        "*/*",
+    ),
     ("/v2/datasets/events/items", "*/*"),
     ("/v2/datasets/events/items?desc=1&format=jsonl", "*/*"),
 ];

@@ -1,11 +1,12 @@
 //! Stores that a server holds.
 //!
 //! `link` reaches the server and `retry` decides what is sent again. `producer` makes that safe for
-//! pushes, and `resume` for reads. `flags` refuses what the server would not honour.
+//! pushes, and `resume` for reads, whose replies `lines` takes apart. `flags` refuses what the server would not honour.
 
 mod call;
 mod certificate;
 mod flags;
+mod lines;
 mod link;
 mod producer;
 mod resume;
@@ -19,7 +20,7 @@ use bucketlog::{
 };
 use bucketlog_server::{
     LocalServer,
-    wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed},
+    wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed, absolute_time},
 };
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -31,7 +32,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, OpenedRead, Receipt, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -78,15 +79,15 @@ impl Remote {
             .await
     }
 
-    /// Like [`call`](Self::call), with a parameter that a server of release 0.1 refuses as unknown.
-    /// That one is asked without it.
+    /// Like [`call`](Self::call), with the parameters that `add_new` adds, which a server of release
+    /// 0.1 refuses as unknown. That one is asked without them.
     async fn call_with_new<T: DeserializeOwned>(
         &self,
         repeat: Repeat,
         call: Call,
-        (name, value): (&'static str, Option<impl Display>),
+        add_new: impl FnOnce(Call) -> Call,
     ) -> Result<T> {
-        match self.call(repeat, call.clone().query(name, value)).await {
+        match self.call(repeat, add_new(call.clone())).await {
             Err(unknown) if unknown.kind() == ErrorKind::InvalidInput => {
                 self.call(repeat, call).await
             }
@@ -154,13 +155,16 @@ impl Backend for Remote {
             .map(|Flushed { .. }| ())
     }
 
-    async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>> {
+    async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>> {
         let (mut stores, mut after) = (Vec::new(), None);
         loop {
             let call = Call::new(Method::GET, "v1/stores").query("after", after);
-            let fields = ("fields", (!with_fields).then_some(false));
-            let page: StorePage = self.call_with_new(Repeat::Freely, call, fields).await?;
-            stores.extend(page.stores);
+            let narrow = |call: Call| {
+                call.query("fields", (!with_fields).then_some(false))
+                    .query("prefix", Some(prefix).filter(|prefix| !prefix.is_empty()))
+            };
+            let page: StorePage = self.call_with_new(Repeat::Freely, call, narrow).await?;
+            stores.extend((page.stores.into_iter()).filter(|store| store.name.starts_with(prefix)));
             after = page.next;
             if after.is_none() {
                 return Ok(stores);
@@ -172,15 +176,28 @@ impl Backend for Remote {
         self.get(format!("v1/stores/{store}")).await
     }
 
-    async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
-        let listed: Objects = self.get(route(Some(store), "objects")).await?;
+    async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
+        let call = Call::new(Method::GET, route(Some(store), "objects"))
+            .query("since", period.since.map(absolute_time))
+            .query("until", period.until.map(absolute_time));
+        if period.since.or(period.until).is_some() {
+            // A server of release 0.1 would pass over the times here, but refuses them in a read.
+            let probe = Call::new(Method::GET, route(Some(store), "records"))
+                .query("since", Some(0))
+                .query("limit", Some(0));
+            self.link
+                .patience()
+                .repeat(Repeat::Freely, || self.link.send(&probe))
+                .await?;
+        }
+        let listed: Objects = self.call(Repeat::Freely, call).await?;
         Ok(listed.objects)
     }
 
     // A repeat of a delete or a trim could hit a new store of the same name.
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {
         let call = Call::new(Method::DELETE, format!("v1/stores/{store}")).unhurried();
-        let generation = ("generation", generation.map(Generation::get));
+        let generation = |call: Call| call.query("generation", generation.map(Generation::get));
         let Deleted { deleted, .. } = self
             .call_with_new(Repeat::IfUnsent, call, generation)
             .await?;

@@ -3,55 +3,63 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bucketlog::{Generation, Offset, OffsetRange, Result};
+use bucketlog::{Error, ErrorKind, Generation, Offset, OffsetRange, Result};
 use bucketlog_server::wire::{
-    ReadRequest,
-    header::{END, GENERATION, OFFSET},
+    Ending, ReadRequest,
+    header::{COUNT, END, GENERATION, OFFSET},
 };
-use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, Response};
 use tokio::time::{Instant, timeout};
 
 use super::{
     call::{ANSWER_TIME, Call},
+    lines::ReplyLines,
     link::Link,
     retry::{Patience, Repeat},
 };
-use crate::backend::OpenedRead;
+use crate::backend::{OpenedRead, Piece, remainder::Remainder};
 
 /// A connection that lasted this long was sound, even if no record came.
 const SOUND: Duration = Duration::from_secs(5);
 
-pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result<OpenedRead> {
+pub async fn read(link: Arc<Link>, path: String, mut request: ReadRequest) -> Result<OpenedRead> {
+    // Only for these does counting lines not tell the offset. The others work with release 0.1 too.
+    request.progress = (request.searches() || request.descends()).then_some(true);
     let reply = send(&link, &path, &request).await?;
-    let figure = |name| reply.headers().get(name)?.to_str().ok()?.parse().ok();
-    let end = figure(END).or(request.follows().then_some(u64::MAX));
-    let (Some(generation), Some(start), Some(end)) = (figure(GENERATION), figure(OFFSET), end)
-    else {
-        return Err(link.strange_reply("it does not say which records it holds"));
+    let (start, count) = (
+        figure(&link, &reply, OFFSET)?,
+        figure(&link, &reply, COUNT)?,
+    );
+    let generation = Generation::new(figure(&link, &reply, GENERATION)?);
+    let end = match figure(&link, &reply, END) {
+        Err(_) if request.follows() => request.before.unwrap_or(u64::MAX),
+        Err(_) if request.searches() => count.min(request.before.unwrap_or(u64::MAX)),
+        end => end?,
     };
-    let generation = Generation::new(generation);
-    let range = OffsetRange::new(Offset::new(start), Offset::new(end));
+    let range = OffsetRange::new(Offset::new(start), Offset::new(end.max(start)));
     let download = Download {
         patience: link.patience(),
         link,
         path,
-        generation,
-        rest: range,
-        request,
+        rest: Remainder::new(&request, generation, range, count),
         reply,
+        lines: ReplyLines::default(),
         connected_at: Instant::now(),
-        unfinished: BytesMut::new(),
     };
-    let chunks = stream::try_unfold(download, async |mut download| {
-        Ok(download.next_lines().await?.map(|lines| (lines, download)))
+    let pieces = stream::try_unfold(download, async |mut download| {
+        Ok(download.next_piece().await?.map(|piece| (piece, download)))
     });
     Ok(OpenedRead {
         generation,
         range,
-        chunks: chunks.boxed(),
+        pieces: pieces.boxed(),
     })
+}
+
+fn figure(link: &Link, reply: &Response, name: &str) -> Result<u64> {
+    let figure = || reply.headers().get(name)?.to_str().ok()?.parse().ok();
+    figure().ok_or_else(|| link.strange_reply("it does not say which records it holds"))
 }
 
 async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Response> {
@@ -67,21 +75,26 @@ async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Response
 struct Download {
     link: Arc<Link>,
     path: String,
-    generation: Generation,
-    /// The records that are still to be given.
-    rest: OffsetRange,
-    request: ReadRequest,
+    rest: Remainder,
     reply: Response,
+    lines: ReplyLines,
     connected_at: Instant,
     patience: Patience,
-    /// The start of a record whose end has not come.
-    unfinished: BytesMut,
 }
 
 impl Download {
-    async fn next_lines(&mut self) -> Result<Option<Bytes>> {
-        while !self.rest.is_empty() {
-            let stall = if self.request.follows() {
+    async fn next_piece(&mut self) -> Result<Option<Piece>> {
+        while self.rest.request.limit != Some(0) {
+            match self.lines.ending.take() {
+                Some(Ending::End {}) => break,
+                Some(Ending::Error(problem)) => match Error::from(*problem) {
+                    passing if passing.kind() == ErrorKind::Unavailable => self.reconnect().await?,
+                    lasting => return Err(lasting),
+                },
+                None => {}
+            }
+            // A plain follower's reply is silent for as long as its store is.
+            let stall = if self.rest.request.follows() && self.rest.request.progress.is_none() {
                 Duration::MAX
             } else {
                 ANSWER_TIME
@@ -90,36 +103,28 @@ impl Download {
                 self.reconnect().await?;
                 continue;
             };
-            let Some(last) = memchr::memrchr(b'\n', &bytes) else {
-                self.unfinished.extend_from_slice(&bytes);
-                continue;
-            };
-            let mut lines = bytes.slice(..=last);
-            self.rest.start += memchr::memchr_iter(b'\n', &lines).count() as u64;
-            if !self.unfinished.is_empty() {
-                self.unfinished.extend_from_slice(&lines);
-                lines = self.unfinished.split().freeze();
+            let piece = (self.lines.take(bytes, &self.rest.request, self.rest.next))
+                .map_err(|_| self.link.strange_reply("it has a line that is no record"))?;
+            if self.rest.pass(&piece) {
+                self.patience = self.link.patience();
+                return Ok(Some(piece));
             }
-            self.unfinished.extend_from_slice(&bytes[last + 1..]);
-            self.patience = self.link.patience();
-            return Ok(Some(lines));
         }
         Ok(None)
     }
 
     /// If the read itself failed, the server now answers with the reason.
     async fn reconnect(&mut self) -> Result<()> {
-        if self.request.follows() && self.connected_at.elapsed() >= SOUND {
+        if self.rest.request.follows() && self.connected_at.elapsed() >= SOUND {
             self.patience = self.link.patience();
         }
         let may_go_on = self.patience.wait().await;
-        let rest = self.request.narrowed_to(self.generation, self.rest);
-        self.reply = send(&self.link, &self.path, &rest).await?;
+        self.reply = send(&self.link, &self.path, &self.rest.request).await?;
         if !may_go_on {
-            return Err(self.link.broke_off_at(self.rest.start));
+            return Err(self.link.broke_off_at(self.rest.next));
         }
-        self.connected_at = Instant::now();
-        self.unfinished.clear();
+        (self.rest).reopened_at(figure(&self.link, &self.reply, OFFSET)?.into());
+        (self.connected_at, self.lines) = (Instant::now(), ReplyLines::default());
         Ok(())
     }
 }

@@ -1,20 +1,26 @@
-//! `read`: `ending` chooses a file's format, and `pass` writes the records.
+//! `read`: `ending` chooses a file's format, `envelopes` fits envelopes to it, and `pass` writes the records.
 
 mod ending;
+mod envelopes;
 mod pass;
 
 use std::{io, path::PathBuf, time::Duration};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
-use bucketlog_server::{Workers, first_pass, wire::ReadRequest};
+use bucketlog_server::{
+    Workers, first_pass,
+    wire::{ReadRequest, absolute_time},
+};
 use bucketlog_types::blocking;
 use clap::Args;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use self::pass::{Pass, watched};
+use super::period::PeriodFlags;
 use crate::{
     backend::{self, Access, Backend},
     failure::{Failure, Outcome},
@@ -27,6 +33,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   bucketlog read events --offset 100 --limit 10
+  bucketlog read events --since 1h --where level=error --where 'status>=500' --envelope
   bucketlog read events --flatten --omit geometry -o events.xlsx")]
 pub struct Read {
     /// The store to read
@@ -34,12 +41,34 @@ pub struct Read {
     /// Skip this many records [default: the store's first offset]
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
-    /// Start this many records before the end
+    /// Start this many records, or matches, before the end
     #[arg(long, value_name = "N", conflicts_with = "offset")]
     last: Option<u64>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
+    /// Only records below this offset
+    #[arg(long, value_name = "OFFSET")]
+    before: Option<u64>,
+    #[command(flatten)]
+    period: PeriodFlags,
+    /// Only records for which this holds, such as user.id=42. OP is one of = != < <= > >= and ~
+    /// for "contains". May be repeated
+    #[arg(long = "where", value_name = "PATH OP VALUE")]
+    conditions: Vec<String>,
+    /// Only records in which some string value, at any depth, contains this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Have --grep ignore case
+    #[arg(long, short, requires = "grep")]
+    ignore_case: bool,
+    /// Give the newest record first
+    #[arg(long, conflicts_with = "follow")]
+    desc: bool,
+    /// Give each record with its offset and push time: in an envelope, or in a table as the
+    /// columns _offset and _time
+    #[arg(long)]
+    envelope: bool,
     /// Go on with each record as it is pushed
     #[arg(long, short)]
     follow: bool,
@@ -78,19 +107,42 @@ pub struct Read {
 impl Read {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.parse()?;
-        let plan = self.plan()?;
+        let (request, options) = (self.request()?, self.export_options()?);
         let access = if self.follow {
             Access::Follow
         } else {
             Access::Read
         };
         backend::with(settings, access, async |backend| {
-            self.export(backend, &store, plan, settings.retry_for).await
+            self.export(backend, &store, request, options, settings.retry_for)
+                .await
         })
         .await
     }
 
-    fn plan(&self) -> Outcome<Plan> {
+    fn request(&self) -> Outcome<ReadRequest> {
+        let period = self.period.period()?;
+        let request = ReadRequest {
+            offset: self.offset,
+            last: self.last,
+            before: self.before,
+            limit: self.limit,
+            since: period.since.map(absolute_time),
+            until: period.until.map(absolute_time),
+            conditions: self.conditions.clone(),
+            grep: self.grep.clone(),
+            ignore_case: self.ignore_case.then_some(true),
+            desc: self.desc.then_some(true),
+            envelope: self.envelope.then_some(true),
+            follow: self.follow.then_some(true),
+            generation: self.generation,
+            ..ReadRequest::default()
+        };
+        (request.read_options()).map_err(|refusal| Failure::Usage(refusal.to_string()))?;
+        Ok(request)
+    }
+
+    fn export_options(&self) -> Outcome<ExportOptions> {
         let format = match &self.output {
             Some(path) => ending::format_for(path, self.format)?,
             None => self.format.unwrap_or_default(),
@@ -116,26 +168,27 @@ impl Read {
             .skip_header(self.no_header)
             .allow_formulas(self.allow_formulas)
             .follow(self.follow);
-        set(options, self.delimiter.as_ref(), ExportOptions::delimiter)
-            .plan()
-            .map_err(|refusal| Failure::Usage(refusal.to_string()))
+        let options = set(options, self.delimiter.as_ref(), ExportOptions::delimiter);
+        (self.plan(&options)).map_err(|refusal| Failure::Usage(refusal.to_string()))?;
+        Ok(options)
+    }
+
+    fn plan(&self, options: &ExportOptions) -> bucketlog::Result<Plan> {
+        if self.envelope {
+            options.clone().for_envelopes().plan()
+        } else {
+            options.clone().plan()
+        }
     }
 
     async fn export(
         &self,
         backend: &dyn Backend,
         store: &StoreName,
-        plan: Plan,
+        request: ReadRequest,
+        options: ExportOptions,
         retry_for: Duration,
     ) -> Outcome {
-        let request = ReadRequest {
-            offset: self.offset,
-            last: self.last,
-            limit: self.limit,
-            follow: self.follow.then_some(true),
-            generation: self.generation,
-            ..ReadRequest::default()
-        };
         let opened = if self.follow {
             backend.follow(store, request.clone(), retry_for).await?
         } else {
@@ -147,32 +200,30 @@ impl Read {
         } else {
             CancellationToken::new()
         };
-        let watch = |chunks, doing| {
+        let watch = |mut pieces, doing| {
+            if self.envelope {
+                pieces = envelopes::rewritten(pieces, &options)?;
+            }
             // Standard output, or the program that it feeds, may be drawing on the same terminal.
             let bar = match self.output {
                 Some(_) => terminal::progress_bar(doing, None),
                 None => ProgressBar::hidden(),
             };
-            watched(chunks, interrupt.clone(), self.follow, bar)
+            Ok::<_, bucketlog::Error>(watched(pieces, interrupt.clone(), self.follow, bar))
         };
-        let doing = if plan.needs_first_pass() {
-            "finding columns"
-        } else {
-            "exporting"
-        };
-        let same_records = request.narrowed_to(opened.generation, opened.range);
-        let again = async {
-            Ok(watch(
-                backend.read(store, same_records).await?.chunks,
-                "exporting",
-            ))
-        };
-        let chunks = watch(opened.chunks, doing);
-        let (plan, chunks) = first_pass(plan, chunks, again, &Workers::default()).await?;
+        let (mut plan, mut pieces) = (self.plan(&options)?, opened.pieces);
+        if plan.needs_first_pass() {
+            let lines = watch(pieces, "finding columns")?.map_ok(|piece| piece.lines);
+            // The second pass needs more than lines, so it is opened here.
+            let nothing = async { Ok(stream::empty().boxed()) };
+            (plan, _) = first_pass(plan, lines.boxed(), nothing, &Workers::default()).await?;
+            let same_records = request.narrowed_to(opened.generation, opened.range);
+            pieces = backend.read(store, same_records).await?.pieces;
+        }
 
         let pass = Pass {
-            chunks,
-            start: opened.range.start,
+            pieces: watch(pieces, "exporting")?,
+            next: opened.range.start,
             written: 0,
             runtime: Handle::current(),
             follows: self.follow,

@@ -7,25 +7,21 @@ use std::{
 
 use bucketlog::{Error, ErrorKind, Offset};
 use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan};
-use bytes::Bytes;
-use futures_util::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    backend::{Piece, Pieces},
     failure::{Failure, Outcome},
     terminal::counted,
 };
 
-type Chunks = BoxStream<'static, bucketlog::Result<Bytes>>;
-
 pub struct Pass {
-    pub chunks: Chunks,
-    pub start: Offset,
+    pub pieces: Pieces,
+    /// Where a followed file goes on.
+    pub next: Offset,
     /// How many records a followed file has been given.
     pub written: u64,
     pub runtime: Handle,
@@ -44,8 +40,8 @@ impl Pass {
     fn write<W: Write + Send>(mut self, mut out: W, plan: Plan) -> Outcome<W> {
         if plan.passes_through() {
             // Whole lines go past the line buffer of standard output, with no copy.
-            while let Some(chunk) = self.next_chunk()? {
-                out.write_all(&chunk).map_err(Failure::of_output)?;
+            while let Some(piece) = self.next_piece()? {
+                out.write_all(&piece.lines).map_err(Failure::of_output)?;
             }
             out.flush().map_err(Failure::of_output)?;
             return Ok(out);
@@ -55,8 +51,8 @@ impl Pass {
             if self.follows {
                 exporter.flush()?;
             }
-            match self.next_chunk()? {
-                Some(chunk) => exporter.write(&chunk)?,
+            match self.next_piece()? {
+                Some(piece) => exporter.write(&piece.lines)?,
                 None => return Ok(exporter.finish()?),
             }
         }
@@ -71,7 +67,7 @@ impl Pass {
                 "{cause}; {} holds {}, and the next offset is {}",
                 path.display(),
                 counted(self.written, "record"),
-                self.start + self.written
+                self.next
             ))),
             Err(failure) => return Err(failure.into()),
         };
@@ -83,41 +79,48 @@ impl Pass {
     fn collect(&mut self, exporter: &mut Exporter<OutputFile>) -> Result<(), ExportError> {
         loop {
             exporter.flush()?;
-            let Some(chunk) = self.next_chunk()? else {
+            let Some(piece) = self.next_piece()? else {
                 return Ok(());
             };
-            for record in chunk.split_inclusive(|byte| *byte == b'\n') {
+            let offsets = (piece.runs.iter()).flat_map(|run| run.start.get()..run.end.get());
+            for (record, offset) in piece
+                .lines
+                .split_inclusive(|byte| *byte == b'\n')
+                .zip(offsets)
+            {
+                self.next = Offset::new(offset);
                 exporter.write(record)?;
                 self.written += 1;
             }
+            self.next = piece.next;
         }
     }
 
-    fn next_chunk(&mut self) -> bucketlog::Result<Option<Bytes>> {
-        self.runtime.block_on(self.chunks.try_next())
+    fn next_piece(&mut self) -> bucketlog::Result<Option<Piece>> {
+        self.runtime.block_on(self.pieces.try_next())
     }
 }
 
-/// Shows the progress of `chunks`, and stops them at a signal, which only for a follower is a good end.
+/// Shows the progress of `pieces`, and stops them at a signal, which only for a follower is a good end.
 pub fn watched(
-    chunks: Chunks,
+    pieces: Pieces,
     interrupt: CancellationToken,
     follows: bool,
     bar: ProgressBar,
-) -> Chunks {
-    let state = (chunks, interrupt);
-    let watched = stream::try_unfold(state, move |(mut chunks, interrupt)| async move {
-        let chunk = match interrupt.run_until_cancelled(chunks.try_next()).await {
-            Some(chunk) => chunk?,
+) -> Pieces {
+    let state = (pieces, interrupt);
+    let watched = stream::try_unfold(state, move |(mut pieces, interrupt)| async move {
+        let piece = match interrupt.run_until_cancelled(pieces.try_next()).await {
+            Some(piece) => piece?,
             None if follows => None,
             None => {
                 let message = "stopped by a signal, with the export unfinished";
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
         };
-        Ok(chunk.map(|chunk| (chunk, (chunks, interrupt))))
+        Ok(piece.map(|piece| (piece, (pieces, interrupt))))
     });
     watched
-        .inspect_ok(move |chunk| bar.inc(chunk.len() as u64))
+        .inspect_ok(move |piece| bar.inc(piece.lines.len() as u64))
         .boxed()
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
 };
 
 use super::{client_of, relay::Relay};
@@ -69,17 +69,73 @@ fn a_broken_read_resumes_at_its_offset() {
 }
 
 #[test]
+fn a_broken_search_neither_repeats_nor_misses_a_match() {
+    let host = Sandbox::new();
+    let server = Server::start(&host, "");
+    let record = |n: u64| format!("{{\"n\":{n},\"third\":{}}}\n", n % 3);
+    host.pipe("push s", String::from_iter((0..9000).map(record)))
+        .ok();
+    host.pipe(
+        "push s --no-flush",
+        String::from_iter((9000..12_000).map(record)),
+    )
+    .ok();
+    let matches = Vec::from_iter((0..12_000).filter(|n| n % 3 != 0).map(record));
+    let newest_first = |count| String::from_iter(matches.iter().rev().take(count).cloned());
+    for (flags, expected) in [
+        ("--since 1h", matches.concat()),
+        ("--last 7000 --limit 6000", matches[1000..7000].concat()),
+        (
+            "--last 7000 --limit 7000 --follow",
+            matches[1000..].concat(),
+        ),
+        ("--desc", newest_first(8000)),
+        ("--desc --last 7000", newest_first(7000)),
+    ] {
+        let relay = Relay::to(&server.address, |returned| returned.len() > 30_000);
+        let read = client_of(&relay.address).run(&format!("read s --where third>0 {flags}"));
+        assert!(read.ok() == expected, "{flags}");
+        assert!(relay.connections() > 3);
+    }
+}
+
+#[test]
+fn a_broken_search_does_not_go_through_what_it_has_passed_again() {
+    let host = Sandbox::new();
+    let server = Server::start(&host, "");
+    host.fill("s", 3);
+    // Once the search has passed them, a trim takes the records, so searching them again would fail.
+    let (trimmer, has_cut) = (client_of(&server.address), AtomicBool::new(false));
+    let client = client_of(&server.address);
+    let relay = Relay::to(&server.address, move |returned| {
+        if holds(returned, "{\"n\":31}") && !has_cut.swap(true, SeqCst) {
+            trimmer.run("trim s --before 30").ok();
+            return true;
+        }
+        if holds(returned, "\r\n30\n\r\n") && trimmer.info("s")["count"] == 30 {
+            trimmer.pipe("push s", numbered(30..32)).ok();
+        }
+        false
+    });
+    let line = format!(
+        "read s --where n=31 --follow --limit 1 --url http://{}",
+        relay.address
+    );
+    assert_eq!(client.run(&line).ok(), numbered(31..32));
+    assert_eq!(client.info("s")["first_offset"], 30);
+}
+
+#[test]
 fn a_read_that_fails_in_the_server_gives_the_reason() {
     let host = Sandbox::new();
     let _server = Server::start(&host, "");
     host.fill("s", 2);
     fs::remove_file(host.object("s", 10)).unwrap();
-    let read = host.run("read s");
-    assert_eq!(
-        read.fails_with(&["s/00000000000000000011-", "missing"])
-            .stdout,
-        numbered(0..10)
-    );
+    for line in ["read s", "read s --where n<15"] {
+        let read = host.run(line);
+        read.fails_with(&["s/00000000000000000011-", "missing"]);
+        assert_eq!(read.stdout, numbered(0..10));
+    }
 }
 
 #[test]

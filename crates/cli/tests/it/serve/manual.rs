@@ -1,4 +1,4 @@
-use std::{fs, process::Command};
+use std::fs;
 
 use super::Server;
 use crate::support::{Ran, Sandbox};
@@ -29,19 +29,19 @@ fn is_like(output: &str, shown: &str) -> bool {
     })
 }
 
-#[test]
-fn the_curl_examples_print_what_the_docs_show() {
+fn check_examples(pages: &[&str]) {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, "");
-    for page in ["http.md", "operating.md"] {
+    for page in pages {
         let path = format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"));
         let examples = examples(&fs::read_to_string(path).unwrap());
         assert!(!examples.is_empty(), "{page}");
         for (command, shown) in examples {
-            let mut shell = Command::new("sh");
-            shell.args(["-c", &command.replace("localhost:7430", &server.address)]);
-            shell.current_dir(sandbox.path("")).env("no_proxy", "*");
-            let ran = Ran::from(shell.output().unwrap());
+            let command = command.replace("localhost:7430", &server.address);
+            // The shell gets the binary's path as `$0`.
+            let script = format!("PATH=\"$(dirname \"$0\"):$PATH\"; {command}");
+            let mut shell = sandbox.command_under(&["sh", "-c", &script], "");
+            let ran = Ran::from(shell.env("no_proxy", "*").output().unwrap());
             let output = ran.ok().replace("\r\n", "\n");
             assert!(
                 is_like(output.trim_end(), shown.trim_end()),
@@ -49,4 +49,14 @@ fn the_curl_examples_print_what_the_docs_show() {
             );
         }
     }
+}
+
+#[test]
+fn the_curl_examples_print_what_the_docs_show() {
+    check_examples(&["http.md", "operating.md"]);
+}
+
+#[test]
+fn the_examples_of_finding_records_print_what_the_docs_show() {
+    check_examples(&["finding.md"]);
 }

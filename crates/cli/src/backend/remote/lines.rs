@@ -1,0 +1,79 @@
+//! Takes a read's reply apart, and works out each record's offset.
+//!
+//! Each record moves the read on by one. A reply with `progress=true` also has a number wherever the
+//! read has moved further, and a last line that tells how it ended.
+
+use bucketlog::{Offset, OffsetRange};
+use bucketlog_server::wire::{Ending, ReadRequest};
+use bytes::{Bytes, BytesMut};
+
+use crate::backend::Piece;
+
+/// The state of one reply.
+#[derive(Default)]
+pub struct ReplyLines {
+    /// The start of a line whose end has not come.
+    unfinished: BytesMut,
+    pub ending: Option<Ending>,
+}
+
+impl ReplyLines {
+    /// The piece that `bytes` complete, in a reply to `request` that stands at `next`.
+    pub fn take(
+        &mut self,
+        bytes: Bytes,
+        request: &ReadRequest,
+        next: Offset,
+    ) -> serde_json::Result<Piece> {
+        let lines = self.whole_lines(bytes);
+        if request.progress != Some(true) {
+            let run =
+                OffsetRange::starting_at(next, memchr::memchr_iter(b'\n', &lines).count() as u64);
+            return Ok(Piece {
+                lines,
+                runs: vec![run],
+                next: run.end,
+            });
+        }
+        let mut piece = Piece {
+            lines: Bytes::new(),
+            runs: Vec::new(),
+            next,
+        };
+        let (mut records, mut start) = (Vec::with_capacity(lines.len()), 0);
+        for newline in memchr::memchr_iter(b'\n', &lines) {
+            let line = &lines[std::mem::replace(&mut start, newline + 1)..=newline];
+            match line[0] {
+                b'{' => {
+                    records.extend_from_slice(line);
+                    count_record(&mut piece, request.descends());
+                }
+                b'[' => self.ending = Some(serde_json::from_slice::<(Ending,)>(line)?.0),
+                _ => piece.next = serde_json::from_slice(line)?,
+            }
+        }
+        piece.lines = records.into();
+        Ok(piece)
+    }
+
+    fn whole_lines(&mut self, bytes: Bytes) -> Bytes {
+        let end = memchr::memrchr(b'\n', &bytes).map_or(0, |newline| newline + 1);
+        let mut lines = bytes.slice(..end);
+        if end > 0 && !self.unfinished.is_empty() {
+            self.unfinished.extend_from_slice(&lines);
+            lines = self.unfinished.split().freeze();
+        }
+        self.unfinished.extend_from_slice(&bytes[end..]);
+        lines
+    }
+}
+
+fn count_record(piece: &mut Piece, descends: bool) {
+    let offset = Offset::new(piece.next.get().saturating_sub(descends.into()));
+    let record = OffsetRange::starting_at(offset, 1);
+    piece.next = if descends { record.start } else { record.end };
+    match piece.runs.last_mut() {
+        Some(run) if !descends && run.end == offset => run.end = record.end,
+        _ => piece.runs.push(record),
+    }
+}

@@ -1,0 +1,102 @@
+//! Finding records with the command.
+
+use crate::{
+    serve::Server,
+    support::{Sandbox, numbered},
+};
+
+#[test]
+fn a_search_prints_the_same_from_a_directory_a_bucket_and_a_server() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("s", 3);
+    sandbox
+        .pipe("push s", "{\"n\":30,\"m\":{\"text\":\"Čau & +1%\"}}")
+        .ok();
+    sandbox.fill("t", 1);
+    let time = sandbox
+        .run("read s --offset 10 --limit 1 --envelope")
+        .json()["time"]
+        .take();
+    let time = time.as_str().unwrap();
+    let cases = [
+        ("read s --where n>=8 --where n<12", numbered(8..12)),
+        ("read s --where n<25 --last 7 --limit 6", numbered(18..24)),
+        (
+            "read s --where n<21 --desc --limit 2 --format csv",
+            "n\n20\n19\n".into(),
+        ),
+        (
+            "read s --desc --last 2 --before 11 --format csv",
+            "n\n10\n9\n".into(),
+        ),
+        (
+            "read s --grep čAU -i --where m.text~+1% --fields n",
+            numbered(30..31),
+        ),
+        ("read s --where n=99 --format json", "[]\n".into()),
+        (&format!("read s --until {time} --last 2"), numbered(8..10)),
+        (
+            &format!("read s --since {time} --limit 1 --envelope --format csv"),
+            format!("_offset,_time,n\n10,{time},10\n"),
+        ),
+        (
+            "read s --since 1h --where n=10 --envelope --omit n",
+            format!("{{\"offset\":10,\"time\":\"{time}\",\"record\":{{}}}}\n"),
+        ),
+        (
+            &format!("info s --objects --until {time}"),
+            format!(
+                "{}\n",
+                sandbox.object("s", 0).canonicalize().unwrap().display()
+            ),
+        ),
+    ];
+    let check = |flags: &str| {
+        for (line, expected) in &cases {
+            assert_eq!(
+                sandbox.run(&format!("{line} {flags}")).ok(),
+                expected,
+                "{line} {flags}"
+            );
+        }
+        let listed = sandbox
+            .run(&format!("list --prefix t --json {flags}"))
+            .json();
+        assert_eq!((&listed[0]["name"], listed.get(1)), (&"t".into(), None));
+    };
+    check("");
+    check("--bucket-only");
+    let server = Server::start(&sandbox, "");
+    check(&format!("--url http://{}", server.address));
+}
+
+#[test]
+fn a_time_without_an_offset_is_in_the_local_zone() {
+    let mut sandbox = Sandbox::new();
+    sandbox.fill("s", 1);
+    let time = sandbox.run("read s --limit 1 --envelope").json()["time"].take();
+    let since = format!(
+        "read s --since {}",
+        time.as_str().unwrap().trim_end_matches('Z')
+    );
+    for (zone, records) in [("UTC0", 10), ("WEST1", 0), ("EAST-1", 10)] {
+        sandbox.set([("TZ", zone)]);
+        assert_eq!(sandbox.run(&since).ok(), numbered(0..records), "{zone}");
+    }
+    sandbox.set([("TZ", "No/Where")]);
+    sandbox.run(&since).is_wrong_usage(&["local zone"]);
+}
+
+#[test]
+fn a_bad_condition_or_time_is_wrong_usage_before_any_store_is_opened() {
+    for (line, words) in [
+        ("read s --where level", "`level`, at column 6"),
+        ("read s --since 1798207320", "looks like seconds"),
+        ("read s --until yesterday", "--until"),
+        ("read s --desc --follow", "--desc"),
+        ("read s --ignore-case", "--grep"),
+        ("info s --since 1h", "--objects"),
+    ] {
+        Sandbox::new().run(line).is_wrong_usage(&[words]);
+    }
+}

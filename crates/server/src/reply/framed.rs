@@ -1,0 +1,109 @@
+//! A reply that tells its client where it stands, so that the client can resume it exactly.
+//!
+//! A place is the offset at which a read would go on. Besides those of its records, a search tells
+//! the places that it reaches between them, so that nothing is searched twice.
+
+use std::time::Duration;
+
+use bucketlog::{Error, MemoryAccount, Offset, Result};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, timeout};
+
+use super::{Lines, Places, stream::HEARTBEAT};
+
+/// How often a search without matches tells its place.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The most bytes that a [`Framing`] adds to a record.
+const MAX_FRAME_BYTES: usize = 64;
+
+/// How records and places are written. A place is given only if it is news to the client.
+pub(super) trait Framing: Send + 'static {
+    /// `line` has its newline. The read stands at `before` ahead of it, and then at `after`.
+    fn record(&self, out: &mut Vec<u8>, before: Option<Offset>, line: &[u8], after: Offset);
+    /// Stands in for silence.
+    fn heartbeat(&self, place: Option<Offset>, told: Offset) -> String;
+    fn end(&self, place: Option<Offset>) -> String;
+    fn failure(&self, place: Option<Offset>, error: &Error) -> String;
+}
+
+/// Frames `records`, which are those of `places`.
+pub(super) fn framed(
+    framing: impl Framing,
+    records: Lines,
+    places: Places,
+    searches: bool,
+    memory: MemoryAccount,
+) -> Lines {
+    let reserved = records.and_then(move |lines| {
+        let memory = memory.clone();
+        let bytes = lines.len() + memchr::memchr_iter(b'\n', &lines).count() * MAX_FRAME_BYTES;
+        async move { Ok((lines, bytes, memory.reserve(bytes as u64).await?)) }
+    });
+    let framer = Framer {
+        framing,
+        told: places.start,
+        places,
+    };
+    let patience = if searches {
+        PROGRESS_INTERVAL
+    } else {
+        HEARTBEAT
+    };
+    let batches = stream::unfold(Some((reserved.boxed(), framer)), move |state| async move {
+        let (mut records, mut framer) = state?;
+        let silent_since = Instant::now();
+        let piece = loop {
+            match timeout(patience, records.next()).await {
+                Ok(Some(Ok((lines, bytes, reservation)))) => {
+                    break reservation.attach(framer.frame(&lines, bytes));
+                }
+                Ok(None) => return Some((framer.last_pieces(None), None)),
+                Ok(Some(Err(error))) => return Some((framer.last_pieces(Some(error)), None)),
+                Err(_silence) => {
+                    let place = framer.news();
+                    if place.is_some() || silent_since.elapsed() >= HEARTBEAT {
+                        break framer.framing.heartbeat(place, framer.told).into();
+                    }
+                }
+            }
+        };
+        Some((vec![Ok(piece)], Some((records, framer))))
+    });
+    batches.flat_map(stream::iter).boxed()
+}
+
+struct Framer<F> {
+    framing: F,
+    places: Places,
+    /// Where the client knows the read to stand.
+    told: Offset,
+}
+
+impl<F: Framing> Framer<F> {
+    fn frame(&mut self, lines: &[u8], capacity: usize) -> Bytes {
+        let (mut out, mut start) = (Vec::with_capacity(capacity), 0);
+        for newline in memchr::memchr_iter(b'\n', lines) {
+            let (before, after) = self.places.take();
+            let news = (before != self.told).then_some(before);
+            (self.framing).record(&mut out, news, &lines[start..=newline], after);
+            (self.told, start) = (after, newline + 1);
+        }
+        out.into()
+    }
+
+    /// The place to tell the client now, if it has moved.
+    fn news(&mut self) -> Option<Offset> {
+        self.told = self.places.settled().filter(|place| *place != self.told)?;
+        Some(self.told)
+    }
+
+    fn last_pieces(mut self, failure: Option<Error>) -> Vec<Result<Bytes>> {
+        let place = self.news();
+        match failure {
+            None => vec![Ok(self.framing.end(place).into())],
+            Some(error) => vec![Ok(self.framing.failure(place, &error).into()), Err(error)],
+        }
+    }
+}
