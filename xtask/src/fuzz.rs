@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::tools;
 
-const TARGETS: [&str; 4] = ["decoders", "records", "replay", "damage"];
+const TARGETS: [&str; 5] = ["decoders", "records", "filter", "replay", "damage"];
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let (seconds, targets) = match arguments {

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod file;
+mod filter;
 mod http;
 mod latency;
 mod library;
@@ -36,6 +37,8 @@ const ROWS: &[Row] = &[
     ("file-push", "`push` of 1 GB, against cp and sync", file::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
     ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),
+    ("filter-text", "`read --where` for a text in 1 GB, against zstd -dc into grep -F", filter::text),
+    ("filter-number", "`read --where` for a range of numbers, against DuckDB", filter::number),
     ("memory-file", "peak memory of `push` and `read`, at 1 GB and 10 GB (needs 15 GB of disk)", memory::file),
     ("memory-backlog", "peak memory of a server through an outage, up to 2 GB", memory::backlog),
     ("memory-stores", "peak memory of a server with up to 10,000 active stores", memory::stores),
