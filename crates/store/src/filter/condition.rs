@@ -2,11 +2,14 @@
 
 use std::cmp::Ordering;
 
-use super::{json, number::Number};
+use super::{
+    json::{self, Path},
+    number::Number,
+};
 
 #[derive(Debug, Clone)]
 pub(super) struct Condition {
-    path: String,
+    path: Path,
     operator: Operator,
     operand: Operand,
 }
@@ -52,7 +55,7 @@ impl Operand {
 impl Condition {
     pub fn new(path: String, operator: Operator, operand: Operand) -> Self {
         Self {
-            path,
+            path: Path::new(path),
             operator,
             operand,
         }
@@ -70,7 +73,7 @@ impl Condition {
 
     /// A record may have several values of one name, and any of them will do.
     pub fn holds_for(&self, record: &[u8]) -> bool {
-        let is_found = json::any_at(record, self.path.as_bytes(), &|value| self.fits(value));
+        let is_found = self.path.any_in(record, &|value| self.fits(value));
         is_found != matches!(self.operator, Operator::Differs)
     }
 

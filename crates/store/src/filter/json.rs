@@ -3,12 +3,53 @@
 
 use std::{borrow::Cow, fmt};
 
+use memchr::memmem::Finder;
 use serde::de::{Deserializer as _, Visitor};
+
+/// The flattened name of the values to look at.
+#[derive(Debug, Clone)]
+pub(super) struct Path {
+    name: String,
+    /// How the name of a member ends that has such a value, unless the value may be an array's element.
+    ending: Option<Finder<'static>>,
+}
+
+impl Path {
+    pub fn new(name: String) -> Self {
+        let last = name.rsplit('.').next().unwrap_or_default();
+        let ending = (index(last.as_bytes()).is_none())
+            .then(|| Finder::new(&format!("{last}\"")).into_owned());
+        Self { name, ending }
+    }
+
+    /// Whether `fits` holds for one of these values in `record`. It must hold for no object or array.
+    pub fn any_in(&self, record: &[u8], fits: &impl Fn(&[u8]) -> bool) -> bool {
+        !self.rules_out(record, fits) && any_at(record, self.name.as_bytes(), fits)
+    }
+
+    /// Tries the values of all members whose names end rightly, at any depth. Finding those by
+    /// their bytes takes a fraction of the time of going through the record's structure.
+    fn rules_out(&self, record: &[u8], fits: &impl Fn(&[u8]) -> bool) -> bool {
+        let Some(ending) = &self.ending else {
+            return false;
+        };
+        let is_fitting_member = |at: usize| {
+            let after_name = record[at + ending.needle().len()..].trim_ascii_start();
+            let json = after_name
+                .strip_prefix(b":")
+                .unwrap_or_default()
+                .trim_ascii_start();
+            !matches!(json.first(), Some(b'{' | b'['))
+                && Scanner { json, at: 0 }.next_token().is_some_and(fits)
+        };
+        memchr::memchr(b'\\', record).is_none() && !ending.find_iter(record).any(is_fitting_member)
+    }
+}
 
 /// Whether `fits` holds for a value whose flattened name is `path`.
 ///
 /// A name may itself hold dots, so `a.b` is both the member `a.b` and the member `b` of `a`.
-pub(super) fn any_at(json: &[u8], path: &[u8], fits: &impl Fn(&[u8]) -> bool) -> bool {
+fn any_at(json: &[u8], path: &[u8], fits: &impl Fn(&[u8]) -> bool) -> bool {
     let leads_to_fit = |name: &[u8], value: &[u8]| match path.strip_prefix(name) {
         Some([]) => fits(value),
         Some([b'.', rest @ ..]) => any_at(value, rest, fits),

@@ -17,9 +17,12 @@ fn check_values(rows: &[(&str, &[&str], &[&str])]) {
     for (expression, matching, others) in rows {
         let filter = Filter::default().condition(expression).unwrap();
         for value in matching.iter().chain(*others) {
-            let record = format!(r#"{{"z":["]}}\\\"",{{"a":0}}], "a" : {value} }}"#);
-            let expected = matching.contains(value);
-            assert_eq!(finds(&filter, &record), expected, "{expression}: {value}");
+            // A record with an escape anywhere takes another way.
+            for other in [r#""]}\\\"""#, "1"] {
+                let record = format!(r#"{{"z":[{other},{{"a":0}}], "a" : {value} }}"#);
+                let expected = matching.contains(value);
+                assert_eq!(finds(&filter, &record), expected, "{expression}: {record}");
+            }
         }
     }
 }
