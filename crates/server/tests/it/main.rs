@@ -12,6 +12,7 @@ mod apify;
 mod console;
 mod disk;
 mod exports;
+mod finding;
 mod following;
 mod limits;
 mod loops;

@@ -1,13 +1,7 @@
 //! A follower that is up to date takes each push from memory, and asks the buffer nothing.
 
-use bucketlog_buffer::{Buffer, Feed};
-use bucketlog_types::{Generation, OffsetRange, Result, StoreName, blocking::compute};
-
-use super::{
-    Chunk,
-    buffered::{decode, plain_bytes},
-};
-use crate::MemoryAccount;
+use bucketlog_buffer::{Buffer, BufferedBlock, Feed};
+use bucketlog_types::{Generation, OffsetRange, StoreName};
 
 #[derive(Default)]
 pub(super) enum Tail {
@@ -35,31 +29,13 @@ impl Tail {
         true
     }
 
-    /// Waits for the first records of `wanted`. Gives `None` if the follower must look for them.
-    pub async fn next(
-        &mut self,
-        generation: Generation,
-        wanted: OffsetRange,
-        account: &MemoryAccount,
-    ) -> Result<Option<Chunk>> {
-        let Self::CaughtUp(mut feed) = std::mem::take(self) else {
-            return Ok(None);
+    /// Waits for the first blocks of `wanted`. Gives none if the follower must look for them.
+    pub async fn next(&mut self, generation: Generation, wanted: OffsetRange) -> Vec<BufferedBlock> {
+        let Self::CaughtUp(feed) = self else {
+            return Vec::new();
         };
         let mut blocks = feed.next(generation, wanted.start).await;
         blocks.retain(|block| block.offset < wanted.end);
-        let mut reservation = None;
-        if account.covers_everything() {
-            reservation = account.try_reserve(plain_bytes(&blocks));
-            if reservation.is_none() {
-                return Ok(None);
-            }
-        }
-        if !blocks.is_empty() {
-            *self = Self::CaughtUp(feed);
-        }
-        compute(plain_bytes(&blocks), move || {
-            decode(&blocks, wanted, reservation)
-        })
-        .await
+        blocks
     }
 }
