@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use async_trait::async_trait;
 use bucketlog_types::{Generation, Result, StoreName};
 
-use crate::StoreState;
+use crate::{CursorChange, CursorSet, StoreState};
 
 /// The optional traits that a buffer implements. Their calls keep the contract of
 /// [`Buffer`](crate::Buffer), and each trait says what a store does without it.
@@ -16,6 +16,8 @@ pub struct Abilities<'a> {
     pub delete_generation: Option<&'a dyn DeleteGeneration>,
     /// Listing the stores that exist.
     pub list_live: Option<&'a dyn ListLive>,
+    /// Keeping named positions with each store.
+    pub keep_cursors: Option<&'a dyn KeepCursors>,
 }
 
 /// Without it, two deletes that race may both answer that the store existed.
@@ -36,6 +38,36 @@ pub trait DeleteGeneration: Send + Sync {
 pub trait ListLive: Send + Sync {
     /// Like [`Buffer::list_states`](crate::Buffer::list_states), without the deleted stores.
     async fn list_live(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreState>>;
+}
+
+/// Without it, stores have no cursors, and setting one is refused.
+///
+/// The end of a generation takes its cursors with it.
+#[async_trait]
+pub trait KeepCursors: Send + Sync {
+    /// The state and the cursors of a store that exists, as of one moment.
+    async fn get_cursors(&self, store: &StoreName) -> Result<Option<(StoreState, CursorSet)>>;
+
+    /// The same for the first `limit` stores that have a cursor, by name after `after`.
+    async fn list_cursors(
+        &self,
+        after: Option<&StoreName>,
+        limit: usize,
+    ) -> Result<Vec<(StoreState, CursorSet)>>;
+
+    /// Applies [`CursorSet::apply`], and gives its answer. A name that has never been used is
+    /// `NotFound`. A buffer that several nodes share refuses it like a push once the claim is lost.
+    async fn change_cursor(&self, store: &StoreName, change: &CursorChange) -> Result<bool>;
+
+    /// The stores that exist and whose cursors [are due](CursorSet::is_due) for the bucket.
+    async fn get_unpublished(&self, age: Duration) -> Result<Vec<StoreName>>;
+
+    /// Applies [`CursorSet::note_published`].
+    async fn note_published(&self, store: &StoreName, seen: &CursorSet) -> Result<()>;
+
+    /// Stores the cursors of a recovery, before [`set_claim`](crate::Buffer::set_claim) adds their
+    /// stores. So the stores never exist without them.
+    async fn restore_cursors(&self, sets: &[(StoreName, CursorSet)]) -> Result<()>;
 }
 
 impl fmt::Debug for Abilities<'_> {

@@ -40,6 +40,7 @@ mod batch;
 mod buffer;
 #[cfg(feature = "contract")]
 pub mod contract;
+mod cursors;
 mod limits;
 #[cfg(feature = "local")]
 mod local;
@@ -54,13 +55,15 @@ pub use async_trait::async_trait;
 #[cfg(feature = "local")]
 pub use bucketlog_seglog as seglog;
 pub use bucketlog_types::{
-    Block, Bytes, Clock, Codec, Detail, Error, ErrorKind, FieldSet, Generation, ManualClock,
-    ObjectKey, Offset, OffsetRange, Records, Result, StoreName, SystemClock, Timestamp, WriterId,
+    Block, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, FieldSet, Generation,
+    ManualClock, ObjectKey, Offset, OffsetRange, Records, Result, StoreName, SystemClock,
+    Timestamp, WriterId,
 };
 
-pub use abilities::{Abilities, DeleteGeneration, ListLive};
+pub use abilities::{Abilities, DeleteGeneration, KeepCursors, ListLive};
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;
+pub use cursors::{CursorChange, CursorSet};
 pub use limits::Limits;
 #[cfg(feature = "local")]
 pub use local::{LocalBuffer, LocalOptions, Reserve};

@@ -36,6 +36,23 @@ pub fn print_json(value: &impl Serialize) -> Outcome {
     print([serde_json::to_string(value).map_err(|cause| Failure::of_output(cause.into()))?])
 }
 
+/// Lines up rows that are a name and then figures.
+pub fn table<const N: usize>(
+    heads: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> impl Iterator<Item = String> {
+    let rows = Vec::from_iter([heads.map(String::from)].into_iter().chain(rows));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    rows.into_iter().map(move |row| {
+        let cell = |(column, (text, width)): (usize, (&String, usize))| match column {
+            0 => format!("{text:width$}"),
+            _ => format!("  {text:>width$}"),
+        };
+        row.iter().zip(widths).enumerate().map(cell).collect()
+    })
+}
+
 /// Tells the user something, in one line. If standard error is closed, the work goes on unheard.
 pub fn note(message: impl Display) {
     let line = printable(message) + "\n";

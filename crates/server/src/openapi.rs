@@ -14,7 +14,7 @@ use utoipa::{
 use crate::{
     app::App,
     monitor,
-    v1::{push, read, stores},
+    v1::{cursors, push, read, stores},
     wire::ErrorReply,
 };
 
@@ -35,6 +35,10 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         stores::describe,
         stores::delete,
         stores::objects,
+        cursors::list,
+        cursors::describe,
+        cursors::set,
+        cursors::delete,
         stores::flush,
         stores::flush_all,
         stores::trim,
@@ -62,9 +66,14 @@ impl Modify for Common {
             .content("application/json", body)
             .build();
         for path in api.paths.paths.values_mut() {
-            for operation in [&mut path.get, &mut path.post, &mut path.delete]
-                .into_iter()
-                .flatten()
+            for operation in [
+                &mut path.get,
+                &mut path.post,
+                &mut path.put,
+                &mut path.delete,
+            ]
+            .into_iter()
+            .flatten()
             {
                 operation.tags = None;
                 let responses = &mut operation.responses.responses;
@@ -103,6 +112,17 @@ pub(crate) struct Store {
     created_at: u64,
     /// Milliseconds since 1970.
     pushed_at: u64,
+}
+
+/// A named position in a store.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) struct Cursor {
+    name: String,
+    /// The next record to read.
+    offset: u64,
+    /// How many records the store has had from there on.
+    lag: u64,
 }
 
 /// What a verification read, and what it found wrong.

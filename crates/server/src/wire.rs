@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use bucketlog::{Detail, Error, ErrorKind, Generation, Offset, StoreInfo, StoreName};
+use bucketlog::{Cursor, Detail, Error, ErrorKind, Generation, Offset, StoreInfo, StoreName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -16,7 +16,7 @@ pub mod header {
     pub const PRODUCER_ID: &str = "producer-id";
     /// On a push: which of that producer's pushes to the store it is, from 0.
     pub const PRODUCER_SEQ: &str = "producer-seq";
-    /// On a read's reply: the generation that its offsets belong to.
+    /// On the reply with records or cursors: the generation that its offsets belong to.
     pub const GENERATION: &str = "bucketlog-generation";
     /// On a read's reply: the offset of its first record.
     pub const OFFSET: &str = "bucketlog-offset";
@@ -62,11 +62,29 @@ pub struct Objects {
     pub objects: Vec<String>,
 }
 
+/// A store's cursors.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Cursors {
+    /// The cursors, by name.
+    #[schema(value_type = Vec<crate::openapi::Cursor>)]
+    pub cursors: Vec<Cursor>,
+}
+
+/// Where a cursor is to stand. A condition in the body would be misplaced, so it is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CursorMove {
+    /// The next record to read.
+    pub offset: u64,
+}
+
 /// What a delete did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Deleted {
-    /// Whether the store existed.
+    /// Whether the store or the cursor existed.
     pub deleted: bool,
 }
 
@@ -171,6 +189,9 @@ pub struct Problem {
     /// The first offset that can still be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_offset: Option<u64>,
+    /// Where the cursor stands, which was not `expect_offset`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
     /// The line of the bad input, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
@@ -205,6 +226,7 @@ impl From<&Error> for Problem {
             Some(Detail::Generation(generation)) => problem.generation = Some(generation),
             Some(Detail::ProducerSeq(seq)) => problem.producer_seq = Some(seq),
             Some(Detail::FirstOffset(offset)) => problem.first_offset = Some(offset),
+            Some(Detail::CursorOffset(offset)) => problem.offset = Some(offset),
             Some(Detail::Place { line, column }) => {
                 (problem.line, problem.column) = (Some(line), Some(column));
             }
@@ -226,6 +248,7 @@ impl From<ErrorReply> for Error {
             .or(error.generation.map(Detail::Generation))
             .or(error.producer_seq.map(Detail::ProducerSeq))
             .or(error.first_offset.map(Detail::FirstOffset))
+            .or(error.offset.map(Detail::CursorOffset))
             .or(place.map(|(line, column)| Detail::Place { line, column }));
         detail
             .into_iter()
@@ -244,6 +267,7 @@ mod tests {
             Detail::Generation(2),
             Detail::ProducerSeq(3),
             Detail::FirstOffset(4),
+            Detail::CursorOffset(7),
             Detail::Place { line: 5, column: 6 },
         ];
         for (kind, _) in KINDS {

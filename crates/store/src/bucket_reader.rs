@@ -2,15 +2,16 @@
 
 use std::{fmt, sync::Arc};
 
-use bucketlog_buffer::StoreState;
+use bucketlog_buffer::{CursorSet, StoreState};
 use bucketlog_s3::Bucket;
 use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName, Timestamp};
 use futures_util::{StreamExt, stream};
 
 use crate::{
-    Fault, Finding, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo, Verification,
-    inspect::{addresses, check_objects},
-    meta::{StoreMeta, claim},
+    Fault, Finding, Options, ReadMemory, ReadOptions, RecordStream, StoreCursors, StoreInfo,
+    Verification,
+    inspect::{addresses, check_cursors, check_objects},
+    meta::{CursorsMeta, StoreMeta, claim, format},
     read::{Downloader, check_not_trimmed},
     read_only::ReadOnlyBucket,
     states::deleted_meanwhile,
@@ -122,6 +123,21 @@ impl BucketReader {
         ))
     }
 
+    /// A store's cursors as of its last flush. None is past the records that the bucket has.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
+    pub async fn cursors(&self, store: &str) -> Result<StoreCursors> {
+        let survey = self.survey(&store.parse()?).await?;
+        let state = survey.state();
+        let set = match CursorsMeta::latest(&self.bucket, &survey.meta).await? {
+            Some(stored) => stored.within(state.generation, state.count),
+            None => CursorSet::new(state.generation),
+        };
+        Ok(StoreCursors::new(state, set))
+    }
+
     /// Reads a range of a store's persisted records. It cannot [follow](ReadOptions::follow).
     ///
     /// # Errors
@@ -190,7 +206,12 @@ impl BucketReader {
         verification
             .findings
             .extend(strays.iter().map(Finding::unlisted));
+        let has_cursors = format::of_bucket(&self.bucket).await? >= CursorsMeta::SINCE_FORMAT;
         for (name, survey) in surveys {
+            if let (Ok(survey), true) = (&survey, has_cursors) {
+                let finding = check_cursors(&self.bucket, &survey.meta, false).await?;
+                verification.findings.extend(finding);
+            }
             match async { self.verify_store(survey?, &mut verification).await }.await {
                 Err(cause) if store.is_none() => verification.note_unverified(&name, cause)?,
                 outcome => outcome?,

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use bucketlog_types::{Error, ObjectKey};
+use bucketlog_types::{Error, ObjectKey, StoreName};
 use serde::{Deserialize, Serialize};
 
-use crate::object;
+use crate::{meta::CursorsMeta, object};
 
 /// One thing that is wrong in the bucket.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +49,14 @@ impl Finding {
             fault: Fault::Missing,
             key: key.to_string(),
             message: object::missing(key).to_string(),
+        }
+    }
+
+    pub(crate) fn of_cursors(store: &StoreName, fault: Fault, message: impl fmt::Display) -> Self {
+        Self {
+            fault,
+            key: CursorsMeta::prefix(store),
+            message: message.to_string(),
         }
     }
 

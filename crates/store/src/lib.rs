@@ -31,7 +31,8 @@
 //! # }
 //! ```
 //!
-//! - [`SequentialStore`] pushes, flushes, reads, trims and deletes.
+//! - [`SequentialStore`] pushes, flushes, reads, trims and deletes, and keeps
+//!   [cursors](SequentialStore::cursors).
 //! - [`Embedded`] opens one on a local directory, with the bucket at any address. [`Parts`] takes
 //!   your own [`buffer`], [`reporting`], [`bucket`] and [`Clock`].
 //! - [`BucketReader`] reads what is persisted from any other machine.
@@ -65,6 +66,7 @@
 
 // The parts, each with its own state. `docs/architecture.md` says which may use which.
 mod clean;
+mod cursors;
 mod fence;
 mod inspect;
 mod persist;
@@ -99,13 +101,14 @@ pub use bucketlog_buffer::{self as buffer, Pushed, seglog};
 pub use bucketlog_reporting as reporting;
 pub use bucketlog_s3 as bucket;
 pub use bucketlog_types::{
-    BadRecord, Bytes, Clock, Codec, Detail, Error, ErrorKind, FieldSet, Generation, ManualClock,
-    ObjectKey, Offset, OffsetRange, Problem, Records, RecordsBuilder, Result, StoreName,
-    SystemClock, Timestamp, limits,
+    BadRecord, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, FieldSet, Generation,
+    ManualClock, ObjectKey, Offset, OffsetRange, Problem, Records, RecordsBuilder, Result,
+    StoreName, SystemClock, Timestamp, limits,
 };
 pub use futures_util::Stream;
 
 pub use bucket_reader::BucketReader;
+pub use cursors::{Cursor, CursorOptions, StoreCursors};
 pub use embedded::Embedded;
 pub use finding::{Fault, Finding};
 pub use inspect::{ListOptions, StoreInfo, Verification};

@@ -8,9 +8,10 @@ use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory,
-    ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
-    meta::claim::has_another_writer, states::States, wiring::Wiring,
+    Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts,
+    PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Settings, Status, StoreCursors,
+    StoreInfo, Verification, clean::Removal, meta::claim::has_another_writer, states::States,
+    wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -58,7 +59,8 @@ impl SequentialStore {
     /// Fills a new buffer and reporting from the bucket alone, and makes them the bucket's writer.
     ///
     /// The writer before can change nothing from then on. Records that were only in its buffer are
-    /// not recovered, and each store goes on in a new generation.
+    /// not recovered, and each store goes on in a new generation. Cursors are as of the last flush,
+    /// and none is past the records that were recovered.
     ///
     /// # Errors
     ///
@@ -157,17 +159,14 @@ impl SequentialStore {
             .await
     }
 
-    /// Returns once all that was pushed to the store before is in the bucket.
+    /// Returns once all that was pushed to the store before is in the bucket, and so are its cursors.
     ///
     /// # Errors
     ///
     /// `NotFound` if there is no such store, or why the upload failed. The records then stay safe
     /// in the buffer.
     pub async fn flush(&self, store: &str) -> Result<()> {
-        self.wiring
-            .persister
-            .flush(&self.live_state(store).await?)
-            .await
+        self.wiring.upkeep.flush(&store.parse()?).await
     }
 
     /// Flushes every store, and finishes the deletes and trims that the bucket does not yet reflect.
@@ -270,7 +269,96 @@ impl SequentialStore {
             .await
     }
 
-    /// Deletes a store and its objects, and tells whether it existed. Its name is free at once.
+    /// A store's cursors: named positions, from which a worker goes on where it stopped.
+    ///
+    /// ```
+    /// use bucketlog::{CursorOptions, Records, SequentialStore};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let dir = tempfile::tempdir()?;
+    /// # let store = SequentialStore::open(dir.path()).await?;
+    /// # store.push("orders", Records::parse("{}\n{}")?).await?;
+    /// let from_cursor = store.cursors("orders").await?.read_from("billing")?;
+    /// let mut stream = store.get_stream("orders", from_cursor).await?;
+    /// let same_records = CursorOptions::default().generation(stream.generation());
+    /// while let Some(chunk) = stream.next_chunk().await? {
+    ///     // First the work on the chunk, and then the move: a crash between them repeats the work.
+    ///     let next = chunk.range().end;
+    ///     store.set_cursor_with("orders", "billing", next, same_records.clone()).await?;
+    /// }
+    /// assert_eq!(store.cursors("orders").await?.cursors[0].lag, 0);
+    /// # Ok(store.shutdown(std::time::Duration::from_secs(30)).await?)
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
+    pub async fn cursors(&self, store: &str) -> Result<StoreCursors> {
+        self.wiring.cursors.get(&store.parse()?).await
+    }
+
+    /// The cursors of up to `limit` stores that have any, in the byte order of the names after `after`.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common ones](Self#errors).
+    pub async fn list_cursors(
+        &self,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<StoreCursors>> {
+        let after = after.map(str::parse).transpose()?;
+        self.wiring.cursors.list(after.as_ref(), limit).await
+    }
+
+    /// Creates or moves a cursor, and returns once that is synced. `offset` is the next record to read.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, `InvalidInput` for a bad [name](crate::CursorName) or an
+    /// offset past the count, `Trimmed` for a move back to below the first offset, and `TooLarge` past
+    /// [the limit](crate::limits::MAX_CURSORS). `Conflict` if the store is replaced during the call.
+    pub async fn set_cursor(
+        &self,
+        store: &str,
+        name: &str,
+        offset: impl Into<Offset>,
+    ) -> Result<Cursor> {
+        self.set_cursor_with(store, name, offset, CursorOptions::default())
+            .await
+    }
+
+    /// Like [`set_cursor`](Self::set_cursor), on conditions.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`set_cursor`](Self::set_cursor), and `Conflict` for a condition that does not hold.
+    pub async fn set_cursor_with(
+        &self,
+        store: &str,
+        name: &str,
+        offset: impl Into<Offset>,
+        options: CursorOptions,
+    ) -> Result<Cursor> {
+        let (name, offset) = (name.parse()?, offset.into());
+        let state = self.live_state(store).await?;
+        self.wiring.cursors.set(&state, name, offset, options).await
+    }
+
+    /// Deletes a cursor, and tells whether it existed.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `Conflict` if it is replaced during the call.
+    pub async fn delete_cursor(&self, store: &str, name: &str) -> Result<bool> {
+        let name = name.parse()?;
+        let state = self.live_state(store).await?;
+        self.wiring.cursors.delete(&state, name).await
+    }
+
+    /// Deletes a store with its objects and cursors, and tells whether it existed. Its name is free at once.
     ///
     /// # Errors
     ///

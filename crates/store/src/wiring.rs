@@ -6,9 +6,9 @@ use bucketlog_types::{Error, ErrorKind, Result};
 use tokio::time::timeout;
 
 use crate::{
-    Options, Parts, ReadMemory, Status, clean::Cleaner, fence::Fence, inspect::Inspector,
-    metered::Metered, persist::Persister, push::Pusher, read::Reader, reconcile::Reconciler,
-    schedule::Scheduler, upkeep::Upkeep,
+    Options, Parts, ReadMemory, Status, clean::Cleaner, cursors::CursorKeeper, fence::Fence,
+    inspect::Inspector, metered::Metered, persist::Persister, push::Pusher, read::Reader,
+    reconcile::Reconciler, schedule::Scheduler, upkeep::Upkeep,
 };
 
 /// How long closing waits for background work. What it then abandons is as safe as after a crash.
@@ -27,6 +27,7 @@ pub(super) struct Wiring {
     pub reconciler: Arc<Reconciler>,
     pub persister: Arc<Persister>,
     pub cleaner: Arc<Cleaner>,
+    pub cursors: Arc<CursorKeeper>,
     pub upkeep: Arc<Upkeep>,
     pub pusher: Pusher,
 }
@@ -54,6 +55,7 @@ impl Wiring {
         let cleaner = Arc::new(Cleaner::new(
             &parts, &options, &fence, &scheduler, &persister,
         ));
+        let cursors = Arc::new(CursorKeeper::new(&parts, &fence, &scheduler));
         let upkeep = Arc::new(Upkeep::new(
             &parts,
             &options,
@@ -62,6 +64,7 @@ impl Wiring {
             &persister,
             &cleaner,
             &reconciler,
+            &cursors,
         ));
         let pusher = Pusher::new(&parts, &options, &fence, &scheduler, &persister, &upkeep);
         Ok(Self {
@@ -76,6 +79,7 @@ impl Wiring {
             reconciler,
             persister,
             cleaner,
+            cursors,
             upkeep,
             pusher,
         })

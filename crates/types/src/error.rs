@@ -67,6 +67,8 @@ pub enum Detail {
         /// The character in that line.
         column: u64,
     },
+    /// Where the cursor stands, which was not the expected offset.
+    CursorOffset(u64),
 }
 
 /// A failure: its [kind](ErrorKind), and one line that names the cause and the way out.

@@ -43,7 +43,7 @@ pub use clock::{Clock, ManualClock, SystemClock, Timestamp};
 pub use error::{Detail, Error, ErrorKind, Result};
 pub use fields::FieldSet;
 pub use key::{Generation, ObjectKey};
-pub use name::StoreName;
+pub use name::{CursorName, StoreName};
 pub use offset::{Offset, OffsetRange};
 pub use records::{BadRecord, Problem, Records, RecordsBuilder};
 pub use writer::WriterId;

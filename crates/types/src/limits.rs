@@ -1,7 +1,10 @@
 //! The fixed limits on what a store takes.
 
-/// The longest store name, in bytes.
+/// The longest name of a store or a cursor, in bytes.
 pub const MAX_NAME_BYTES: usize = 128;
+
+/// How many cursors a store can have.
+pub const MAX_CURSORS: usize = 256;
 
 /// The largest record, in bytes, without its newline.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;

@@ -1,6 +1,9 @@
 //! How the buffer and reporting open their logs, and write values into them: a version byte, then postcard.
 //!
 //! Postcard stores fields and variants by position, so the order in a stored type is part of the format.
+//!
+//! A value has the oldest version that can hold it. So a log stays readable by an earlier release
+//! until something is stored that it does not know, and that value is refused by its version.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -9,7 +12,16 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Error, ErrorKind, Result, blocking, directory};
 
-const FORMAT_VERSION: u8 = 1;
+/// The type of a log's values.
+pub trait Versioned {
+    /// The latest version that this release reads.
+    const LATEST: u8 = 1;
+
+    /// The version that first had this kind of value.
+    fn version(&self) -> u8 {
+        1
+    }
+}
 
 /// Opens or creates the log in `dir`, and reports what a crash left unfinished in it.
 pub async fn open(dir: PathBuf) -> Result<Arc<dyn TransactionLog>> {
@@ -22,9 +34,9 @@ pub async fn open(dir: PathBuf) -> Result<Arc<dyn TransactionLog>> {
 }
 
 /// Encodes `value`, with room for `spare` bytes after it.
-pub fn encode<T: Serialize>(value: &T, spare: usize) -> Result<Vec<u8>> {
+pub fn encode<T: Serialize + Versioned>(value: &T, spare: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(64 + spare);
-    bytes.push(FORMAT_VERSION);
+    bytes.push(value.version());
     postcard::to_extend(value, bytes).map_err(|cause| {
         Error::new(
             ErrorKind::InvalidInput,
@@ -34,9 +46,12 @@ pub fn encode<T: Serialize>(value: &T, spare: usize) -> Result<Vec<u8>> {
 }
 
 /// Decodes the value of `entry` from the log called `log`, and gives the bytes after it too.
-pub fn decode<'a, T: DeserializeOwned>(log: &str, entry: &Entry<'a>) -> Result<(T, &'a [u8])> {
+pub fn decode<'a, T: DeserializeOwned + Versioned>(
+    log: &str,
+    entry: &Entry<'a>,
+) -> Result<(T, &'a [u8])> {
     match entry.value.split_first() {
-        Some((&FORMAT_VERSION, rest)) => {
+        Some((version, rest)) if (1..=T::LATEST).contains(version) => {
             postcard::take_from_bytes(rest).map_err(|cause| damaged(log, entry, cause))
         }
         Some((&version, _)) => Err(Error::unknown_format(

@@ -1,4 +1,4 @@
-//! Store names.
+//! The names of stores and cursors.
 
 use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
 
@@ -25,6 +25,13 @@ impl FromStr for StoreName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
+        Self::checked(name, "store")
+    }
+}
+
+impl StoreName {
+    /// Other things are named by the same rule. `what` says which, for the refusal.
+    fn checked(name: &str, what: &str) -> Result<Self, Error> {
         let may_begin = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let may_follow = |c: char| may_begin(c) || matches!(c, '.' | '_' | '-');
         if name.len() <= MAX_NAME_BYTES
@@ -41,7 +48,7 @@ impl FromStr for StoreName {
         Err(Error::new(
             ErrorKind::InvalidInput,
             format!(
-                "{shown:?} is not a store name: use 1 to {MAX_NAME_BYTES} of a-z 0-9 . _ -, \
+                "{shown:?} is not a {what} name: use 1 to {MAX_NAME_BYTES} of a-z 0-9 . _ -, \
                  beginning with a letter or digit"
             ),
         ))
@@ -73,6 +80,33 @@ impl fmt::Display for StoreName {
 impl Serialize for StoreName {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.0)
+    }
+}
+
+/// A cursor's name, which is spelt like a [store's](StoreName).
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CursorName(StoreName);
+
+impl FromStr for CursorName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        StoreName::checked(name, "cursor").map(Self)
+    }
+}
+
+impl Deref for CursorName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for CursorName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

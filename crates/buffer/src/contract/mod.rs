@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed check is a panic")]
 
 mod batches;
+mod cursors;
 mod pushes;
 mod stores;
 
@@ -36,6 +37,7 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Buffer>) {
     stores::a_deleted_store_is_listed_but_not_as_live(&*make().await).await;
     stores::a_cleanup_stays_due_until_the_latest_trim_is_done(&*make().await).await;
     stores::the_first_claim_holds(&*make().await).await;
+    cursors::check(make).await;
 }
 
 const FIRST: Generation = Generation::FIRST;

@@ -9,7 +9,7 @@ use super::{
     log_index::{BufferedStore, LogIndex},
     value::{BlockHeader, PushHeader, Seal, Value},
 };
-use crate::{BeforePush, Claim, Limits, Push, Pushed, StoreState, Transition};
+use crate::{BeforePush, Claim, CursorSet, Limits, Push, Pushed, StoreState, Transition};
 
 /// The index and the log, for the length of one change.
 pub(super) struct Change<'a> {
@@ -29,7 +29,7 @@ impl<'a> Change<'a> {
     }
 
     /// Gives the first entry's sequence number. The others follow it.
-    fn submit(&mut self, entries: &Entries) -> Result<Seq> {
+    pub fn submit(&mut self, entries: &Entries) -> Result<Seq> {
         let submitted = self.submitted.insert(self.log.submit(&entries.borrowed()));
         let first = submitted.as_ref().map_err(Clone::clone)?.first_seq();
         self.index.garbage_bytes += entries.superseding_bytes();
@@ -172,7 +172,8 @@ impl<'a> Change<'a> {
         Ok(())
     }
 
-    /// Applies one of [`StoreState`]'s rules. If that ends the generation, its batches and producers go.
+    /// Applies one of [`StoreState`]'s rules. If that ends the generation, its batches, producers
+    /// and cursors go.
     pub fn update(
         &mut self,
         name: &StoreName,
@@ -202,10 +203,14 @@ impl<'a> Change<'a> {
                 .producers
                 .keys()
                 .for_each(|id| entries.delete_producer(name, id));
+            if self.index.cursors.contains_key(name) {
+                entries.put_cursors(name, &CursorSet::new(state.generation))?;
+            }
         }
         self.submit(&entries)?;
 
         if state.deleted {
+            self.index.cursors.remove(name);
             (released.into_iter()).for_each(|batch| self.index.release(batch));
             self.index.reset(state);
         } else {

@@ -4,10 +4,10 @@ use bucketlog_seglog::{NewEntry, Op};
 use bucketlog_types::{Block, Offset, Result, StoreName, logged};
 
 use super::{
-    key::{WRITER_KEY, batch_key, producer_key, store_key},
-    value::{Header, Value},
+    key::{WRITER_KEY, batch_key, cursors_key, producer_key, store_key},
+    value::{Cursors, Header, Value},
 };
-use crate::{ProducerMark, StoreState, Writer};
+use crate::{CursorSet, ProducerMark, StoreState, Writer};
 
 /// Entries that are written together or not at all.
 #[derive(Default)]
@@ -79,6 +79,11 @@ impl Entries {
     pub fn delete_producer(&mut self, store: &StoreName, id: &str) {
         self.0
             .push((Op::Delete, producer_key(store, id), Vec::new()));
+    }
+
+    pub fn put_cursors(&mut self, store: &StoreName, set: &CursorSet) -> Result<()> {
+        let value = Value::Cursors(Cursors::of(set));
+        self.add(Op::Put, cursors_key(store), &value, &[])
     }
 
     fn add(&mut self, op: Op, key: String, value: &Value, blocks: &[Block]) -> Result<()> {

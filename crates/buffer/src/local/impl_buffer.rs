@@ -251,6 +251,7 @@ impl Buffer for LocalBuffer {
         Abilities {
             delete_generation: Some(self),
             list_live: Some(self),
+            keep_cursors: Some(self),
         }
     }
 

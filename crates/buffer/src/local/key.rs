@@ -6,6 +6,10 @@
 //! | `store/NAME` | A put of the store's `Header` |
 //! | `batch/NAME/GENERATION/OFFSET` | An append for each push, one for the seal, and a delete that empties it |
 //! | `producer/NAME/ID` | A put of its latest `ProducerMark`, in the same atomic write as the push |
+//! | `cursors/NAME` | A put of the store's `Cursors`, and a put of none when the store is deleted |
+//!
+//! A key that is later than version 1 is never deleted. A delete has no value, and so no version: an
+//! earlier release would call one that compaction has left alone damage, and not refuse it by name.
 
 use bucketlog_seglog::Entry;
 use bucketlog_types::{Generation, Offset, Result, StoreName, logged};
@@ -27,12 +31,17 @@ pub(super) fn producer_key(store: &StoreName, id: &str) -> String {
     format!("producer/{store}/{id}")
 }
 
+pub(super) fn cursors_key(store: &StoreName) -> String {
+    format!("cursors/{store}")
+}
+
 /// An entry's key, taken apart.
 pub(super) enum Key {
     Writer,
     Store(StoreName),
     Batch(StoreName, Generation, Offset),
     Producer(StoreName, String),
+    Cursors(StoreName),
 }
 
 impl Key {
@@ -46,6 +55,7 @@ impl Key {
         Some(match (parts.next()?, parts.next(), parts.next()) {
             (WRITER_KEY, None, _) => Self::Writer,
             ("store", Some(name), None) => Self::Store(name.parse().ok()?),
+            ("cursors", Some(name), None) => Self::Cursors(name.parse().ok()?),
             ("producer", Some(name), Some(id)) => Self::Producer(name.parse().ok()?, id.to_owned()),
             ("batch", Some(name), Some(place)) => {
                 let (generation, start) = place.split_once('/')?;

@@ -14,7 +14,7 @@ use bucketlog_types::{
 };
 
 use super::value::{PushHeader, PushPlace};
-use crate::{Backlog, Prepared, ProducerMark, StoreState, Writer};
+use crate::{Backlog, CursorSet, Prepared, ProducerMark, StoreState, Writer};
 
 /// About what the log spends on a push besides its records.
 const PUSH_OVERHEAD: u64 = 64;
@@ -26,6 +26,8 @@ pub(super) struct LogIndex {
     /// The other deleted stores: each one's last generation, and when that ended. They are apart so
     /// that they take little memory, and no periodic work walks over them.
     tombstones: BTreeMap<StoreName, (Generation, Timestamp)>,
+    /// Only of the stores that have had a cursor, so that the others cost nothing.
+    pub cursors: BTreeMap<StoreName, CursorSet>,
     /// The size of all buffered records as JSON Lines.
     pub plain_bytes: u64,
     /// About how much of the log compaction could give back.
@@ -38,6 +40,7 @@ impl LogIndex {
             writer,
             stores: BTreeMap::new(),
             tombstones: BTreeMap::new(),
+            cursors: BTreeMap::new(),
             plain_bytes: 0,
             garbage_bytes: 0,
         }

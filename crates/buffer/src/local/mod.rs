@@ -1,6 +1,7 @@
 //! The buffer on one machine: records in a transaction log, locks and timestamps in sled.
 
 mod change;
+mod cursors;
 mod entries;
 mod impl_buffer;
 mod indexed_log;

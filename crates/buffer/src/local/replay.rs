@@ -63,7 +63,7 @@ fn note_stranded(index: &mut LogIndex, entry: &Entry<'_>) -> Result<()> {
 
 struct Gathered {
     writer: Option<Writer>,
-    /// Only the stores' headers are in it so far.
+    /// Only the stores' headers and cursors are in it so far.
     index: LogIndex,
     batches: BTreeMap<(StoreName, Generation, Offset), Batch>,
     /// The field names of each generation's batches. A set for each batch would grow with the backlog.
@@ -138,6 +138,9 @@ impl Gathered {
             }
             (Key::Producer(name, id), None) => {
                 self.producers.remove(&(name, id));
+            }
+            (Key::Cursors(name), Some(Value::Cursors(cursors))) => {
+                self.index.set_cursors(name, cursors.into_set());
             }
             _ => {
                 return Err(logged::damaged(

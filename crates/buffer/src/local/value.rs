@@ -1,12 +1,14 @@
 //! The values in the buffer's log. `docs/storage-format.md` describes the same.
 
+use std::collections::BTreeMap;
+
 use bucketlog_seglog::{Entry, Seq};
 use bucketlog_types::{
-    Block, Codec, FieldSet, Generation, Offset, Result, StoreName, Timestamp, logged,
+    Block, Codec, CursorName, FieldSet, Generation, Offset, Result, StoreName, Timestamp, logged,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Cleanup, Inherited, ProducerMark, StoreState, Writer};
+use crate::{Cleanup, CursorSet, Inherited, ProducerMark, StoreState, Writer};
 
 pub(super) const LOG_NAME: &str = "buffer";
 
@@ -18,6 +20,22 @@ pub(super) enum Value {
     Push(PushHeader),
     Seal(Seal),
     Producer(ProducerMark),
+    Cursors(Cursors),
+}
+
+impl logged::Versioned for Value {
+    const LATEST: u8 = 2;
+
+    fn version(&self) -> u8 {
+        match self {
+            Self::Writer(_)
+            | Self::Store(_)
+            | Self::Push(_)
+            | Self::Seal(_)
+            | Self::Producer(_) => 1,
+            Self::Cursors(_) => 2,
+        }
+    }
 }
 
 impl Value {
@@ -101,6 +119,35 @@ impl Header {
             created_at: self.created_at,
             pushed_at: self.pushed_at,
             cleanup: self.cleanup,
+        }
+    }
+}
+
+/// A [`CursorSet`], in a type of its own, so that the public one can grow.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cursors {
+    generation: Generation,
+    revision: u64,
+    unpublished_since: Option<Timestamp>,
+    offsets: BTreeMap<CursorName, Offset>,
+}
+
+impl Cursors {
+    pub fn of(set: &CursorSet) -> Self {
+        Self {
+            generation: set.generation,
+            revision: set.revision,
+            unpublished_since: set.unpublished_since,
+            offsets: set.offsets.clone(),
+        }
+    }
+
+    pub fn into_set(self) -> CursorSet {
+        CursorSet {
+            generation: self.generation,
+            revision: self.revision,
+            unpublished_since: self.unpublished_since,
+            offsets: self.offsets,
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
+    Cursor, CursorName, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo,
+    StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
@@ -47,6 +48,24 @@ impl Backend for Absent {
     }
 
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
+        self.not_found(store)
+    }
+
+    async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)> {
+        self.not_found(store)
+    }
+
+    async fn set_cursor(
+        &self,
+        store: &StoreName,
+        _: &CursorName,
+        _: Offset,
+        _: Expected,
+    ) -> Result<Cursor> {
+        self.not_found(store)
+    }
+
+    async fn delete_cursor(&self, store: &StoreName, _: &CursorName) -> Result<bool> {
         self.not_found(store)
     }
 

@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
-    Verification,
+    BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, Offset, Records, Result,
+    StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
 use super::{Backend, Cut, Expected, OpenedRead, Receipt};
 
 pub fn read_only() -> Error {
-    let message = "--bucket-only serves only list, info, verify, and read without --follow; \
+    let message = "--bucket-only serves only list, info, verify, listing cursors, and read without --follow; \
                    leave it out, and work through the bucket's writer";
     Error::new(ErrorKind::InvalidInput, message)
 }
@@ -53,6 +53,25 @@ impl Backend for BucketReader {
 
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
         self.object_addresses(store.as_str()).await
+    }
+
+    async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)> {
+        let found = self.cursors(store.as_str()).await?;
+        Ok((found.generation, found.cursors))
+    }
+
+    async fn set_cursor(
+        &self,
+        _: &StoreName,
+        _: &CursorName,
+        _: Offset,
+        _: Expected,
+    ) -> Result<Cursor> {
+        Err(read_only())
+    }
+
+    async fn delete_cursor(&self, _: &StoreName, _: &CursorName) -> Result<bool> {
+        Err(read_only())
     }
 
     async fn delete(&self, _: &StoreName, _: Option<Generation>) -> Result<bool> {

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo, StoreName,
-    Verification,
+    Cursor, CursorName, Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo,
+    StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
@@ -51,6 +51,18 @@ pub trait Backend: Send + Sync {
     async fn list(&self, with_fields: bool) -> Result<Vec<StoreInfo>>;
     async fn info(&self, store: &StoreName) -> Result<StoreInfo>;
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>>;
+    /// The store's cursors, and the generation that they belong to.
+    async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)>;
+    /// `expected` has the offset at which the cursor must stand.
+    async fn set_cursor(
+        &self,
+        store: &StoreName,
+        name: &CursorName,
+        offset: Offset,
+        expected: Expected,
+    ) -> Result<Cursor>;
+    /// Tells whether it existed.
+    async fn delete_cursor(&self, store: &StoreName, name: &CursorName) -> Result<bool>;
     /// Deletes the store, or only that generation of it, and tells whether it existed.
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool>;
     /// Gives the store's first offset.
@@ -66,7 +78,7 @@ fn piece_limit(flush_bytes: u64, max_buffer: u64) -> u64 {
     flush_bytes.min(max_buffer / 2)
 }
 
-/// What must hold of a store for a push to go in.
+/// What must hold of a store for a push to go in, or of a cursor for it to move.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Expected {
     pub offset: Option<Offset>,

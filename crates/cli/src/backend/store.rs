@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, ListOptions, Offset, PushOptions, Records, Result, SequentialStore, StoreInfo,
-    StoreName, Verification,
+    Cursor, CursorName, CursorOptions, Generation, ListOptions, Offset, PushOptions, Records,
+    Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
@@ -72,6 +72,32 @@ impl Backend for SequentialStore {
 
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
         self.object_addresses(store.as_str()).await
+    }
+
+    async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)> {
+        let found = self.cursors(store.as_str()).await?;
+        Ok((found.generation, found.cursors))
+    }
+
+    async fn set_cursor(
+        &self,
+        store: &StoreName,
+        name: &CursorName,
+        offset: Offset,
+        expected: Expected,
+    ) -> Result<Cursor> {
+        let options = set(
+            CursorOptions::default(),
+            expected.offset,
+            CursorOptions::expect_offset,
+        );
+        let options = set(options, expected.generation, CursorOptions::generation);
+        self.set_cursor_with(store.as_str(), name, offset, options)
+            .await
+    }
+
+    async fn delete_cursor(&self, store: &StoreName, name: &CursorName) -> Result<bool> {
+        self.delete_cursor(store.as_str(), name).await
     }
 
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {

@@ -7,7 +7,7 @@ use crate::{
     terminal,
 };
 
-/// Move buffered records to the bucket
+/// Move buffered records, and cursors, to the bucket
 ///
 /// Returns when all that was pushed before is in the bucket, or fails with the reason.
 #[derive(Args)]

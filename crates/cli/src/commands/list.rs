@@ -37,18 +37,15 @@ impl List {
 }
 
 fn table(stores: &[StoreInfo]) -> impl Iterator<Item = String> {
-    let mut rows = vec![
-        [
-            "NAME",
-            "COUNT",
-            "PERSISTED",
-            "BUFFERED",
-            "OBJECTS",
-            "STORED",
-        ]
-        .map(String::from),
+    let heads = [
+        "NAME",
+        "COUNT",
+        "PERSISTED",
+        "BUFFERED",
+        "OBJECTS",
+        "STORED",
     ];
-    rows.extend(stores.iter().map(|store| {
+    let rows = stores.iter().map(|store| {
         [
             store.name.to_string(),
             store.count.to_string(),
@@ -57,14 +54,6 @@ fn table(stores: &[StoreInfo]) -> impl Iterator<Item = String> {
             store.objects.to_string(),
             ByteSize(store.stored_bytes).to_string(),
         ]
-    }));
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    rows.into_iter().map(move |[name, figures @ ..]| {
-        let figures = figures.iter().zip(&widths[1..]);
-        let figures: String = figures
-            .map(|(figure, width)| format!("  {figure:>width$}"))
-            .collect();
-        format!("{name:0$}{figures}", widths[0])
-    })
+    });
+    terminal::table(heads, rows)
 }

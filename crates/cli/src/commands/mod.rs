@@ -1,6 +1,7 @@
 //! The subcommands. Each has its flags, its help and its work in one place.
 
 mod completions;
+mod cursors;
 mod delete;
 mod flush;
 mod info;
@@ -21,6 +22,7 @@ use crate::{failure::Outcome, settings::Settings};
 pub enum Command {
     Push(push::Push),
     Read(read::Read),
+    Cursors(cursors::Cursors),
     Flush(flush::Flush),
     List(list::List),
     Info(info::Info),
@@ -38,6 +40,7 @@ impl Command {
         match self {
             Self::Push(command) => command.run(settings).await,
             Self::Read(command) => command.run(settings).await,
+            Self::Cursors(command) => command.run(settings).await,
             Self::Flush(command) => command.run(settings).await,
             Self::List(command) => command.run(settings).await,
             Self::Info(command) => command.run(settings).await,

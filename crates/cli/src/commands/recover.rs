@@ -16,7 +16,8 @@ use crate::{
 #[command(after_help = "Example:
   bucketlog recover --dir /var/lib/bucketlog --bucket s3://my-bucket/prod")]
 pub struct Recover {
-    /// Go on even if objects with committed records are missing. Reading those is then an error
+    /// Go on even if objects with committed records are missing. Reading those is then an error.
+    /// Damaged cursors are left behind
     #[arg(long)]
     accept_loss: bool,
 }

@@ -3,6 +3,7 @@
 mod batches;
 mod chunks;
 mod committer;
+mod cursors;
 mod followers;
 mod group;
 mod leases;
@@ -35,13 +36,17 @@ use self::{
     leases::Leases,
     stores::{Loaded, StoreRow, Which},
 };
-use crate::db::{Columns, Database, Guard, Statement, Transaction, closed};
+use crate::{
+    db::{Columns, Database, Guard, Statement, Transaction, closed},
+    schema::SchemaVersion,
+};
 
-/// How often a node looks for idle producers and for leases that nobody gave back.
+/// How often a node looks for idle producers, void cursors, and leases that nobody gave back.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(crate) struct PostgresBuffer {
     database: Arc<Database>,
+    schema: SchemaVersion,
     pushes: mpsc::Sender<Request>,
     followers: Arc<Followers>,
     leases: Arc<Leases>,
@@ -57,6 +62,7 @@ impl PostgresBuffer {
         let buffer = Self {
             leases: Arc::new(Leases::new(Arc::clone(&database))),
             database,
+            schema: SchemaVersion::default(),
             pushes,
             followers: Arc::default(),
             swept_at: Mutex::new(None),
@@ -90,6 +96,8 @@ impl PostgresBuffer {
         settle: Duration,
         is_meant: impl Fn(Generation) -> bool,
     ) -> Result<bool> {
+        // If the table is created just after this, `forget_void_cursors` does the rest.
+        let has_cursors = self.has_cursors().await?;
         let (transaction, mut loaded) = self.load(name).await?;
         loaded.check_claim()?;
         let live = loaded.stores.pop().filter(|store| !store.state.deleted);
@@ -99,12 +107,13 @@ impl PostgresBuffer {
         let open = store.seal();
         store.state.end_generation(loaded.now, settle);
         let ended = StoreRow::new(store.state);
-        let writes = vec![
+        let mut writes = vec![
             batches::insert(open.as_slice())?,
             batches::release(name, Offset::MAX),
             producers::forget_all(name),
             stores::save(&[&ended])?,
         ];
+        writes.extend(has_cursors.then(|| cursors::forget(name, ended.state.generation)));
         transaction.commit(writes).await?;
         self.followers.note_commit(&ended.state);
         Ok(true)
@@ -301,6 +310,7 @@ impl Buffer for PostgresBuffer {
         if (*self.swept_at.lock()).is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL) {
             self.leases.forget_expired().await?;
             producers::forget_idle(&self.database).await?;
+            self.forget_void_cursors().await?;
             *self.swept_at.lock() = Some(Instant::now());
         }
         Ok(())
@@ -310,6 +320,7 @@ impl Buffer for PostgresBuffer {
         let mut abilities = Abilities::default();
         abilities.delete_generation = Some(self);
         abilities.list_live = Some(self);
+        abilities.keep_cursors = Some(self);
         abilities
     }
 

@@ -17,6 +17,8 @@ macro_rules! select_state {
     };
 }
 
+pub(super) use select_state;
+
 const GET: &str = select_state!(" FROM stores WHERE name = $1");
 const LIST: &str = select_state!(" FROM stores WHERE name > $1 ORDER BY name LIMIT $2");
 const LIST_LIVE: &str =
@@ -211,7 +213,7 @@ pub(super) async fn unclean(database: &Database) -> Result<Vec<StoreName>> {
     Ok(due)
 }
 
-fn state(row: &Row) -> Result<StoreState> {
+pub(super) fn state(row: &Row) -> Result<StoreState> {
     let mut state = StoreState::new(row.parsed("name")?, row.time("created_at")?);
     state.generation = row.number("generation")?;
     state.deleted = row.value("deleted")?;

@@ -77,7 +77,10 @@ impl History {
             timeline.end_attempt(number, now, !matches!(answer, Answer::Failed(_)), deleted);
         }
         match (begun.call, answer) {
-            (_, Answer::Flushed) => timeline.note_persisted(look, look.seen.point.count, 0),
+            (_, Answer::Flushed) => {
+                timeline.note_persisted(look, look.seen.point.count, 0);
+                timeline.moves.flushed = Some(*look);
+            }
             (_, Answer::Deleted(true)) => {}
             (_, Answer::Deleted(false)) => return self.observe(look, None),
             (call, &Answer::Trimmed(first_offset)) => {

@@ -4,6 +4,7 @@
 //! A call whose outcome is unknown permits its effect, and never demands it.
 
 mod answers;
+mod cursors;
 mod deletes;
 mod takeover;
 mod timeline;
@@ -12,6 +13,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 pub use answers::{Answer, Begun, Call};
 use anyhow::{Context, Result, bail, ensure};
+pub use cursors::{CURSORS, Move};
 pub use timeline::{Look, Point, Timeline};
 use tokio::time::Instant;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use bucketlog::StoreInfo;
 
-use super::{Shelf, Tick, WriterNumber};
+use super::{Shelf, Tick, WriterNumber, cursors::Moves};
 use crate::payload::Payload;
 
 /// Where a store stands.
@@ -82,6 +82,7 @@ pub struct Timeline {
     pub(super) sightings: BTreeMap<u64, (Tick, Tick)>,
     /// Each may have begun a generation that nobody has seen.
     pub(super) unanswered_pushes: usize,
+    pub(super) moves: Moves,
 }
 
 impl Timeline {

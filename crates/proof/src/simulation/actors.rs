@@ -25,6 +25,8 @@ enum Actor {
     Producer,
     Reader,
     Follower,
+    /// Keeps its place in a cursor.
+    Worker,
     BucketReader,
     Operator,
     Nemesis,
@@ -42,6 +44,8 @@ pub async fn run(site: &Arc<Site>) -> Result<()> {
         (Producer, 2000),
         (Reader, 1500),
         (Follower, 3000),
+        (Worker, 1000),
+        (Worker, 2500),
         (BucketReader, 4000),
         (Operator, 1500),
         (Operator, 3000),
@@ -86,6 +90,8 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         }
         Actor::CarefulPusher => push_carefully(&client, store).await,
         Actor::Producer => produce(client, store).await,
+        Actor::Worker if world.settings.has_cursors => client.work(store).await,
+        Actor::Worker => Ok(()),
         Actor::Reader => {
             let options = match world.number(0..=2) {
                 0 => ReadOptions::default(),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use bucketlog::{ErrorKind, PushOptions, ReadOptions};
+use bucketlog::{Cursor, ErrorKind, PushOptions, ReadOptions};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -28,6 +28,7 @@ struct Holding {
     first_offset: u64,
     fields: BTreeSet<String>,
     pushes: BTreeSet<Payload>,
+    cursors: Vec<Cursor>,
 }
 
 pub async fn run(site: &Site) -> Result<()> {
@@ -58,6 +59,8 @@ pub async fn run(site: &Site) -> Result<()> {
         }
     };
     ensure!(matches!(pushed, Outcome::Done(_)), "a push got {pushed:?}");
+    // The last move of a cursor becomes due for the bucket.
+    sleep(world.settings.flush_age).await;
     catch_up(&client).await?;
     let held = holdings(&client).await?;
     check_objects(site, &client).await?;
@@ -66,6 +69,12 @@ pub async fn run(site: &Site) -> Result<()> {
         ensure!(
             read.pushes == holding.pushes || world.settings.retains,
             "the bucket alone gives {read:?} of {store}, and its writer {holding:?}"
+        );
+        let alone = site.bucket_reader().cursors(store).await;
+        let alone = alone.map(|found| found.cursors).unwrap_or_default();
+        ensure!(
+            alone == holding.cursors,
+            "the bucket alone has the cursors {alone:?} of {store}, and its writer {holding:?}"
         );
     }
 
@@ -110,6 +119,11 @@ async fn holdings(client: &Client) -> Result<BTreeMap<&'static str, Holding>> {
             first_offset: info.first_offset.get(),
             fields,
             pushes: read.pushes,
+            cursors: client
+                .cursors(store)
+                .await?
+                .context("cursors failed")?
+                .cursors,
         };
         holdings.insert(store, holding);
     }

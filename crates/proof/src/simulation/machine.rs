@@ -181,9 +181,16 @@ impl Site {
         let recover = async |parts, options| {
             let (store, recovery) =
                 SequentialStore::recover(parts, options, OnLoss::Refuse).await?;
-            Ok((store.list(None, STORES.len()).await?, recovery, store))
+            let cursors = store.list_cursors(None, STORES.len()).await?;
+            Ok((
+                store.list(None, STORES.len()).await?,
+                cursors,
+                recovery,
+                store,
+            ))
         };
-        let Some((process, (infos, recovery, store))) = machine.start(recover).await? else {
+        let Some((process, (infos, cursors, recovery, store))) = machine.start(recover).await?
+        else {
             world.note("recover: cut short by a fault");
             return Ok(false);
         };
@@ -205,6 +212,12 @@ impl Site {
             .history
             .lock()
             .note_recovered(machine.number, points)?;
+        for store in STORES {
+            let found = cursors.iter().find(|found| &*found.store == store);
+            let found = found.map_or(&[][..], |found| &found.cursors);
+            world.count("recover: cursors brought back", found.len() as u64);
+            (world.history.lock()).note_recovered_cursors((machine.number, store), found)?;
+        }
         *machine.running.lock().await = Some((process, store));
         self.writers.lock().push(machine);
         Ok(true)

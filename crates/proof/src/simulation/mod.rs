@@ -8,6 +8,7 @@ mod actors;
 mod audit;
 mod bucket;
 mod client;
+mod cursors;
 mod disk;
 mod faults;
 mod log;

@@ -14,6 +14,8 @@ enum Step {
     /// A round of the timer, which compacts.
     Tick,
     Read,
+    /// Moves a cursor to the end.
+    Move,
     Trim(u64),
     Delete,
     Reopen,
@@ -28,9 +30,12 @@ pub async fn run(site: &Site) -> Result<()> {
             "a",
             &[Push, Flush, Push, PushLarge, PushLarge, Push, Flush, Tick],
         ),
-        ("a-1", &[Push, Flush, Push, Delete, Push, Flush]),
-        ("a", &[Push, Trim(7), Reopen, Read]),
-        ("ab", &[Push, Flush, Push, Recover, Push, Flush]),
+        (
+            "a-1",
+            &[Push, Move, Flush, Push, Move, Flush, Delete, Push, Flush],
+        ),
+        ("a", &[Push, Move, Trim(7), Reopen, Read]),
+        ("ab", &[Push, Move, Flush, Push, Move, Recover, Push, Flush]),
         ("a-1", &[Delete]),
     ];
     for (store, steps) in steps {
@@ -54,6 +59,7 @@ async fn take(site: &Site, store: &'static str, step: Step) -> Result<()> {
                 .await?,
         ),
         Step::Read => drop(client.read(store, ReadOptions::default()).await?),
+        Step::Move => client.catch_cursor_up(store).await?,
         Step::Trim(before) => client.trim(store, before).await?,
         Step::Delete => client.delete(store, false).await?,
         Step::Reopen => {

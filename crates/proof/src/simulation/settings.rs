@@ -24,6 +24,7 @@ pub struct Settings {
     /// The share of calls that their caller drops.
     pub impatience: f64,
     pub deletes: f64,
+    pub has_cursors: bool,
 }
 
 impl Settings {
@@ -41,6 +42,7 @@ impl Settings {
             large_pushes: pick(random, [0.0, 0.02, 0.1]),
             impatience: pick(random, [0.0, 0.05]),
             deletes: pick(random, [0.0, 0.05, 0.3]),
+            has_cursors: pick(random, [false, true, true]),
         }
     }
 
@@ -57,6 +59,7 @@ impl Settings {
             large_pushes: 0.0,
             impatience: 0.0,
             deletes: 0.0,
+            has_cursors: true,
         }
     }
 

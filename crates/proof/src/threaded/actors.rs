@@ -27,7 +27,7 @@ pub(super) async fn race(round: Arc<Round>, calls: usize) -> Result<()> {
     for _ in 0..calls {
         let name = [KEPT, CHURNED, CHURNED, ABANDONED][fastrand::usize(..4)];
         let count = round.look(name).seen.point.count;
-        match fastrand::u8(..20) {
+        match fastrand::u8(..24) {
             0..4 if name == CHURNED => round.change(name, Call::Delete, None).await?,
             0..2 if name == ABANDONED => round.change(name, Call::Delete, patience()).await?,
             0..10 => push(&round, name, patience()).await?,
@@ -46,6 +46,7 @@ pub(super) async fn race(round: Arc<Round>, calls: usize) -> Result<()> {
                 let query = format!("offset={}&limit=30", fastrand::u64(..=count));
                 round.read(name, &query, None).await?;
             }
+            20.. => round.move_cursor(name, patience()).await?,
             _ => {
                 let silence = Duration::from_millis(fastrand::u64(..30));
                 round
@@ -139,6 +140,12 @@ pub(super) async fn audit(round: &Round, bucket: &BucketReader) -> Result<()> {
             (round.history.lock()).check_records(&look, None, &mut rest, chunk.records())?;
         }
         ensure!(rest.is_empty(), "the bucket alone lacks {rest} of {info:?}");
+        let held = round.cursors(name).await?.map(|(_, cursors)| cursors);
+        let alone = bucket.cursors(&round.store(name)).await?.cursors;
+        ensure!(
+            held.as_ref() == Some(&alone),
+            "the bucket alone has the cursors {alone:?}, and not {held:?}"
+        );
         round.change(name, Call::Delete, None).await?;
     }
     round.history.lock().check_deletes()

@@ -100,7 +100,7 @@ impl Round {
     }
 
     /// Gives `None` if the call was dropped. Nothing here is faulty, so few errors are in order.
-    async fn send(
+    pub async fn send(
         &self,
         request: RequestBuilder,
         patience: Patience,
@@ -131,7 +131,7 @@ impl Round {
         Ok(Some(Err(error)))
     }
 
-    async fn ask(&self, request: RequestBuilder) -> Result<Result<Response, Error>> {
+    pub async fn ask(&self, request: RequestBuilder) -> Result<Result<Response, Error>> {
         self.send(request, None)
             .await?
             .context("a call was dropped")
@@ -316,6 +316,6 @@ impl Round {
     }
 }
 
-async fn json<T: DeserializeOwned>(reply: Response) -> Result<T> {
+pub(super) async fn json<T: DeserializeOwned>(reply: Response) -> Result<T> {
     Ok(serde_json::from_slice(&reply.bytes().await?)?)
 }

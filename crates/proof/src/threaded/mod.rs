@@ -6,6 +6,7 @@
 
 mod actors;
 mod client;
+mod cursors;
 mod site;
 
 use std::{

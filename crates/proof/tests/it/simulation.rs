@@ -12,6 +12,11 @@ fn seeded_runs_meet_every_fault_and_lose_nothing() {
         "bucket: body cut short",
         "bucket: pause longer than a lease",
         "clock: stepped",
+        "cursor: moved",
+        "cursor: move refused",
+        "cursor: outcome unknown",
+        "cursor: passed by a trim",
+        "recover: cursors brought back",
         "process: power cut",
         "log: compacted",
         "push: outcome unknown",
@@ -40,6 +45,8 @@ fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
     let unharmed = Run::new(Case::Sweep(u64::MAX, Blow::Kill));
     let tally = unharmed.finish().unwrap().tally;
     for event in [
+        "cursor: moved",
+        "recover: cursors brought back",
         "flush: done",
         "log: compacted",
         "trim: by offset",

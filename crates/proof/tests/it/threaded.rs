@@ -16,6 +16,7 @@ fn assert_passes(backend: Backend) {
         .finish()
         .unwrap_or_else(|e| panic!("{e:#}"));
     for event in [
+        "cursors moved",
         "deletes that found their store",
         "deletes that found none",
         "pushes repeated",

@@ -44,6 +44,8 @@ pub(super) enum Update {
     },
 }
 
+impl bucketlog_types::logged::Versioned for Update {}
+
 impl Update {
     pub fn whole(summary: &StoreSummary, start: Offset, objects: Vec<Object>) -> Self {
         let StoreSummary {

@@ -1,8 +1,8 @@
-//! The metrics. No label holds a store's name, so their number does not grow with the stores.
+//! The metrics. Their number does not grow with the stores: only a bounded few have names in their labels.
 
 use std::time::Duration;
 
-use bucketlog::{Pushed, RequestTotals, Status};
+use bucketlog::{Pushed, RequestTotals, Result, Status};
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -54,7 +54,7 @@ impl Metrics {
     }
 }
 
-pub(super) fn render(app: &App, status: &Status) -> String {
+pub(super) async fn render(app: &App, status: &Status) -> Result<String> {
     let mut registry = Registry::with_prefix("bucketlog");
     let own = &app.metrics;
     let help = "From a push's checked records to their sync";
@@ -122,8 +122,10 @@ pub(super) fn render(app: &App, status: &Status) -> String {
     by_operation("bucket_errors", "Calls that failed", |of| of.errors);
     by_operation("bucket_bytes", "Bytes of objects moved", |of| of.bytes);
 
+    super::cursors::register(&app.store, &mut registry).await?;
+
     let mut page = String::new();
     // Writing to a string cannot fail.
     text::encode(&mut page, &registry).ok();
-    page
+    Ok(page)
 }

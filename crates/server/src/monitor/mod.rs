@@ -1,5 +1,6 @@
 //! What an operator watches.
 
+mod cursors;
 mod metrics;
 
 use std::sync::Arc;
@@ -54,7 +55,7 @@ async fn health(
     (status = 200, description = "The metrics.", body = String, content_type = "application/openmetrics-text"),
 ))]
 async fn scrape(MayRead(app): MayRead) -> Result<impl IntoResponse, Refusal> {
-    let text = metrics::render(&app, &app.store.status().await?);
+    let text = metrics::render(&app, &app.store.status().await?).await?;
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(CONTENT_TYPE, media_type)], text))
 }

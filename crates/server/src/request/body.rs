@@ -24,6 +24,8 @@ const FREE_BYTES: usize = 64 << 10;
 /// Checking fewer bytes than this takes less time than handing them to another thread.
 const INLINE_BYTES: usize = 32 << 10;
 
+const SMALL_BYTES: usize = 1024;
+
 /// The slowest pace that a sender may keep up.
 const MIN_BYTES_A_SECOND: f64 = 8192.0;
 
@@ -43,6 +45,17 @@ pub(crate) async fn push(
         Ok(pushed)
     };
     (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
+}
+
+/// Takes in a body that holds a few settings, and no records.
+pub(crate) async fn small_body(app: &App, body: Body) -> Result<Bytes, Refusal> {
+    let deadline = Instant::now() + app.options.sender_timeout;
+    let whole = timeout_at(deadline, axum::body::to_bytes(body, SMALL_BYTES)).await;
+    whole.map_err(|_| too_slow())?.map_err(|cause| {
+        Refusal::invalid(format!(
+            "cannot take the body ({cause}); send it whole, in at most {SMALL_BYTES} bytes"
+        ))
+    })
 }
 
 /// Reads, decompresses and checks the records in a request's body.

@@ -11,7 +11,7 @@ mod params;
 mod read;
 
 pub(crate) use access::{Access, MayRead, MayWrite};
-pub(crate) use body::push;
+pub(crate) use body::{push, small_body};
 pub(crate) use budget::{Budget, Share};
-pub(crate) use params::{InPath, Params, comma_list, header_text};
+pub(crate) use params::{CursorInPath, InPath, Params, comma_list, header_text};
 pub use read::ReadRequest;

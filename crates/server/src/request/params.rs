@@ -21,10 +21,35 @@ impl<S: Send + Sync> FromRequestParts<S> for InPath {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
-        match Path::from_request_parts(parts, state).await {
-            Ok(Path(path)) => Ok(path),
-            Err(cause) => Err(Refusal::invalid(format!("the path: {cause}"))),
-        }
+        from_path(parts, state).await
+    }
+}
+
+/// The `{store}` and the `{name}` of a cursor's path, as they were given.
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(crate) struct CursorInPath {
+    /// The store's name.
+    pub store: String,
+    /// The cursor's name, which is spelt like a store's.
+    pub name: String,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for CursorInPath {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        from_path(parts, state).await
+    }
+}
+
+async fn from_path<T: DeserializeOwned + Send>(
+    parts: &mut Parts,
+    state: &(impl Send + Sync),
+) -> Result<T, Refusal> {
+    match Path::from_request_parts(parts, state).await {
+        Ok(Path(path)) => Ok(path),
+        Err(cause) => Err(Refusal::invalid(format!("the path: {cause}"))),
     }
 }
 

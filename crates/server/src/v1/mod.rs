@@ -1,5 +1,6 @@
 //! bucketlog's own routes. Unknown parameters are refused: a misspelt condition must not be dropped.
 
+pub(crate) mod cursors;
 pub(crate) mod push;
 pub(crate) mod read;
 pub(crate) mod stores;
@@ -23,6 +24,13 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route(
             "/v1/stores/{store}/records",
             post(push::push).get(read::read),
+        )
+        .route("/v1/stores/{store}/cursors", get(cursors::list))
+        .route(
+            "/v1/stores/{store}/cursors/{name}",
+            get(cursors::describe)
+                .put(cursors::set)
+                .delete(cursors::delete),
         )
         .route("/v1/stores/{store}/objects", get(stores::objects))
         .route("/v1/stores/{store}/flush", post(stores::flush))

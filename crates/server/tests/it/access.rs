@@ -17,7 +17,10 @@ async fn guarded_routes(served: &Served) -> Vec<(Method, String)> {
     for (path, methods) in api["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
             let method = method.to_uppercase().parse().unwrap();
-            routes.push((method, path.replace("{store}", "events")));
+            routes.push((
+                method,
+                path.replace("{store}", "events").replace("{name}", "w"),
+            ));
         }
     }
     routes.retain(|(_, path)| path != "/healthz");
@@ -30,6 +33,7 @@ async fn every_route_needs_a_token_and_every_change_the_write_token() {
     let served = Served::with(with_tokens()).await;
     let push = served.post(RECORDS).bearer_auth("w-secret");
     push.body(numbered(0..1)).answer().await.ok();
+    served.store.set_cursor("events", "w", 0).await.unwrap();
     for (method, path) in guarded_routes(&served).await {
         let request = || served.request(method.clone(), &path);
         let bare = request().answer().await;

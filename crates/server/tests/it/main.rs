@@ -10,6 +10,7 @@
 mod access;
 mod apify;
 mod console;
+mod cursors;
 mod exports;
 mod following;
 mod limits;

@@ -1,8 +1,8 @@
 //! Becoming the bucket's writer, and testing that its server can keep a second one out.
 
-use bucketlog_buffer::{Claim, StoreState};
+use bucketlog_buffer::{Claim, CursorSet, StoreState};
 use bucketlog_s3::Put;
-use bucketlog_types::{Error, ErrorKind, ObjectKey, Result};
+use bucketlog_types::{Error, ErrorKind, ObjectKey, Result, StoreName};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Fence;
@@ -116,6 +116,14 @@ impl Fence {
 }
 
 impl Takeover<'_> {
+    /// Puts the cursors of the new generations, which are void until those are published.
+    pub async fn put_cursors(&self, sets: &[(StoreName, CursorSet)]) -> Result<()> {
+        let puts =
+            (sets.iter()).map(|(store, set)| self.fence.put_cursors(store, set, self.claim.epoch));
+        let puts = stream::iter(Vec::from_iter(puts));
+        puts.buffer_unordered(METAS_AT_ONCE).try_collect().await
+    }
+
     /// Publishes the stores as the new writer goes on from them, and records the claim with them.
     pub async fn complete(self, metas: Vec<StoreMeta>, states: &[StoreState]) -> Result<()> {
         let (fence, epoch) = (self.fence, self.claim.epoch);

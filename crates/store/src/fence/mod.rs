@@ -7,12 +7,14 @@
 //!
 //! | To | It calls |
 //! |---|---|
-//! | Push into the buffer | [`Fence::allow_push`] |
+//! | Push, or move a cursor, in the buffer | [`Fence::allow_push`] |
 //! | Delete or trim in the buffer | [`Fence::allow_discard`] |
 //! | Put a batch's object, and commit it | [`Fence::allow_upload`] |
+//! | Put a store's cursors | [`Fence::publish_cursors`] |
 //! | Remove objects | [`Fence::publish`] |
 
 mod claiming;
+mod cursors;
 mod publish;
 mod stale_backup;
 mod upload;
@@ -58,6 +60,8 @@ pub(crate) struct Fence {
     server_tested: OnceCell<()>,
     /// For each store, where this process's last upload ended.
     uploaded_to: Mutex<BTreeMap<StoreName, (Generation, Offset)>>,
+    format_marked: OnceCell<()>,
+    cursors_put: Mutex<BTreeMap<StoreName, cursors::LastPut>>,
 }
 
 impl Fence {
@@ -75,6 +79,8 @@ impl Fence {
             first_push: OnceCell::new(),
             server_tested: OnceCell::new(),
             uploaded_to: Mutex::default(),
+            format_marked: OnceCell::new(),
+            cursors_put: Mutex::default(),
         };
         writer.claim.map(|claim| fence.adopt(claim)).transpose()?;
         Ok(fence)

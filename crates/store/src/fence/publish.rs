@@ -5,7 +5,10 @@ use bucketlog_s3::MAX_DELETE_KEYS;
 use bucketlog_types::{FieldSet, ObjectKey, Result};
 
 use super::Fence;
-use crate::{catalog::Catalog, meta::StoreMeta};
+use crate::{
+    catalog::Catalog,
+    meta::{CursorsMeta, StoreMeta},
+};
 
 /// A state that is in `_meta/`, and that any later writer will see, because the claim was confirmed
 /// after its put. So nobody will miss the objects that it makes garbage.
@@ -60,13 +63,15 @@ impl Published<'_> {
         let (bucket, store) = (&self.fence.bucket, &self.meta.store);
         let objects = bucket.list_all(&ObjectKey::store_prefix(store)).await?;
         let objects = objects.iter().filter_map(|object| object.key.parse().ok());
-        // These hold field names, which are the user's data too.
+        // These hold the names of fields and cursors, which are the user's data too.
         let points = bucket
             .list_all(&StoreMeta::prefix(store))
             .await?
             .into_iter();
         let points = points.map(|point| point.key);
-        let points = points.filter(|key| self.meta.has_deleted_point(key, self.epoch));
+        let points = points.filter(|key| {
+            self.meta.has_deleted_point(key, self.epoch) || self.has_deleted_cursors(key)
+        });
         self.remove(self.garbage(objects).chain(points).collect())
             .await
     }
@@ -80,6 +85,13 @@ impl Published<'_> {
         let listed = self.fence.bucket.list_all(&prefix).await?;
         let earlier = (listed.into_iter().map(|object| object.key)).filter(|key| *key < own);
         self.remove(earlier.collect()).await
+    }
+
+    /// A later writer's are left alone: its generations may have the same numbers.
+    fn has_deleted_cursors(&self, key: &str) -> bool {
+        CursorsMeta::parse_key(&self.meta.store, key).is_some_and(|(epoch, generation)| {
+            epoch <= self.epoch && Some(generation) <= self.meta.last_deleted_generation()
+        })
     }
 
     fn garbage(&self, objects: impl Iterator<Item = ObjectKey>) -> impl Iterator<Item = String> {

@@ -1,5 +1,6 @@
 //! The inspector describes and verifies stores. It changes nothing.
 
+mod cursors;
 mod info;
 mod verify;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::{PersistedObject, Reporting};
 use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName};
+pub(crate) use cursors::check_cursors;
 use futures_util::{StreamExt, stream};
 pub(crate) use info::addresses;
 pub use info::{ListOptions, StoreInfo};

@@ -165,6 +165,7 @@ impl Inspector {
                 message,
             });
         }
+        (verification.findings).extend(self.verify_cursors(&state.name).await?);
 
         // A delete or a trim may have come since, and explains what it has removed or is about to.
         let latest = self

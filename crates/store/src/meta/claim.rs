@@ -4,7 +4,7 @@ use bucketlog_types::{Error, ErrorKind, Result, Timestamp, WriterId};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::envelope;
+use super::{envelope, format};
 use crate::read_only::ReadOnlyBucket;
 
 pub(crate) const PREFIX: &str = "_meta/writer/";
@@ -14,6 +14,8 @@ pub(crate) struct ClaimObject {
     writer: String,
     claimed_at: Timestamp,
 }
+
+impl envelope::Content for ClaimObject {}
 
 impl ClaimObject {
     pub fn new(writer: WriterId, claimed_at: Timestamp) -> Self {
@@ -42,11 +44,17 @@ pub(crate) fn key(epoch: u64) -> String {
 
 /// Gives `None` if no writer has ever written to the bucket.
 pub(crate) async fn latest_epoch(bucket: &ReadOnlyBucket) -> Result<Option<u64>> {
+    let epochs = numbers(bucket).await?.into_iter();
+    Ok(epochs.filter(|epoch| *epoch < format::MARKS_FROM).max())
+}
+
+/// The epochs of all claims, and the numbers of the [format marks](format) among them.
+pub(super) async fn numbers(bucket: &ReadOnlyBucket) -> Result<Vec<u64>> {
     let listed = bucket.list_all(PREFIX).await?;
     let epochs = listed
         .iter()
         .filter_map(|object| object.key.strip_prefix(PREFIX)?.parse::<u32>().ok());
-    Ok(epochs.max().map(u64::from))
+    Ok(epochs.map(u64::from).collect())
 }
 
 pub(crate) fn has_another_writer(bucket: &ReadOnlyBucket) -> Error {

@@ -8,7 +8,11 @@ use serde_json::value::RawValue;
 
 use crate::read_only::ReadOnlyBucket;
 
-const FORMAT_VERSION: u64 = 1;
+/// The content of one kind of object.
+pub(super) trait Content: Serialize + DeserializeOwned {
+    /// The version that first had it.
+    const FORMAT: u64 = 1;
+}
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -24,11 +28,11 @@ struct Envelope<'a> {
     content: &'a RawValue,
 }
 
-pub(super) fn encode(key: &str, content: &impl Serialize) -> Result<Bytes> {
+pub(super) fn encode<T: Content>(key: &str, content: &T) -> Result<Bytes> {
     let encode = || {
         let content = serde_json::value::to_raw_value(content)?;
         serde_json::to_string(&Envelope {
-            format: FORMAT_VERSION,
+            format: T::FORMAT,
             crc32: checksum(&content),
             content: &content,
         })
@@ -42,16 +46,13 @@ pub(super) fn encode(key: &str, content: &impl Serialize) -> Result<Bytes> {
     Ok((line + "\n").into())
 }
 
-pub(super) async fn get<T: DeserializeOwned>(
-    bucket: &ReadOnlyBucket,
-    key: &str,
-) -> Result<Option<T>> {
+pub(super) async fn get<T: Content>(bucket: &ReadOnlyBucket, key: &str) -> Result<Option<T>> {
     let Some(bytes) = bucket.get(key, None).await? else {
         return Ok(None);
     };
     let unreadable = |cause: serde_json::Error| damaged(key, cause);
     let Versioned { format } = serde_json::from_slice(&bytes).map_err(unreadable)?;
-    if format != FORMAT_VERSION {
+    if format != T::FORMAT {
         return Err(Error::unknown_format(format_args!("object {key}"), format));
     }
     let envelope: Envelope<'_> = serde_json::from_slice(&bytes).map_err(unreadable)?;

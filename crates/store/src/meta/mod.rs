@@ -2,7 +2,10 @@
 //! This reads and encodes them. Only the fence puts them.
 
 pub(crate) mod claim;
+mod cursors;
 mod envelope;
+pub(crate) mod format;
 mod store;
 
+pub(crate) use cursors::CursorsMeta;
 pub(crate) use store::StoreMeta;

@@ -19,7 +19,7 @@ use crate::read_only::ReadOnlyBucket;
 const TOMBSTONE: &str = "deleted";
 
 /// How often a reader looks again when the writer replaces the object that it has just listed.
-const ATTEMPTS: usize = 5;
+pub(super) const ATTEMPTS: usize = 5;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StoreMeta {
@@ -33,7 +33,12 @@ pub(crate) struct StoreMeta {
     pub created_at: Timestamp,
     /// The store's fields, those of trimmed objects included, as far as [`Self::fields_known_below`].
     pub fields: FieldSet,
+    /// The epoch in its key, if it was read from the bucket.
+    #[serde(skip)]
+    pub epoch: Option<u64>,
 }
+
+impl envelope::Content for StoreMeta {}
 
 impl StoreMeta {
     pub const PREFIX: &str = "_meta/stores/";
@@ -58,6 +63,7 @@ impl StoreMeta {
             committed,
             created_at,
             fields,
+            epoch: None,
         }
     }
 
@@ -196,20 +202,21 @@ impl StoreMeta {
                 return Ok(Some(meta));
             }
         }
-        Err(Error::new(
-            ErrorKind::Unavailable,
-            format!("store {store} is changing faster than it can be looked at"),
-        ))
+        Err(changing_too_fast(store))
     }
 
     pub async fn get(bucket: &ReadOnlyBucket, key: &str) -> Result<Option<Self>> {
+        let epoch = Self::parse_key(key).map(|(_, epoch)| epoch);
         match envelope::get::<Self>(bucket, key).await? {
-            Some(found)
-                if Self::parse_key(key).is_none_or(|(_, epoch)| found.key(epoch) != key) =>
-            {
+            Some(found) if epoch.is_none_or(|epoch| found.key(epoch) != key) => {
                 Err(envelope::damaged(key, "it was written under another key"))
             }
-            found => Ok(found),
+            found => Ok(found.map(|found| Self { epoch, ..found })),
         }
     }
+}
+
+pub(super) fn changing_too_fast(store: &StoreName) -> Error {
+    let message = format!("store {store} is changing faster than it can be looked at");
+    Error::new(ErrorKind::Unavailable, message)
 }

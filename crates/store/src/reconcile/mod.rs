@@ -1,6 +1,7 @@
 //! The reconciler holds reporting against the buffer, which is the authority. Reporting that is
 //! behind is rebuilt from the bucket, and reporting that is ahead shows a stale backup of the buffer.
 
+mod cursors;
 mod rebuild;
 mod recover;
 

@@ -36,6 +36,7 @@ pub struct Recovery {
     /// The stores that are not deleted, by name.
     pub stores: Vec<RecoveredStore>,
     /// Objects whose index cannot be read. They keep their offsets, and their fields are not listed.
+    /// Also the cursors that cannot be read, and were left behind.
     pub damaged: Vec<Finding>,
 }
 
@@ -63,10 +64,17 @@ impl Reconciler {
             return Err(Error::new(ErrorKind::Setup, message));
         }
         // A recovery that is going to be refused leaves the old writer in charge.
-        check_losses(&survey::of_all(&self.bucket).await?, on_loss)?;
+        let surveys = survey::of_all(&self.bucket).await?;
+        check_losses(&surveys, on_loss)?;
+        self.find_cursors(&surveys, on_loss).await?;
         let takeover = self.fence.take_over().await?;
         let surveys = survey::of_all(&self.bucket).await?;
         check_losses(&surveys, on_loss)?;
+        let cursors = self.find_cursors(&surveys, on_loss).await?;
+        takeover.put_cursors(&cursors.sets).await?;
+        if let Some(buffer) = self.buffer.abilities().keep_cursors {
+            buffer.restore_cursors(&cursors.sets).await?;
+        }
 
         let now = self.buffer.now().await?;
         let states: Vec<_> = surveys
@@ -82,6 +90,7 @@ impl Reconciler {
 
         let mut damaged = self.reconcile().await?;
         damaged.retain(|finding| finding.fault == Fault::Damaged);
+        damaged.extend(cursors.damaged);
         let live = states
             .into_iter()
             .zip(surveys)

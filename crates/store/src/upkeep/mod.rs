@@ -13,6 +13,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use crate::{
     Options, Parts,
     clean::Cleaner,
+    cursors::CursorKeeper,
     fence::Fence,
     persist::Persister,
     reconcile::Reconciler,
@@ -37,11 +38,13 @@ pub(crate) struct Upkeep {
     persister: Arc<Persister>,
     cleaner: Arc<Cleaner>,
     reconciler: Arc<Reconciler>,
+    cursors: Arc<CursorKeeper>,
     flush_age: Duration,
     retain: Option<Duration>,
 }
 
 impl Upkeep {
+    #[allow(clippy::too_many_arguments, reason = "it drives all the other parts")]
     pub fn new(
         parts: &Parts,
         options: &Options,
@@ -50,6 +53,7 @@ impl Upkeep {
         persister: &Arc<Persister>,
         cleaner: &Arc<Cleaner>,
         reconciler: &Arc<Reconciler>,
+        cursors: &Arc<CursorKeeper>,
     ) -> Self {
         Self {
             buffer: Arc::clone(&parts.buffer),
@@ -59,6 +63,7 @@ impl Upkeep {
             persister: Arc::clone(persister),
             cleaner: Arc::clone(cleaner),
             reconciler: Arc::clone(reconciler),
+            cursors: Arc::clone(cursors),
             flush_age: options.flush_age,
             retain: options.retain,
         }
@@ -87,21 +92,24 @@ impl Upkeep {
         self.start_finding(MAKE_ROOM, Duration::ZERO);
     }
 
+    /// Flushes a store: its records, and then its cursors, which count only as far as those reach.
+    pub async fn flush(&self, store: &StoreName) -> Result<()> {
+        let state = self.buffer.live_state(store).await?;
+        self.persister.flush(&state).await?;
+        self.cursors.publish(store).await
+    }
+
     /// Flushes every store, and does every cleanup that is due.
     pub async fn flush_all(&self) -> Result<()> {
         let mut stores = BTreeSet::from_iter(self.buffer.get_unclean().await?);
+        stores.extend(self.cursors.unpublished(Duration::ZERO).await?);
         let live = self.buffer.live_states(None, usize::MAX).await?.into_iter();
         stores.extend(
             live.filter(|state| state.emptied < state.count)
                 .map(|state| state.name),
         );
         for_each_store(stores, |store| async move {
-            let flushed = async {
-                self.persister
-                    .flush(&self.buffer.live_state(&store).await?)
-                    .await
-            };
-            match flushed.await {
+            match self.flush(&store).await {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
                 _ => self.cleaner.clean(&store).await,
             }
@@ -149,7 +157,12 @@ impl Upkeep {
         if self.scheduler.is_failing(&MAKE_ROOM) {
             self.make_room();
         }
-        let started = [persister.start_due().await, self.cleaner.start_due().await];
+        let started = [
+            persister.start_due().await,
+            self.cleaner.start_due().await,
+            // Cursors take no room, so a full buffer does not hurry them.
+            self.cursors.start_due(self.flush_age).await,
+        ];
         started.into_iter().fold(sealed, Result::and)
     }
 }

@@ -5,6 +5,7 @@
 mod api;
 mod claiming;
 mod cost;
+mod cursors;
 mod delete;
 mod directory;
 mod gates;

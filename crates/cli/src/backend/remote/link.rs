@@ -99,7 +99,11 @@ impl Link {
 
     /// Sends the call, and parses its answer.
     pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Miss> {
-        let body = self.body_of(self.send(call).await?).await?;
+        self.parse(self.send(call).await?).await
+    }
+
+    pub async fn parse<T: DeserializeOwned>(&self, reply: Response) -> Result<T, Miss> {
+        let body = self.body_of(reply).await?;
         serde_json::from_slice(&body).map_err(|cause| Miss::Unanswered(self.strange_reply(cause)))
     }
 

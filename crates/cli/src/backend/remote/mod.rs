@@ -5,6 +5,7 @@
 
 mod call;
 mod certificate;
+mod cursors;
 mod flags;
 mod link;
 mod producer;
@@ -15,7 +16,8 @@ use std::{fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
 use bucketlog::{
-    ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
+    Cursor, CursorName, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
+    Verification,
 };
 use bucketlog_server::{
     LocalServer,
@@ -175,6 +177,26 @@ impl Backend for Remote {
     async fn object_addresses(&self, store: &StoreName) -> Result<Vec<String>> {
         let listed: Objects = self.get(route(Some(store), "objects")).await?;
         Ok(listed.objects)
+    }
+
+    async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)> {
+        self.list_cursors(store).await
+    }
+
+    async fn set_cursor(
+        &self,
+        store: &StoreName,
+        name: &CursorName,
+        offset: Offset,
+        expected: Expected,
+    ) -> Result<Cursor> {
+        self.put_cursor(store, name, offset, expected).await
+    }
+
+    async fn delete_cursor(&self, store: &StoreName, name: &CursorName) -> Result<bool> {
+        let call = Call::new(Method::DELETE, cursors::path(store, name));
+        let Deleted { deleted, .. } = self.call(Repeat::IfUnsent, call).await?;
+        Ok(deleted)
     }
 
     // A repeat of a delete or a trim could hit a new store of the same name.

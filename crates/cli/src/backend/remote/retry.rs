@@ -21,7 +21,7 @@ pub enum Miss {
 /// When a request may be sent again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repeat {
-    /// It changes nothing.
+    /// It changes nothing, or nothing more than the first time.
     Freely,
     /// It is harmless, and the server has itself tried all it can before it refuses.
     IfUnanswered,

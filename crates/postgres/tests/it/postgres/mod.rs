@@ -1,5 +1,6 @@
 mod connecting;
 mod contract;
+mod cursors;
 mod failures;
 mod hosts;
 mod leases;

@@ -1,0 +1,134 @@
+//! The cursor keeper: it moves cursors in the buffer, and brings the bucket up to them.
+//!
+//! A move costs one sync and no request. The bucket gets all of a store's cursors at once, when the
+//! store is flushed or their oldest move is as old as a record may get.
+
+mod info;
+
+use std::{sync::Arc, time::Duration};
+
+use bucketlog_buffer::{Buffer, CursorChange, CursorSet, KeepCursors, StoreState};
+use bucketlog_types::{CursorName, Error, ErrorKind, Offset, Result, StoreName};
+pub use info::{Cursor, CursorOptions, StoreCursors};
+
+use crate::{
+    Parts,
+    fence::Fence,
+    schedule::{Job, Scheduler},
+    states::States,
+};
+
+const PUBLISH: &str = "upload the cursors";
+
+pub(crate) struct CursorKeeper {
+    buffer: Arc<dyn Buffer>,
+    fence: Arc<Fence>,
+    scheduler: Arc<Scheduler>,
+}
+
+impl CursorKeeper {
+    pub fn new(parts: &Parts, fence: &Arc<Fence>, scheduler: &Arc<Scheduler>) -> Self {
+        Self {
+            buffer: Arc::clone(&parts.buffer),
+            fence: Arc::clone(fence),
+            scheduler: Arc::clone(scheduler),
+        }
+    }
+
+    pub async fn get(&self, store: &StoreName) -> Result<StoreCursors> {
+        let Some(buffer) = self.ability() else {
+            let state = self.buffer.live_state(store).await?;
+            let none = CursorSet::new(state.generation);
+            return Ok(StoreCursors::new(state, none));
+        };
+        let found = buffer.get_cursors(store).await?;
+        let (state, set) = found.ok_or_else(|| StoreState::not_found(store))?;
+        Ok(StoreCursors::new(state, set))
+    }
+
+    pub async fn list(&self, after: Option<&StoreName>, limit: usize) -> Result<Vec<StoreCursors>> {
+        let Some(buffer) = self.ability() else {
+            return Ok(Vec::new());
+        };
+        let page = buffer.list_cursors(after, limit).await?.into_iter();
+        Ok(page
+            .map(|(state, set)| StoreCursors::new(state, set))
+            .collect())
+    }
+
+    /// Moves a cursor in the generation that `state` is in, and in no later one.
+    pub async fn set(
+        &self,
+        state: &StoreState,
+        name: CursorName,
+        offset: Offset,
+        options: CursorOptions,
+    ) -> Result<Cursor> {
+        let generation = options.generation.unwrap_or(state.generation);
+        let mut change = CursorChange::new(name, generation, Some(offset));
+        change.expect_offset = options.expect_offset;
+        self.change(&state.name, &change).await?;
+        Ok(Cursor::new(change.name, offset, state.count))
+    }
+
+    pub async fn delete(&self, state: &StoreState, name: CursorName) -> Result<bool> {
+        let removal = CursorChange::new(name, state.generation, None);
+        self.change(&state.name, &removal).await
+    }
+
+    async fn change(&self, store: &StoreName, change: &CursorChange) -> Result<bool> {
+        let buffer = self.ability().ok_or_else(|| {
+            let message = "this buffer keeps no cursors; give it the ability `KeepCursors`";
+            Error::new(ErrorKind::Setup, message)
+        })?;
+        // A move that is acknowledged must not land behind a shutdown's last flush.
+        let make = async {
+            self.fence.allow_push().await?;
+            buffer.change_cursor(store, change).await
+        };
+        self.scheduler.admit(make).await
+    }
+
+    /// The stores with a move that is at least `age` old, and not yet in the bucket.
+    pub async fn unpublished(&self, age: Duration) -> Result<Vec<StoreName>> {
+        match self.ability() {
+            Some(buffer) => buffer.get_unpublished(age).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Publishes the cursors that are due, and again those that failed, in the background.
+    pub async fn start_due(self: &Arc<Self>, age: Duration) -> Result<()> {
+        let failing = self.scheduler.failing(PUBLISH);
+        for store in self.unpublished(age).await?.into_iter().chain(failing) {
+            let (keeper, job) = (Arc::clone(self), Job::OfStore(PUBLISH, store.clone()));
+            self.scheduler.start(job, async move || {
+                let _slot = keeper.scheduler.bucket_slot().await;
+                keeper.publish(&store).await
+            });
+        }
+        Ok(())
+    }
+
+    /// Returns once the bucket has every move of the store's cursors that was made before.
+    pub async fn publish(&self, store: &StoreName) -> Result<()> {
+        let Some(buffer) = self.ability() else {
+            return Ok(());
+        };
+        let found = buffer.get_cursors(store).await?;
+        let Some((state, set)) = found.filter(|(_, set)| set.unpublished_since.is_some()) else {
+            return Ok(());
+        };
+        self.fence.publish_cursors(&state, &set).await?;
+        let latest = self.buffer.known_state(store).await?;
+        if latest.is_live(state.generation) {
+            return buffer.note_published(store, &set).await;
+        }
+        // A delete has overtaken the put, so its cleanup may have missed the object.
+        self.fence.publish(&latest).await?.remove_deleted().await
+    }
+
+    fn ability(&self) -> Option<&dyn KeepCursors> {
+        self.buffer.abilities().keep_cursors
+    }
+}
