@@ -34,7 +34,7 @@ const LIST: &str = select_state!(
 const UNPUBLISHED: &str = "
     SELECT store FROM cursors JOIN stores ON name = store
     WHERE unpublished_since IS NOT NULL AND generation = cursor_generation AND NOT deleted
-      AND (SELECT now_ms()) - unpublished_since NOT BETWEEN 0 AND $1 - 1";
+      AND (SELECT now_ms()) - unpublished_since NOT BETWEEN 0 AND $1::bigint - 1";
 
 const SAVE: &str = "
     INSERT INTO cursors (store, cursor_generation, revision, unpublished_since, names, offsets)
