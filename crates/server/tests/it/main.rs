@@ -12,6 +12,7 @@ mod apify;
 mod console;
 mod cursors;
 mod exports;
+mod finding;
 mod following;
 mod limits;
 mod mounting;

@@ -8,6 +8,7 @@ mod cost;
 mod cursors;
 mod delete;
 mod directory;
+mod find;
 mod gates;
 mod isolation;
 mod model;
