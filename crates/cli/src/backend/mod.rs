@@ -21,6 +21,7 @@ use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_store, recover, with};
+pub use patience::Patience;
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]

@@ -4,7 +4,7 @@
 use axum::{extract::FromRequestParts, http::request::Parts};
 use bucketlog::{
     Clock, Error, ErrorKind, Filter, Generation, Offset, OffsetRange, ReadOptions, Result,
-    SystemClock,
+    SequentialStore, SystemClock,
 };
 use bucketlog_formats::{ExportOptions, Flatten, Format};
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,9 @@ pub struct ReadRequest {
     pub offset: Option<u64>,
     /// Starts this many records before the end, in place of `offset`. A search counts its matches.
     pub last: Option<u64>,
+    /// Starts at this cursor, in place of `offset`, and does not move it. A new one stands at the
+    /// first offset.
+    pub cursor: Option<String>,
     /// Has `last` count back from this offset, and not from the end.
     pub last_before: Option<u64>,
     /// Gives only the records below this offset.
@@ -123,6 +126,31 @@ impl ReadRequest {
         for time in self.since.iter_mut().chain(&mut self.until) {
             *time = absolute_time(calendar.parse(time)?);
         }
+        Ok(())
+    }
+
+    /// Puts the cursor's offset and generation in place of its name. A read that `resumes` has its
+    /// own place, and goes on from there wherever the cursor is by now.
+    pub(crate) async fn settle_cursor(
+        &mut self,
+        stores: &SequentialStore,
+        store: &str,
+        resumes: bool,
+    ) -> Result<()> {
+        let Some(name) = self.cursor.take() else {
+            return Ok(());
+        };
+        if self.offset.is_some() || self.last.is_some() || self.descends() {
+            return Err(invalid(
+                "a cursor is where a read starts, going forwards; leave out offset, last and desc",
+            ));
+        }
+        if resumes {
+            return Ok(());
+        }
+        let found = stores.cursors(store).await?;
+        self.offset = found.start_of(&name)?.map(Offset::get);
+        self.generation.get_or_insert(found.generation.get());
         Ok(())
     }
 

@@ -84,10 +84,11 @@ async fn start(
     let mut last_id = None;
     if as_events {
         last_id = header_text(headers, "last-event-id")?.filter(|id| !id.is_empty());
-        if let Some(passed) = request.fit_to_events(format, last_id)? {
-            let sent = count_records(source, &store, &passed).await?;
-            request.limit = request.limit.map(|limit| limit.saturating_sub(sent));
-        }
+    }
+    (request.settle_cursor(&source.app.store, &store, last_id.is_some())).await?;
+    if as_events && let Some(passed) = request.fit_to_events(format, last_id)? {
+        let sent = count_records(source, &store, &passed).await?;
+        request.limit = request.limit.map(|limit| limit.saturating_sub(sent));
     }
     let with_progress = request.progress == Some(true);
     if with_progress && (format != Format::JsonLines || request.bom == Some(true)) {

@@ -134,3 +134,34 @@ async fn metrics_name_only_so_many_cursors_and_still_cover_all() {
         assert_eq!(served.metric(name).await, value, "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_get_starts_at_the_cursor_and_never_moves_it() {
+    let served = Served::with_ten_records().await;
+    assert_eq!(served.read("cursor=w&limit=2").await.ok(), numbered(0..2));
+    assert_eq!(
+        served.get(CURSORS).answer().await.json(),
+        json!({"cursors": []})
+    );
+    served.put("w", 7).await.ok();
+    assert_eq!(served.read("cursor=w").await.ok(), numbered(7..10));
+    assert_eq!(
+        served.read("cursor=w&where=n!=9").await.ok(),
+        numbered(7..9)
+    );
+    for query in ["offset=1", "last=1", "desc=true"] {
+        (served.read(&format!("cursor=w&{query}")).await).refused(400, "invalid_input", "cursor");
+    }
+    (served.read("cursor=W").await).refused(400, "invalid_input", "not a cursor name");
+    (served.read("cursor=w&generation=2").await).refused(409, "conflict", "generation");
+
+    served.store.trim("events", 8).await.unwrap();
+    let error = (served.read("cursor=w").await).refused(410, "trimmed", "cursor w");
+    assert_eq!(error["first_offset"], 8);
+    // An event stream that reconnects has its own place.
+    let resumed = served.get("/v1/stores/events/records?cursor=w&follow=false");
+    let resumed = resumed
+        .header("accept", "text/event-stream")
+        .header("last-event-id", "1:8");
+    assert!(resumed.answer().await.ok().contains("id: 1:9\n"));
+}

@@ -1,10 +1,12 @@
-//! `read`: `ending` chooses a file's format, `envelopes` fits envelopes to it, and `pass` writes the records.
+//! `read`: `ending` chooses a file's format, `envelopes` fits envelopes to it, `pass` writes the
+//! records, and `cursor` moves a cursor behind them.
 
+mod cursor;
 mod ending;
 mod envelopes;
 mod pass;
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, path::PathBuf};
 
 use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
@@ -14,15 +16,18 @@ use bucketlog_server::{
 };
 use bucketlog_types::blocking;
 use clap::Args;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::join, stream};
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use self::pass::{Pass, watched};
+use self::{
+    cursor::{Delivered, HeldCursor},
+    pass::{Pass, watched},
+};
 use super::period::PeriodFlags;
 use crate::{
-    backend::{self, Access, Backend},
+    backend::{self, Access, Backend, OpenedRead},
     failure::{Failure, Outcome},
     interrupt,
     settings::{Settings, set},
@@ -34,6 +39,7 @@ use crate::{
 #[command(after_help = "Examples:
   bucketlog read events --offset 100 --limit 10
   bucketlog read events --since 1h --where level=error --where 'status>=500' --envelope
+  bucketlog read events --cursor billing --follow
   bucketlog read events --flatten --omit geometry -o events.xlsx")]
 pub struct Read {
     /// The store to read
@@ -44,6 +50,11 @@ pub struct Read {
     /// Start this many records, or matches, before the end
     #[arg(long, value_name = "N", conflicts_with = "offset")]
     last: Option<u64>,
+    /// Start at this cursor, and move it once the output is written. A new one starts at the
+    /// store's first offset
+    // With `--until` it would pass over the records that are too new, and never give them.
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["offset", "last", "desc", "until"])]
+    cursor: Option<String>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -107,14 +118,35 @@ pub struct Read {
 impl Read {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.parse()?;
-        let (request, options) = (self.request()?, self.export_options()?);
+        let (mut request, options) = (self.request()?, self.export_options()?);
+        let cursor = self.cursor.as_deref().map(str::parse).transpose()?;
         let access = if self.follow {
             Access::Follow
         } else {
             Access::Read
         };
         backend::with(settings, access, async |backend| {
-            self.export(backend, &store, request, options, settings.retry_for)
+            let mut held = None;
+            if let Some(name) = cursor {
+                let start =
+                    HeldCursor::start(backend, &store, name, &mut request, settings.retry_for);
+                held = Some(start.await?);
+            }
+            let opened = if self.follow {
+                backend
+                    .follow(&store, request.clone(), settings.retry_for)
+                    .await
+            } else {
+                backend.read(&store, request.clone()).await
+            };
+            let opened = opened.map_err(|refusal| match &held {
+                Some(held) => held.explain(refusal),
+                None => refusal,
+            })?;
+            if held.take_if(|_| settings.bucket_only).is_some() {
+                terminal::warn("--bucket-only changes nothing, so the cursor stays where it is");
+            }
+            self.export(backend, &store, request, options, opened, held)
                 .await
         })
         .await
@@ -187,16 +219,12 @@ impl Read {
         store: &StoreName,
         request: ReadRequest,
         options: ExportOptions,
-        retry_for: Duration,
+        opened: OpenedRead,
+        cursor: Option<HeldCursor<'_>>,
     ) -> Outcome {
-        let opened = if self.follow {
-            backend.follow(store, request.clone(), retry_for).await?
-        } else {
-            backend.read(store, request.clone()).await?
-        };
         // A file's draft must be removed, and a followed export ended. Otherwise a signal may just kill.
         let interrupt = if self.follow || self.output.is_some() {
-            interrupt::catch()?
+            interrupt::catch()?.child_token()
         } else {
             CancellationToken::new()
         };
@@ -221,14 +249,26 @@ impl Read {
             pieces = backend.read(store, same_records).await?.pieces;
         }
 
+        let delivered = Delivered::default();
+        let written = delivered.subscribe();
         let pass = Pass {
             pieces: watch(pieces, "exporting")?,
             next: opened.range.start,
+            delivered,
             written: 0,
             runtime: Handle::current(),
             follows: self.follow,
         };
-        let output = self.output.clone();
-        blocking::run(move || Ok(pass.write_to(output, plan))).await?
+        let output = self.output.clone().filter(|path| path != "-");
+        let file = output.clone();
+        let writing = blocking::run(move || Ok(pass.write_to(file, plan)));
+        let Some(cursor) = cursor else {
+            return writing.await?;
+        };
+        // A follower must not go on with a cursor that no longer moves.
+        let trailing =
+            async { (cursor.trail(written, output).await).inspect_err(|_| interrupt.cancel()) };
+        let (wrote, trailed) = join(writing, trailing).await;
+        wrote?.and(trailed.map_err(Failure::from))
     }
 }

@@ -12,6 +12,7 @@ use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::cursor::Delivered;
 use crate::{
     backend::{Piece, Pieces},
     failure::{Failure, Outcome},
@@ -20,8 +21,10 @@ use crate::{
 
 pub struct Pass {
     pub pieces: Pieces,
-    /// Where a followed file goes on.
+    /// Where the output goes on.
     pub next: Offset,
+    /// Is told `next` once all before it is out of this process, and for a file, under its name.
+    pub delivered: Delivered,
     /// How many records a followed file has been given.
     pub written: u64,
     pub runtime: Handle,
@@ -29,19 +32,30 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub fn write_to(self, output: Option<PathBuf>, plan: Plan) -> Outcome {
-        match output.filter(|path| path != "-") {
-            Some(path) if self.follows => self.follow_into(&path, plan),
-            Some(path) => Ok(self.write(OutputFile::create(path)?, plan)?.commit()?),
-            None => self.write(io::stdout(), plan).map(drop),
+    pub fn write_to(mut self, output: Option<PathBuf>, plan: Plan) -> Outcome {
+        match output {
+            Some(path) if self.follows => return self.follow_into(&path, plan),
+            Some(path) => self.write(OutputFile::create(path)?, plan)?.commit()?,
+            None => drop(self.write(io::stdout(), plan)?),
         }
+        self.note_delivered();
+        Ok(())
     }
 
-    fn write<W: Write + Send>(mut self, mut out: W, plan: Plan) -> Outcome<W> {
+    fn note_delivered(&self) {
+        self.delivered.send_replace(Some(self.next));
+    }
+
+    fn write<W: Write + Send>(&mut self, mut out: W, plan: Plan) -> Outcome<W> {
         if plan.passes_through() {
             // Whole lines go past the line buffer of standard output, with no copy.
             while let Some(piece) = self.next_piece()? {
                 out.write_all(&piece.lines).map_err(Failure::of_output)?;
+                self.next = piece.next;
+                if self.follows {
+                    out.flush().map_err(Failure::of_output)?;
+                    self.note_delivered();
+                }
             }
             out.flush().map_err(Failure::of_output)?;
             return Ok(out);
@@ -50,9 +64,13 @@ impl Pass {
         loop {
             if self.follows {
                 exporter.flush()?;
+                self.note_delivered();
             }
             match self.next_piece()? {
-                Some(piece) => exporter.write(&piece.lines)?,
+                Some(piece) => {
+                    exporter.write(&piece.lines)?;
+                    self.next = piece.next;
+                }
                 None => return Ok(exporter.finish()?),
             }
         }
@@ -72,6 +90,7 @@ impl Pass {
             Err(failure) => return Err(failure.into()),
         };
         exporter.finish()?.commit()?;
+        self.note_delivered();
         ended
     }
 

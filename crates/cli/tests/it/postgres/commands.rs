@@ -96,3 +96,14 @@ fn the_variables_of_libpq_secure_the_connection() {
     sandbox.set([("PGCHANNELBINDING", "require")]);
     sandbox.run("list").fails_with(&["channel binding"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_worker_goes_on_where_it_stopped() {
+    let (database, mut sandbox) = (Database::new("cursors"), Sandbox::new());
+    sandbox.set([
+        ("BUCKETLOG_POSTGRES", &*database.url),
+        ("BUCKETLOG_BUCKET", "objects"),
+    ]);
+    crate::cursors::check_a_worker_goes_on_where_it_stopped(&sandbox);
+}

@@ -31,6 +31,20 @@ fn a_push_whose_reply_is_lost_goes_in_once() {
 }
 
 #[test]
+fn a_move_of_a_cursor_whose_reply_is_lost_is_not_taken_for_anothers() {
+    let host = Sandbox::new();
+    let server = Server::start(&host, "");
+    host.fill("s", 1);
+    host.run("cursors s --set w 2").ok();
+    let relay = Relay::to(&server.address, |returned| {
+        holds(returned, "\"offset\":10,\"lag\"")
+    });
+    let read = client_of(&relay.address).run("read s --cursor w");
+    assert_eq!(read.ok(), numbered(2..10));
+    assert_eq!(host.run("cursors s --json").json()[0]["lag"], 0);
+}
+
+#[test]
 fn a_push_that_is_never_answered_has_an_unknown_outcome() {
     let host = Sandbox::new();
     let server = Server::start(&host, "");

@@ -60,3 +60,8 @@ fn the_curl_examples_print_what_the_docs_show() {
 fn the_examples_of_finding_records_print_what_the_docs_show() {
     check_examples(&["finding.md"]);
 }
+
+#[test]
+fn the_examples_of_cursors_print_what_the_docs_show() {
+    check_examples(&["cursors.md"]);
+}
