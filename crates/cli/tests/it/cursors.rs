@@ -36,7 +36,7 @@ pub fn check_a_worker_goes_on_where_it_stopped(sandbox: &Sandbox) {
         sandbox
             .run("read s --cursor w --where n<8 --format csv")
             .ok(),
-        "n\r\n7\r\n"
+        "n\n7\n"
     );
     assert_eq!(offset(sandbox), Some(10));
     assert_eq!(sandbox.run("read s --cursor w").ok(), "");

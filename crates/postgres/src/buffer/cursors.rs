@@ -146,7 +146,8 @@ impl PostgresBuffer {
     }
 
     /// Finishes the deletes of nodes that did not know of the table. Such a node has left the
-    /// cursors in the bucket too, so the store's cleanup is made due once more.
+    /// cursors in the bucket too, so the store's cleanup is made due once more. If such a node takes
+    /// that as well, the object stays, and is void.
     pub(super) async fn forget_void_cursors(&self) -> Result<()> {
         if !self.has_cursors().await? {
             return Ok(());

@@ -36,7 +36,7 @@ impl Pass {
         match output {
             Some(path) if self.follows => return self.follow_into(&path, plan),
             Some(path) => self.write(OutputFile::create(path)?, plan)?.commit()?,
-            None => drop(self.write(io::stdout(), plan)?),
+            None => self.write(io::stdout(), plan).map(drop)?,
         }
         self.note_delivered();
         Ok(())
