@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use bucketlog_buffer::StoreState;
+use bucketlog_buffer::{CursorSet, StoreState};
 use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{
@@ -15,10 +15,10 @@ use futures_util::{
 };
 
 use crate::{
-    Chunk, Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream, StoreInfo,
-    Verification,
-    inspect::{addresses, check_objects},
-    meta::{StoreMeta, claim},
+    Chunk, Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream,
+    StoreCursors, StoreInfo, Verification,
+    inspect::{addresses, check_cursors, check_objects},
+    meta::{CursorsMeta, StoreMeta, claim, format},
     read::{Downloader, Selection, check_not_trimmed},
     read_only::ReadOnlyBucket,
     states::deleted_meanwhile,
@@ -174,6 +174,21 @@ impl BucketReader {
         Ok(addresses(&self.bucket, &objects))
     }
 
+    /// A store's cursors as of its last flush. None is past the records that the bucket has.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
+    pub async fn cursors(&self, store: &str) -> Result<StoreCursors> {
+        let survey = self.survey(&store.parse()?).await?;
+        let state = survey.state();
+        let set = match CursorsMeta::latest(&self.bucket, &survey.meta).await? {
+            Some(stored) => stored.within(state.generation, state.count),
+            None => CursorSet::new(state.generation),
+        };
+        Ok(StoreCursors::new(state, set))
+    }
+
     /// Reads a range of a store's persisted records. It cannot [follow](ReadOptions::follow).
     ///
     /// A listing has no push times, so a read by time bisects the objects. In a store of more than
@@ -273,7 +288,12 @@ impl BucketReader {
         verification
             .findings
             .extend(strays.iter().map(Finding::unlisted));
+        let has_cursors = format::of_bucket(&self.bucket).await? >= CursorsMeta::SINCE_FORMAT;
         for (name, survey) in surveys {
+            if let (Ok(survey), true) = (&survey, has_cursors) {
+                let finding = check_cursors(&self.bucket, &survey.meta, false).await?;
+                verification.findings.extend(finding);
+            }
             match async { self.verify_store(survey?, &mut verification).await }.await {
                 Err(cause) if store.is_none() => verification.note_unverified(&name, cause)?,
                 outcome => outcome?,

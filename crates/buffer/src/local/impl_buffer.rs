@@ -248,6 +248,7 @@ impl Buffer for LocalBuffer {
             delete_generation: Some(self),
             list_live: Some(self),
             follow: Some(self),
+            keep_cursors: Some(self),
         }
     }
 

@@ -93,7 +93,7 @@ impl Round {
     }
 
     /// Gives `None` if the call was dropped. Nothing here is faulty, so few errors are in order.
-    async fn send(
+    pub async fn send(
         &self,
         request: RequestBuilder,
         patience: Patience,
@@ -124,7 +124,7 @@ impl Round {
         Ok(Some(Err(error)))
     }
 
-    async fn ask(&self, request: RequestBuilder) -> Result<Result<Response, Error>> {
+    pub async fn ask(&self, request: RequestBuilder) -> Result<Result<Response, Error>> {
         self.send(request, None)
             .await?
             .context("a call was dropped")

@@ -12,9 +12,9 @@ mod read;
 mod time;
 
 pub(crate) use access::{Access, MayRead, MayWrite};
-pub(crate) use body::{is_small_body, push};
+pub(crate) use body::{is_small_body, push, small_body};
 pub(crate) use budget::{Budget, Share};
-pub(crate) use params::{InPath, Params, comma_list, header_text};
+pub(crate) use params::{CursorInPath, InPath, Params, comma_list, header_text};
 pub(crate) use read::ReadParams;
 pub use read::ReadRequest;
 pub use time::{Calendar, absolute_time};

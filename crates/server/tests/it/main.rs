@@ -10,6 +10,7 @@
 mod access;
 mod apify;
 mod console;
+mod cursors;
 mod disk;
 mod exports;
 mod finding;

@@ -149,14 +149,17 @@ pub(super) async fn chunk_of(
         }
     }
     let (selection, bytes) = (Arc::clone(selection), plain_bytes(&blocks));
-    compute(bytes, move || decode(&blocks, wanted, &selection, reservation)).await
+    compute(bytes, move || {
+        decode(&blocks, wanted, &selection, reservation)
+    })
+    .await
 }
 
 /// What `blocks` and their chunk take together.
 fn memory_for(blocks: &[BufferedBlock], selection: &Selection) -> u64 {
-        let stored_bytes = blocks.iter().map(|found| found.block.bytes.len() as u64);
-        let records = blocks.iter().map(|found| found.block.count).sum();
-         stored_bytes.sum::<u64>() + selection.cost(records, plain_bytes(blocks))
+    let stored_bytes = blocks.iter().map(|found| found.block.bytes.len() as u64);
+    let records = blocks.iter().map(|found| found.block.count).sum();
+    stored_bytes.sum::<u64>() + selection.cost(records, plain_bytes(blocks))
 }
 
 fn plain_bytes(blocks: &[BufferedBlock]) -> u64 {

@@ -10,8 +10,8 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::timeout;
 
 use super::{
-    Chunk, ReadOptions, Reader, RecordStream, Selection, buffered, check_not_trimmed, download::Usage,
-    objects, search::Chunks, tail::Tail,
+    Chunk, ReadOptions, Reader, RecordStream, Selection, buffered, check_not_trimmed,
+    download::Usage, objects, search::Chunks, tail::Tail,
 };
 use crate::{MemoryAccount, states::States, timeline};
 

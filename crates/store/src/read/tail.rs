@@ -30,7 +30,11 @@ impl Tail {
     }
 
     /// Waits for the first blocks of `wanted`. Gives none if the follower must look for them.
-    pub async fn next(&mut self, generation: Generation, wanted: OffsetRange) -> Vec<BufferedBlock> {
+    pub async fn next(
+        &mut self,
+        generation: Generation,
+        wanted: OffsetRange,
+    ) -> Vec<BufferedBlock> {
         let Self::CaughtUp(feed) = self else {
             return Vec::new();
         };
