@@ -19,8 +19,8 @@ use crate::{
 /// A file of JSON Lines, which is on the disk and in the page cache.
 pub struct Input {
     pub path: PathBuf,
-    records: u64,
-    bytes: f64,
+    pub records: u64,
+    pub bytes: f64,
     folder: TempDir,
 }
 
@@ -60,7 +60,7 @@ impl Input {
     }
 
     /// The file's bytes a second, if `commands` handle it once.
-    fn rate(&self, commands: &mut [&mut Command]) -> Result<f64> {
+    pub fn rate(&self, commands: &mut [&mut Command]) -> Result<f64> {
         let run =
             |command: &mut &mut Command| process::output(command.stdout(Stdio::null())).map(drop);
         Ok(self.bytes / seconds(|| commands.iter_mut().try_for_each(run))?)

@@ -1,6 +1,7 @@
 //! The rows. A new one is a function and a line of [`ROWS`].
 
 mod bucket;
+mod export;
 mod file;
 mod http;
 mod latency;
@@ -35,6 +36,7 @@ const ROWS: &[Row] = &[
     ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
     ("file-push", "`push` of 1 GB, against cp and sync", file::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
+    ("export-csv", "CSV export of 1 GB, against DuckDB", export::csv),
     ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),
     ("memory-file", "peak memory of `push` and `read`, at 1 GB and 10 GB (needs 15 GB of disk)", memory::file),
     ("memory-backlog", "peak memory of a server through an outage, up to 2 GB", memory::backlog),

@@ -1,0 +1,50 @@
+//! Exports, against DuckDB.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{GB, STORE, file::Input};
+use crate::{
+    bench::Bench,
+    duckdb::DuckDb,
+    measure::{Contender, Role, race},
+    process,
+    report::{Report, Unit},
+};
+
+pub fn csv(bench: &Bench, report: &mut Report) -> Result<()> {
+    let input = Input::new(bench, bench.scaled(GB))?;
+    let folder = bench.folder()?;
+    let dir = folder.path().join("data");
+    let mut push = bench.bucketlog(&dir)?;
+    process::output((push.args(["push", STORE, "--codec", "zstd"])).arg(&input.path))?;
+    input.check_persisted(bench, &dir)?;
+
+    let export = ["read", STORE, "--format", "csv"];
+    let lines = lines_printed_by(bench.bucketlog(&dir)?.args(export))?;
+    ensure!(lines > input.records, "the export has only {lines} lines");
+
+    let ours = || input.rate(&mut [bench.bucketlog(&dir)?.args(export)]);
+    let mut field = vec![Contender::ours(ours)];
+    if !bench.arguments.alone {
+        let (duckdb, input) = (DuckDb::on(&input.path)?, &input);
+        field.push(Contender::new("DuckDB", Role::Peer, move || {
+            let copied = duckdb.copy("true", "csv")?;
+            ensure!(copied.rows == input.records, "{} rows", copied.rows);
+            Ok(input.bytes / copied.seconds)
+        }));
+    }
+    let work = "CSV export of 1 GB in Zstandard";
+    report.race(work, Unit::ByteRate, 1.0, &race(bench, field)?);
+    Ok(())
+}
+
+fn lines_printed_by(command: &mut Command) -> Result<u64> {
+    let mut child = process::spawn(command.stdout(Stdio::piped()))?;
+    let printed = child.stdout.take().context("no output")?;
+    let counted = process::output(Command::new("wc").arg("-l").stdin(printed));
+    let status = child.wait()?;
+    ensure!(status.success(), "the export failed ({status})");
+    Ok(counted?.trim().parse()?)
+}
