@@ -51,6 +51,9 @@
 //! assert_eq!(exporter.finish()?, b"id,at.x,new\n1,1.10,\n2,,'=1\n");
 //! # Ok::<(), bucketlog_formats::Error>(())
 //! ```
+//!
+//! To use more cores, give the chunks to a [`Surveyor`] and then a [`Renderer`] on threads of your
+//! own, and hand what they make to the plan and the exporter in order. The output is the same.
 
 mod export;
 mod input;
@@ -59,6 +62,8 @@ mod output_file;
 
 pub use bucketlog_types::{Detail, Error, ErrorKind, Records, Result};
 
-pub use export::{ExportError, ExportOptions, Exporter, Flatten, Format, Plan};
+pub use export::{
+    ExportError, ExportOptions, Exporter, Flatten, Format, Plan, Renderer, Rows, Survey, Surveyor,
+};
 pub use input::{InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
 pub use output_file::OutputFile;

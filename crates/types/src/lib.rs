@@ -37,6 +37,12 @@ mod offset;
 mod records;
 mod writer;
 
+/// The parts of the records' check that also take records apart.
+#[doc(hidden)]
+pub mod scan {
+    pub use crate::records::scan::{begins_with, value_len};
+}
+
 pub use block::{Block, Codec};
 pub use bytes::Bytes;
 pub use clock::{Clock, ManualClock, SystemClock, Timestamp};

@@ -1,4 +1,4 @@
-//! A table's columns, and each value's place among them.
+//! A table's columns, what the first pass learns of them, and each value's place among them.
 
 use bucketlog_types::Result;
 use indexmap::{IndexMap, IndexSet};
@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::{
     error::{invalid, quoted, too_large, two_values},
     value::Member,
+    xlsx,
 };
 use crate::limits::{MAX_COLUMNS, MAX_HEADER_BYTES};
 
@@ -13,15 +14,40 @@ use crate::limits::{MAX_COLUMNS, MAX_HEADER_BYTES};
 pub(super) struct Columns {
     columns: IndexMap<String, Column>,
     name_bytes: usize,
-    rows: u64,
 }
 
 #[derive(Debug)]
 struct Column {
     /// Which of the chosen fields it is, or came from.
     rank: Option<usize>,
-    /// The last row that had a value for it.
-    filled_in: u64,
+    values: Values,
+}
+
+/// What a format must know of a column's values before it writes the first. Chunks are surveyed
+/// apart, so two of these must join to what one would have found.
+#[derive(Debug, Default, Clone, Copy)]
+pub(super) struct Values {
+    /// The width of the widest, in characters.
+    pub width: usize,
+}
+
+impl Values {
+    fn of(json: &str) -> Self {
+        Self {
+            width: xlsx::width_of(json),
+        }
+    }
+
+    fn join(&mut self, other: Self) {
+        self.width = self.width.max(other.width);
+    }
+}
+
+/// Where one of a row's values goes. A row's places are in the order of their columns.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub column: usize,
+    pub member: usize,
 }
 
 impl Columns {
@@ -29,24 +55,53 @@ impl Columns {
         self.columns.keys().map(String::as_str)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = Values> {
+        self.columns.values().map(|column| column.values)
+    }
+
     /// About how much memory they take.
     pub fn bytes(&self) -> usize {
         self.name_bytes + self.columns.len() * size_of::<(String, Column)>()
     }
 
-    /// Adds the columns that a row needs.
-    pub fn cover(&mut self, row: &[Member<'_>]) -> Result<()> {
-        self.rows += 1;
-        let mut next = 0;
-        for member in row {
-            let name = member.name();
-            let at = match self.find(&name, next) {
-                Some(at) => at,
-                None => self.add(&name, member.rank)?,
+    /// Adds the columns that a row needs, and finds its `places`.
+    pub fn cover(&mut self, row: &[Member<'_>], places: &mut Vec<Place>) -> Result<()> {
+        places.clear();
+        for (member, value) in row.iter().enumerate() {
+            let name = value.name();
+            let column = match self.find(&name, places) {
+                Some(column) => column,
+                None => self.add(&name, value.rank)?,
             };
-            next = self.fill(at)? + 1;
+            places.push(Place { column, member });
         }
-        Ok(())
+        self.put_in_order(places)
+    }
+
+    pub fn note_values(&mut self, row: &[Member<'_>], places: &[Place]) {
+        for place in places {
+            let values = Values::of(row[place.member].value);
+            self.columns[place.column].values.join(values);
+        }
+    }
+
+    /// Takes in the columns of `later` records, unless that would pass a limit.
+    pub fn include(&mut self, later: Self) -> bool {
+        let new = (later.names()).filter(|name| !self.columns.contains_key(*name));
+        let (count, name_bytes) = new.fold(
+            (self.columns.len(), self.name_bytes),
+            |(count, bytes), name| (count + 1, bytes + name.len()),
+        );
+        if count > MAX_COLUMNS || name_bytes > MAX_HEADER_BYTES {
+            return false;
+        }
+        self.name_bytes = name_bytes;
+        for (name, column) in later.columns {
+            let values = column.values;
+            let known = self.columns.entry(name).or_insert(column);
+            known.values.join(values);
+        }
+        true
     }
 
     /// Puts the columns in the order of `fields`. A field that no record had gets an empty one.
@@ -65,38 +120,41 @@ impl Columns {
         Ok(())
     }
 
-    /// Gives each of a row's values with its column.
-    pub fn place<'a>(&mut self, row: &[Member<'a>]) -> Result<Vec<(usize, &'a str)>> {
-        self.rows += 1;
-        let mut placed = Vec::with_capacity(row.len());
-        let mut next = 0;
-        for member in row {
-            let name = member.name();
-            let at = self.find(&name, next).ok_or_else(|| {
+    /// Finds the `places` of a row whose columns are all there.
+    pub fn place(&self, row: &[Member<'_>], places: &mut Vec<Place>) -> Result<()> {
+        places.clear();
+        for (member, value) in row.iter().enumerate() {
+            let name = value.name();
+            let column = self.find(&name, places).ok_or_else(|| {
                 invalid(format!(
                     "there is no column for {}; name it in fields",
                     quoted(&name)
                 ))
             })?;
-            next = self.fill(at)? + 1;
-            placed.push((at, member.value));
+            places.push(Place { column, member });
         }
-        Ok(placed)
+        self.put_in_order(places)
     }
 
-    /// Most records have their keys in the columns' order, so `likely` saves hashing.
-    fn find(&self, name: &str, likely: usize) -> Option<usize> {
+    /// Most records have their keys in the columns' order, so trying the next one saves hashing.
+    fn find(&self, name: &str, places_so_far: &[Place]) -> Option<usize> {
+        let likely = places_so_far.last().map_or(0, |place| place.column + 1);
         match self.columns.get_index(likely) {
             Some((found, _)) if found == name => Some(likely),
             _ => self.columns.get_index_of(name),
         }
     }
 
-    fn fill(&mut self, at: usize) -> Result<usize> {
-        if std::mem::replace(&mut self.columns[at].filled_in, self.rows) == self.rows {
-            return Err(two_values(self.names().nth(at).unwrap_or_default()));
+    fn put_in_order(&self, places: &mut [Place]) -> Result<()> {
+        places.sort_unstable();
+        let twins =
+            (places.array_windows()).filter(|[first, second]| first.column == second.column);
+        match twins.min_by_key(|[_, second]| second.member) {
+            Some([twin, _]) => Err(two_values(
+                self.names().nth(twin.column).unwrap_or_default(),
+            )),
+            None => Ok(()),
         }
-        Ok(at)
     }
 
     fn add(&mut self, name: &str, rank: Option<usize>) -> Result<usize> {
@@ -109,7 +167,8 @@ impl Columns {
                 MAX_HEADER_BYTES >> 20
             )));
         }
-        let column = Column { rank, filled_in: 0 };
+        let values = Values::default();
+        let column = Column { rank, values };
         Ok(self.columns.insert_full(name.to_owned(), column).0)
     }
 }

@@ -1,14 +1,14 @@
-//! Writes CSV in which text stays text.
-
-use std::io::{self, Write};
+//! Makes rows of CSV in which text stays text.
+//!
+//! The rules take a few lines, and here they can share one look at each cell with JSON's escapes.
+//! A test holds them to those of the `csv` crate.
 
 use bucketlog_types::Result;
 
 use super::{
-    BUFFER_BYTES, ExportOptions,
-    columns::Columns,
+    columns::{Columns, Place},
     error::{invalid, quoted},
-    value::Cell,
+    value::{Cell, Member},
 };
 
 /// A spreadsheet may run a cell that begins with one of these.
@@ -25,75 +25,99 @@ pub(super) fn delimiter(typed: &str) -> Result<u8> {
     }
 }
 
-pub(super) struct CsvWriter<W: Write> {
-    out: csv::Writer<W>,
+#[derive(Debug)]
+pub(super) struct Csv {
+    delimiter: u8,
     width: usize,
     allow_formulas: bool,
+    /// For each byte, whether a value that holds it cannot just be copied.
+    needs_care: [bool; 256],
 }
 
-impl<W: Write> CsvWriter<W> {
-    pub fn new(
-        out: W,
-        columns: &Columns,
-        delimiter: u8,
-        options: &ExportOptions,
-    ) -> io::Result<Self> {
-        let mut writer = Self {
-            out: csv::WriterBuilder::new()
-                .delimiter(delimiter)
-                .buffer_capacity(BUFFER_BYTES)
-                .from_writer(out),
+impl Csv {
+    pub fn new(columns: &Columns, delimiter: u8, allow_formulas: bool) -> Self {
+        let mut needs_care = [false; 256];
+        for byte in [delimiter, b'\\'] {
+            needs_care[usize::from(byte)] = true;
+        }
+        Self {
+            delimiter,
             width: columns.names().len(),
-            allow_formulas: options.allow_formulas,
-        };
-        if !options.skip_header {
-            writer.write_cells(columns.names().map(|name| Cell::Text(name.into())))?;
+            allow_formulas,
+            needs_care,
         }
-        Ok(writer)
     }
 
-    pub fn write_row(&mut self, placed: &[(usize, &str)]) -> io::Result<()> {
-        let mut values = vec![""; self.width];
-        for &(column, value) in placed {
-            values[column] = value;
+    pub fn header(&self, columns: &Columns) -> Vec<u8> {
+        let mut out = Vec::new();
+        for name in columns.names() {
+            self.add_text(name, &mut out);
+            out.push(self.delimiter);
         }
-        self.write_cells(values.into_iter().map(Cell::of))
+        self.end_row(0, &mut out);
+        out
     }
 
-    fn write_cells<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) -> io::Result<()> {
+    pub fn add_row(&self, row: &[Member<'_>], places: &[Place], out: &mut Vec<u8>) {
+        let (start, mut column) = (out.len(), 0);
+        for place in places {
+            out.resize(out.len() + place.column - column, self.delimiter);
+            self.add_value(row[place.member].value, out);
+            out.push(self.delimiter);
+            column = place.column + 1;
+        }
+        out.resize(out.len() + self.width - column, self.delimiter);
+        self.end_row(start, out);
+    }
+
+    /// Each cell was given a delimiter, and the last one's becomes the line's end.
+    fn end_row(&self, start: usize, out: &mut Vec<u8>) {
         if self.width == 0 {
-            return Ok(());
+            return;
         }
-        for cell in cells {
-            match cell {
-                Cell::Empty => self.out.write_field(""),
-                Cell::Bool(value) => self.out.write_field(if value { "true" } else { "false" }),
-                Cell::Number(typed) => self.out.write_field(typed),
-                Cell::Text(text) if !self.allow_formulas && text.starts_with(FORMULA_STARTS) => {
-                    self.out.write_field(format!("'{text}"))
-                }
-                Cell::Text(text) => self.out.write_field(&*text),
-            }
-            .map_err(io_cause)?;
+        out.pop();
+        // Readers skip a blank line.
+        if out.len() == start {
+            out.extend_from_slice(b"\"\"");
         }
-        self.out.write_record(None::<&[u8]>).map_err(io_cause)
+        out.push(b'\n');
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+    fn add_value(&self, json: &str, out: &mut Vec<u8>) {
+        // A string without escapes holds no quote or line end.
+        let plain = match json.as_bytes() {
+            [b'"', b'=' | b'+' | b'-' | b'@', ..] | [b'{' | b'[', ..] => None,
+            [b'"', inside @ .., _] => Some(inside),
+            [b'n', ..] => return,
+            typed => Some(typed),
+        };
+        let needs_care = |found, byte: &u8| found | self.needs_care[usize::from(*byte)];
+        match plain {
+            Some(plain) if !plain.iter().fold(false, needs_care) => out.extend_from_slice(plain),
+            _ => match Cell::of(json) {
+                Cell::Text(text) => self.add_text(&text, out),
+                _ => self.add_cell(json, out),
+            },
+        }
     }
 
-    pub fn finish(self) -> io::Result<W> {
-        self.out
-            .into_inner()
-            .map_err(csv::IntoInnerError::into_error)
+    fn add_text(&self, text: &str, out: &mut Vec<u8>) {
+        if !self.allow_formulas && text.starts_with(FORMULA_STARTS) {
+            self.add_cell(&format!("'{text}"), out);
+        } else {
+            self.add_cell(text, out);
+        }
     }
-}
 
-/// The library's own conversion would hide the kind, and with it a closed pipe.
-fn io_cause(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(cause) => cause,
-        other => io::Error::other(format!("{other:?}")),
+    fn add_cell(&self, cell: &str, out: &mut Vec<u8>) {
+        let needs_quotes = |byte| byte == self.delimiter || matches!(byte, b'"' | b'\r' | b'\n');
+        if !cell.bytes().any(needs_quotes) {
+            return out.extend_from_slice(cell.as_bytes());
+        }
+        for part in cell.split('"') {
+            out.push(b'"');
+            out.extend_from_slice(part.as_bytes());
+            out.push(b'"');
+        }
     }
 }

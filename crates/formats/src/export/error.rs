@@ -20,6 +20,16 @@ impl ExportError {
         matches!(self, Self::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
     }
 
+    /// Names the record that was refused, counting from 1.
+    pub(super) fn in_record(self, number: u64) -> Self {
+        match self {
+            Self::Refused(error) => {
+                (error.context(format_args!("record {number} of the export"))).into()
+            }
+            output => output,
+        }
+    }
+
     fn to_error(&self) -> Error {
         match self {
             Self::Refused(error) => error.clone(),

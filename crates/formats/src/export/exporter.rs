@@ -1,9 +1,16 @@
 //! Writes an export, chunk by chunk.
 
-use std::{fmt, io::Write};
+use std::{
+    fmt,
+    io::{BufWriter, Write},
+    mem,
+};
 
 use super::{
-    ExportError, Format, Plan, columns::Columns, csv::CsvWriter, json::JsonWriter, shape::Shape,
+    BUFFER_BYTES, ExportError, Format, Plan, Renderer, Rows,
+    csv::Csv,
+    json::{Brackets, Json},
+    renderer::{Form, Made},
     xlsx::XlsxWriter,
 };
 
@@ -14,36 +21,60 @@ use super::{
 ///
 /// XLSX rows wait in a temporary file, and all of the output is written by [`finish`](Self::finish).
 pub struct Exporter<W: Write> {
-    shape: Shape,
-    columns: Columns,
-    writer: FormatWriter<W>,
+    renderer: Renderer,
+    out: BufWriter<W>,
+    frame: Frame,
     records: u64,
 }
 
-enum FormatWriter<W: Write> {
-    Json(JsonWriter<W>),
-    Csv(Box<CsvWriter<W>>),
-    Xlsx(Box<XlsxWriter<W>>),
+/// The part of a format that must see the rows in order.
+enum Frame {
+    Lines,
+    Array(Brackets),
+    Workbook(Box<XlsxWriter>),
+}
+
+impl Frame {
+    /// Takes the rows out of `made`, but for text that is to be written as it then stands.
+    fn fit(&mut self, made: &mut Made) -> Result<(), ExportError> {
+        match self {
+            Self::Lines => {}
+            Self::Array(brackets) => brackets.open_before(&mut made.text),
+            Self::Workbook(book) => book.write(mem::take(&mut made.cells))?,
+        }
+        Ok(())
+    }
 }
 
 impl<W: Write + Send> Exporter<W> {
-    pub(super) fn new(plan: Plan, mut out: W) -> Result<Self, ExportError> {
-        let (options, columns) = (&plan.options, &plan.columns);
+    pub(super) fn new(plan: Plan, out: W) -> Result<Self, ExportError> {
+        let (options, columns) = (&plan.options, plan.found.columns);
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
         if options.bom && options.format != Format::Xlsx {
             out.write_all("\u{feff}".as_bytes())?;
         }
-        let writer = match options.format {
-            Format::JsonLines => FormatWriter::Json(JsonWriter::new(out, false)),
-            Format::Json => FormatWriter::Json(JsonWriter::new(out, true)),
+        let (form, frame) = match options.format {
+            Format::JsonLines => (Form::Json(Json { array: false }), Frame::Lines),
+            Format::Json => (
+                Form::Json(Json { array: true }),
+                Frame::Array(Brackets::default()),
+            ),
             Format::Csv => {
-                FormatWriter::Csv(CsvWriter::new(out, columns, plan.delimiter, options)?.into())
+                let csv = Csv::new(&columns, plan.delimiter, options.allow_formulas);
+                if !options.skip_header {
+                    out.write_all(&csv.header(&columns))?;
+                }
+                (Form::Csv(csv.into()), Frame::Lines)
             }
-            Format::Xlsx => FormatWriter::Xlsx(XlsxWriter::new(out, columns, options)?.into()),
+            Format::Xlsx => {
+                let (book, cut_cells) = (XlsxWriter::new(&columns, options)?, options.cut_cells);
+                (Form::Xlsx { cut_cells }, Frame::Workbook(book.into()))
+            }
         };
         Ok(Self {
-            shape: plan.shape,
-            columns: plan.columns,
-            writer,
+            renderer: Renderer::new(plan.shape, columns, form),
+            out,
+            frame,
             records: 0,
         })
     }
@@ -55,20 +86,53 @@ impl<W: Write + Send> Exporter<W> {
     /// [`Refused`](ExportError::Refused) for what [`Plan::survey`] refuses, and
     /// [`Output`](ExportError::Output) if writing fails.
     pub fn write(&mut self, chunk: &[u8]) -> Result<(), ExportError> {
-        if let FormatWriter::Json(json) = &mut self.writer
-            && self.shape.changes_nothing()
-        {
-            return Ok(json.write_lines(chunk)?);
+        let mut rows = Rows::default();
+        let outcome = self.renderer.add(chunk, &mut rows, |made, _| {
+            self.frame.fit(made)?;
+            self.out.write_all(&made.text)?;
+            made.text.clear();
+            Ok(())
+        });
+        self.count(rows.records, outcome)
+    }
+
+    /// What makes this export's rows on other threads.
+    pub fn renderer(&self) -> Renderer {
+        self.renderer.clone()
+    }
+
+    /// Writes what its [`renderer`](Self::renderer) has made, which must come in the records' order.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write`](Self::write).
+    pub fn write_rows(&mut self, rows: Rows) -> Result<(), ExportError> {
+        let (text, outcome) = self.pass_rows(rows);
+        self.out.write_all(&text)?;
+        outcome
+    }
+
+    /// Like [`write_rows`](Self::write_rows), but gives a text format's bytes back, which saves a
+    /// copy. They belong after all that has been flushed, and before the error, if there is one.
+    pub fn pass_rows(&mut self, mut rows: Rows) -> (Vec<u8>, Result<(), ExportError>) {
+        let refusal = rows.refusal.map_or(Ok(()), |refusal| Err(refusal.into()));
+        let fitted = self.frame.fit(&mut rows.made);
+        let outcome = fitted.and_then(|()| self.count(rows.records, refusal));
+        (rows.made.text, outcome)
+    }
+
+    /// Counts the `records` that went well, and names the next one if that was refused.
+    fn count(&mut self, records: u64, next: Result<(), ExportError>) -> Result<(), ExportError> {
+        self.records += records + u64::from(next.is_err());
+        next.map_err(|error| error.in_record(self.records))
+    }
+
+    /// How many cells [`cut_cells`](super::ExportOptions::cut_cells) has cut so far.
+    pub fn cells_cut(&self) -> u64 {
+        match &self.frame {
+            Frame::Workbook(book) => book.cells_cut(),
+            Frame::Lines | Frame::Array(_) => 0,
         }
-        self.shape.rows(
-            chunk,
-            &mut self.records,
-            &mut |row| match &mut self.writer {
-                FormatWriter::Json(json) => Ok(json.write_row(row)?),
-                FormatWriter::Csv(csv) => Ok(csv.write_row(&self.columns.place(row)?)?),
-                FormatWriter::Xlsx(xlsx) => xlsx.write_row(row, &self.columns.place(row)?),
-            },
-        )
     }
 
     /// Sends on all that has been written, for someone who follows.
@@ -77,12 +141,7 @@ impl<W: Write + Send> Exporter<W> {
     ///
     /// If the output fails.
     pub fn flush(&mut self) -> Result<(), ExportError> {
-        match &mut self.writer {
-            FormatWriter::Json(json) => json.flush()?,
-            FormatWriter::Csv(csv) => csv.flush()?,
-            FormatWriter::Xlsx(_) => {}
-        }
-        Ok(())
+        Ok(self.out.flush()?)
     }
 
     /// Ends the export, and gives the output back, flushed.
@@ -90,14 +149,14 @@ impl<W: Write + Send> Exporter<W> {
     /// # Errors
     ///
     /// If the output fails.
-    pub fn finish(self) -> Result<W, ExportError> {
-        let mut out = match self.writer {
-            FormatWriter::Json(json) => json.finish()?,
-            FormatWriter::Csv(csv) => csv.finish()?,
-            FormatWriter::Xlsx(xlsx) => xlsx.finish()?,
-        };
-        out.flush()?;
-        Ok(out)
+    pub fn finish(mut self) -> Result<W, ExportError> {
+        match self.frame {
+            Frame::Lines => {}
+            Frame::Array(brackets) => self.out.write_all(brackets.end())?,
+            Frame::Workbook(book) => book.save_to(&mut self.out)?,
+        }
+        self.out.flush()?;
+        Ok(self.out.into_parts().0)
     }
 }
 

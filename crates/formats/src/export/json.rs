@@ -1,69 +1,53 @@
-//! Writes JSON Lines, or one JSON array with a record on each line.
+//! Makes JSON Lines, or one JSON array with a record on each line.
 
-use std::io::{self, BufWriter, Write};
+use super::value::Member;
 
-use super::{BUFFER_BYTES, value::Member};
-
-pub(super) struct JsonWriter<W: Write> {
-    out: BufWriter<W>,
-    array: bool,
-    empty: bool,
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Json {
+    pub array: bool,
 }
 
-impl<W: Write> JsonWriter<W> {
-    pub fn new(out: W, array: bool) -> Self {
-        Self {
-            out: BufWriter::with_capacity(BUFFER_BYTES, out),
-            array,
-            empty: true,
-        }
-    }
-
-    /// Writes records as they are.
-    pub fn write_lines(&mut self, lines: &[u8]) -> io::Result<()> {
+impl Json {
+    /// Adds a record as it is. `line` has its newline, unless it is the last.
+    pub fn add_line(self, line: &[u8], out: &mut Vec<u8>) {
         if !self.array {
-            return self.out.write_all(lines);
+            return out.extend_from_slice(line);
         }
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', lines).chain([lines.len()]) {
-            if start < end {
-                self.begin_record()?;
-                self.out.write_all(&lines[start..end])?;
-            }
-            start = end + 1;
+        let record = line.strip_suffix(b"\n").unwrap_or(line);
+        if !record.is_empty() {
+            out.extend_from_slice(b",\n");
+            out.extend_from_slice(record);
         }
-        Ok(())
     }
 
-    pub fn write_row(&mut self, row: &[Member<'_>]) -> io::Result<()> {
-        self.begin_record()?;
-        self.out.write_all(b"{")?;
+    pub fn add_row(self, row: &[Member<'_>], out: &mut Vec<u8>) {
+        out.extend_from_slice(if self.array { b",\n{" } else { b"{" });
         for (index, member) in row.iter().enumerate() {
-            let open = if index == 0 { "\"" } else { ",\"" };
-            for part in [open, &member.key, "\":", member.value] {
-                self.out.write_all(part.as_bytes())?;
-            }
+            out.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
+            out.extend_from_slice(member.key.as_bytes());
+            out.extend_from_slice(b"\":");
+            out.extend_from_slice(member.value.as_bytes());
         }
-        self.out.write_all(if self.array { b"}" } else { b"}\n" })
+        out.extend_from_slice(if self.array { b"}" } else { b"}\n" });
+    }
+}
+
+/// An array's brackets. Rows are made apart, each with a comma before it, and only here is it known
+/// which is the first.
+#[derive(Default)]
+pub(super) struct Brackets {
+    is_open: bool,
+}
+
+impl Brackets {
+    pub fn open_before(&mut self, rows: &mut [u8]) {
+        if let (false, Some(comma)) = (self.is_open, rows.first_mut()) {
+            *comma = b'[';
+            self.is_open = true;
+        }
     }
 
-    fn begin_record(&mut self) -> io::Result<()> {
-        match (self.array, std::mem::take(&mut self.empty)) {
-            (false, _) => Ok(()),
-            (true, true) => self.out.write_all(b"[\n"),
-            (true, false) => self.out.write_all(b",\n"),
-        }
-    }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
-
-    pub fn finish(mut self) -> io::Result<W> {
-        if self.array {
-            self.out
-                .write_all(if self.empty { b"[]\n" } else { b"\n]\n" })?;
-        }
-        Ok(self.out.into_inner()?)
+    pub fn end(&self) -> &'static [u8] {
+        if self.is_open { b"\n]\n" } else { b"[]\n" }
     }
 }

@@ -1,7 +1,11 @@
 //! Records out.
 //!
-//! `shape` turns a record into rows of named values, `columns` gives each value its place in a
-//! table, and there is a writer for each format.
+//! `shape` turns a record into rows of named values, and `columns` gives each value its place in a
+//! table. Each pass has a part that any thread can do, and a part that takes the results in order:
+//! a `Surveyor` and the `Plan`, and then a `Renderer` and the `Exporter`.
+//!
+//! A format has a `Form` that makes its rows and a `Frame` that joins them. What it must know of a
+//! column before the first row is in `Values`.
 
 mod columns;
 mod csv;
@@ -9,8 +13,11 @@ mod error;
 mod exporter;
 mod json;
 mod options;
+mod pattern;
 mod plan;
+mod renderer;
 mod shape;
+mod survey;
 mod value;
 mod xlsx;
 
@@ -18,6 +25,8 @@ pub use error::ExportError;
 pub use exporter::Exporter;
 pub use options::{ExportOptions, Flatten, Format};
 pub use plan::Plan;
+pub use renderer::{Renderer, Rows};
+pub use survey::{Survey, Surveyor};
 
 /// How much output is gathered for one write.
 const BUFFER_BYTES: usize = 64 << 10;

@@ -102,6 +102,7 @@ pub struct ExportOptions {
     pub(super) bom: bool,
     pub(super) skip_header: bool,
     pub(super) allow_formulas: bool,
+    pub(super) cut_cells: bool,
     pub(super) follow: bool,
 }
 
@@ -173,6 +174,13 @@ impl ExportOptions {
     /// Writes CSV text as it is, even where a spreadsheet would run it as a formula.
     pub fn allow_formulas(mut self, allow: bool) -> Self {
         self.allow_formulas = allow;
+        self
+    }
+
+    /// Cuts a text that is too long for an XLSX cell, where the export would fail.
+    /// [`Exporter::cells_cut`](super::Exporter::cells_cut) counts them.
+    pub fn cut_cells(mut self, cut: bool) -> Self {
+        self.cut_cells = cut;
         self
     }
 

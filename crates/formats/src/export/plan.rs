@@ -1,15 +1,14 @@
 //! Everything that is settled before an export's first byte.
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
 use bucketlog_types::Result;
 
 use super::{
-    ExportError, ExportOptions, Exporter, Format,
-    columns::Columns,
-    csv,
+    ExportError, ExportOptions, Exporter, Format, Survey, Surveyor, csv,
     error::{invalid, too_large},
     shape::Shape,
+    survey::Findings,
     xlsx,
 };
 use crate::limits::MAX_UNWOUND_FIELDS;
@@ -18,11 +17,9 @@ use crate::limits::MAX_UNWOUND_FIELDS;
 #[derive(Debug)]
 pub struct Plan {
     pub(super) options: ExportOptions,
-    pub(super) shape: Shape,
-    pub(super) columns: Columns,
+    pub(super) shape: Arc<Shape>,
+    pub(super) found: Findings,
     pub(super) delimiter: u8,
-    records: u64,
-    rows: u32,
 }
 
 impl Plan {
@@ -41,14 +38,15 @@ impl Plan {
             )));
         }
         Ok(Self {
-            shape: Shape::new(&options),
-            columns: Columns::default(),
+            shape: Arc::new(Shape::new(&options)),
+            found: Findings {
+                rows: (!options.skip_header).into(),
+                ..Findings::default()
+            },
             delimiter: options
                 .delimiter
                 .as_deref()
                 .map_or(Ok(b','), csv::delimiter)?,
-            records: 0,
-            rows: (!options.skip_header).into(),
             options,
         })
     }
@@ -80,7 +78,7 @@ impl Plan {
 
     /// About how much memory the columns take that [`survey`](Self::survey) has found.
     pub fn column_bytes(&self) -> u64 {
-        self.columns.bytes() as u64
+        self.found.columns.bytes() as u64
     }
 
     /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
@@ -94,13 +92,36 @@ impl Plan {
         if !self.needs_first_pass() {
             return Ok(());
         }
-        Ok(self.shape.rows(chunk, &mut self.records, &mut |row| {
-            if self.options.format == Format::Xlsx {
-                xlsx::check_row(self.rows, row)?;
-                self.rows += 1;
-            }
-            Ok(self.columns.cover(row)?)
-        })?)
+        self.surveyor().add(chunk, &mut self.found)
+    }
+
+    /// What does the work of [`survey`](Self::survey) on other threads.
+    pub fn surveyor(&self) -> Surveyor {
+        Surveyor {
+            shape: Arc::clone(&self.shape),
+            format: self.options.format,
+            cut_cells: self.options.cut_cells,
+        }
+    }
+
+    /// Takes in what its [`surveyor`](Self::surveyor) has found, which must come in the records' order.
+    ///
+    /// It changes nothing and gives `false` if the table cannot hold that chunk.
+    /// [`survey`](Self::survey) of the chunk then names the record and the reason.
+    #[must_use]
+    pub fn include(&mut self, survey: Survey) -> bool {
+        let Survey(Some(later)) = survey else {
+            return false;
+        };
+        let rows = self.found.rows + later.rows;
+        let is_too_long = self.options.format == Format::Xlsx
+            && xlsx::check_row_index(rows.saturating_sub(1)).is_err();
+        if is_too_long || !self.found.columns.include(later.columns) {
+            return false;
+        }
+        self.found.rows = rows;
+        self.found.records += later.records;
+        true
     }
 
     /// Begins the output, which needs no buffer of its own.
@@ -112,7 +133,7 @@ impl Plan {
         if let (Format::Csv | Format::Xlsx, Some(fields)) =
             (self.options.format, &self.shape.fields)
         {
-            self.columns.arrange(fields)?;
+            self.found.columns.arrange(fields)?;
         }
         Exporter::new(self, out)
     }

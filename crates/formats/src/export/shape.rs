@@ -8,11 +8,19 @@ use indexmap::IndexSet;
 use super::{
     ExportError, ExportOptions, Flatten,
     error::{too_large, two_values},
+    pattern::{Leaf, Pattern},
     value::{Member, each_child, has_children, members, not_a_record},
 };
 use crate::limits::{MAX_FLAT_NAME_BYTES, MAX_FLAT_VALUES, MAX_UNWOUND_ROWS};
 
-type Emit<'e> = &'e mut dyn FnMut(&[Member<'_>]) -> Result<(), ExportError>;
+type Emit<'e> = &'e mut dyn FnMut(Row<'_>) -> Result<(), ExportError>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub members: &'a [Member<'a>],
+    /// If so, its names are those of the chunk's row before, in the same order.
+    pub repeats_names: bool,
+}
 
 #[derive(Debug)]
 pub(super) struct Shape {
@@ -27,8 +35,9 @@ pub(super) struct Shape {
 
 /// A row in the making, and what flattening has spent on it.
 #[derive(Default)]
-struct Row<'a> {
+struct Draft<'a> {
     members: Vec<Member<'a>>,
+    leaves: Vec<Leaf<'a>>,
     flat_values: usize,
     flat_name_bytes: usize,
 }
@@ -63,21 +72,14 @@ impl Shape {
         self.flatten != Flatten::Nothing || !self.unwind.is_empty()
     }
 
-    /// Hands `emit` the rows of whole lines. `records` counts them, to name one in an error.
-    pub fn rows(&self, chunk: &[u8], records: &mut u64, emit: Emit<'_>) -> Result<(), ExportError> {
-        for line in str::from_utf8(chunk).map_err(not_a_record)?.lines() {
-            *records += 1;
-            members(line, None)
-                .map_err(ExportError::from)
-                .and_then(|record| self.unwind(record, &self.unwind, &mut 0, emit))
-                .map_err(|error| match error {
-                    ExportError::Refused(error) => error
-                        .context(format_args!("record {records} of the export"))
-                        .into(),
-                    output => output,
-                })?;
+    /// The rows of whole lines.
+    pub fn rows<'a>(&'a self, chunk: &'a [u8]) -> ChunkRows<'a> {
+        ChunkRows {
+            shape: self,
+            chunk,
+            at: 0,
+            pattern: Pattern::default(),
         }
-        Ok(())
     }
 
     /// Arrays multiply, so a small record can make any number of rows. `rows` counts them.
@@ -95,9 +97,7 @@ impl Shape {
                     format!("it unwinds to more than {MAX_UNWOUND_ROWS} rows; unwind fewer fields");
                 return Err(too_large(message).into());
             }
-            let row = self.row(record)?;
-            let skipped = self.skip_empty && row.is_empty();
-            return if skipped { Ok(()) } else { emit(&row) };
+            return self.emit(&self.draft(record)?.members, false, emit);
         };
         let found = record.iter().rposition(|member| member.name() == *name);
         let Some(at) = found.filter(|_| !self.omit.contains(name)) else {
@@ -114,13 +114,27 @@ impl Shape {
         }
     }
 
-    fn row<'a>(&self, record: Vec<Member<'a>>) -> Result<Vec<Member<'a>>> {
-        let mut row = Row::default();
+    fn emit(
+        &self,
+        members: &[Member<'_>],
+        repeats_names: bool,
+        emit: Emit<'_>,
+    ) -> Result<(), ExportError> {
+        if self.skip_empty && members.is_empty() {
+            return Ok(());
+        }
+        emit(Row {
+            members,
+            repeats_names,
+        })
+    }
+
+    fn draft<'a>(&self, record: Vec<Member<'a>>) -> Result<Draft<'a>> {
+        let mut row = Draft::default();
         row.members.reserve(record.len());
+        row.leaves.reserve(record.len());
         for member in record {
-            if !(self.skip_hidden && member.name().starts_with('#')) {
-                self.add(member, 1, &mut row)?;
-            }
+            self.add(member, 1, &mut row)?;
         }
         if row.flat_values > 0 {
             let mut names = HashSet::with_capacity(row.members.len());
@@ -135,13 +149,19 @@ impl Shape {
         if self.fields.is_some() {
             row.members.sort_by_key(|member| member.rank);
         }
-        Ok(row.members)
+        Ok(row)
     }
 
     /// Adds a member, or what it flattens to, as far as that is chosen.
-    fn add<'a>(&self, member: Member<'a>, depth: u32, row: &mut Row<'a>) -> Result<()> {
+    fn add<'a>(&self, member: Member<'a>, depth: u32, row: &mut Draft<'a>) -> Result<()> {
         let name = member.name();
-        if self.omit.contains(&*name) {
+        let leaf = |would_flatten| Leaf {
+            value: member.value,
+            would_flatten,
+        };
+        let is_hidden = self.skip_hidden && depth == 1 && name.starts_with('#');
+        if is_hidden || self.omit.contains(&*name) {
+            row.leaves.push(leaf(false));
             return Ok(());
         }
         let rank = self.rank(&name).or(member.rank);
@@ -152,6 +172,7 @@ impl Shape {
             Flatten::All | Flatten::Fields(_) => depth <= MAX_DEPTH,
         };
         if !(flattened && has_children(member.value)) {
+            row.leaves.push(leaf(flattened));
             if chosen {
                 row.members.push(Member { rank, ..member });
             }
@@ -164,6 +185,7 @@ impl Shape {
                 .flatten()
                 .any(|field| field.starts_with(&*name))
         {
+            row.leaves.push(leaf(false));
             return Ok(());
         }
         let mut index = 0;
@@ -184,7 +206,43 @@ impl Shape {
     }
 }
 
-impl Row<'_> {
+/// The rows of a chunk, record by record.
+pub(super) struct ChunkRows<'a> {
+    shape: &'a Shape,
+    chunk: &'a [u8],
+    at: usize,
+    pattern: Pattern<'a>,
+}
+
+impl ChunkRows<'_> {
+    /// Hands `emit` the rows of the next record, if there is one.
+    pub fn of_next_record(&mut self, emit: Emit<'_>) -> Option<Result<(), ExportError>> {
+        (self.at < self.chunk.len()).then(|| self.shape_line(emit))
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.at
+    }
+
+    fn shape_line(&mut self, emit: Emit<'_>) -> Result<(), ExportError> {
+        let (shape, rest) = (self.shape, &self.chunk[self.at..]);
+        let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
+        self.at += rest.len().min(line.len() + 1);
+        let line = simdutf8::compat::from_utf8(line).map_err(not_a_record)?;
+        if !shape.unwind.is_empty() {
+            return shape.unwind(members(line, None)?, &shape.unwind, &mut 0, emit);
+        }
+        if let Some(members) = self.pattern.fill(line) {
+            return shape.emit(members, true, emit);
+        }
+        let row = shape.draft(members(line, None)?)?;
+        shape.emit(&row.members, false, emit)?;
+        self.pattern.learn(line, &row.leaves, row.members);
+        Ok(())
+    }
+}
+
+impl Draft<'_> {
     /// Each flattened name repeats its parents', so a small record can flatten to a huge one.
     fn spend(&mut self, name_bytes: usize) -> Result<()> {
         self.flat_values += 1;

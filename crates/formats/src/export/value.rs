@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, fmt};
 
-use bucketlog_types::{Error, Result};
-use serde::de::{Deserializer as _, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
+use bucketlog_types::{Error, Result, scan::value_len};
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 
 use super::error::invalid;
 
@@ -53,7 +53,7 @@ fn unquote(string: &str) -> &str {
 /// The text of a JSON string's inside. Half a surrogate pair is valid JSON but no text, so a string
 /// with one stays as typed.
 pub(super) fn unescape(typed: &str) -> Cow<'_, str> {
-    if !typed.contains('\\') {
+    if memchr::memchr(b'\\', typed.as_bytes()).is_none() {
         return typed.into();
     }
     serde_json::from_str(&format!("\"{typed}\"")).map_or(typed.into(), Cow::Owned)
@@ -61,7 +61,7 @@ pub(super) fn unescape(typed: &str) -> Cow<'_, str> {
 
 /// An object's members, in order, repeated keys too.
 pub(super) fn members(object: &str, rank: Option<usize>) -> Result<Vec<Member<'_>>> {
-    let mut members = Vec::new();
+    let mut members = Vec::with_capacity(16);
     if !object.starts_with('{') {
         return Err(not_a_record("expected an object"));
     }
@@ -78,14 +78,54 @@ pub(super) fn each_child<'a, E: From<Error>>(
     json: &'a str,
     mut visit: impl FnMut(Option<&'a str>, &'a str) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut outcome = Ok(());
-    let parsed =
-        serde_json::Deserializer::from_str(json).deserialize_any(Children(|key, value| {
-            outcome = visit(key, value);
-            outcome.is_ok()
-        }));
-    outcome?;
-    Ok(parsed.map_err(not_a_record)?)
+    let is_object = json.starts_with('{');
+    let close = if is_object { '}' } else { ']' };
+    let mut rest = skip_space(json.get(1..).unwrap_or_default());
+    if rest.starts_with(close) {
+        return Ok(());
+    }
+    loop {
+        let (key, value, after) = split_child(rest, is_object).ok_or_else(|| fault_in(json))?;
+        visit(key, value)?;
+        match after.strip_prefix(',') {
+            Some(next) => rest = skip_space(next),
+            None if after.starts_with(close) => return Ok(()),
+            None => return Err(fault_in(json).into()),
+        }
+    }
+}
+
+/// The key and the value that `text` begins with, and the text from the next token on.
+fn split_child(text: &str, has_key: bool) -> Option<(Option<&str>, &str, &str)> {
+    let (mut key, mut rest) = (None, text);
+    if has_key {
+        let (typed, after) = split_value(text).filter(|_| text.starts_with('"'))?;
+        (key, rest) = (Some(unquote(typed)), skip_space(after.strip_prefix(':')?));
+    }
+    split_value(rest).map(|(value, after)| (key, value, after))
+}
+
+fn split_value(text: &str) -> Option<(&str, &str)> {
+    // A store holds nothing deeper than the quick scan goes, but a caller's own lines may.
+    let slowly = || {
+        let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        values.next()?.ok().map(|_| values.byte_offset())
+    };
+    let (value, after) = text.split_at_checked(value_len(text.as_bytes()).or_else(slowly)?)?;
+    Some((value, skip_space(after)))
+}
+
+fn skip_space(text: &str) -> &str {
+    let is_space = |byte: &u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n');
+    &text[text.bytes().take_while(is_space).count()..]
+}
+
+#[cold]
+fn fault_in(json: &str) -> Error {
+    match serde_json::from_str::<IgnoredAny>(json) {
+        Err(cause) => not_a_record(cause),
+        Ok(_) => not_a_record("expected an object or an array"),
+    }
 }
 
 /// Whether this is an object or an array with something in it.
@@ -96,29 +136,4 @@ pub(super) fn has_children(json: &str) -> bool {
 
 pub(super) fn not_a_record(cause: impl fmt::Display) -> Error {
     invalid(format!("not a JSON record: {cause}"))
-}
-
-/// Calls its function until that gives `false`.
-struct Children<F>(F);
-
-impl<'a, F: FnMut(Option<&'a str>, &'a str) -> bool> Visitor<'a> for Children<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()?
-            && self.0(Some(unquote(key.get())), value.get())
-        {}
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(mut self, mut seq: A) -> Result<(), A::Error> {
-        while let Some(value) = seq.next_element::<&RawValue>()?
-            && self.0(None, value.get())
-        {}
-        Ok(())
-    }
 }

@@ -7,4 +7,5 @@ mod reading;
 mod shaping;
 mod support;
 mod tables;
+mod threads;
 mod xlsx;

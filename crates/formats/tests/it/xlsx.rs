@@ -83,3 +83,53 @@ fn a_row_past_the_limit_is_refused_in_the_first_pass() {
         "record 1048576 of the export: XLSX holds at most 1048576 rows",
     );
 }
+
+#[test]
+fn a_long_cell_is_cut_after_a_whole_character_and_counted_if_that_is_asked_for() {
+    let (longest, faces) = ("é".repeat(32_767), "😀".repeat(16_383));
+    let lines = format!(
+        "{{\"a\":\"{longest}\",\"{longest}x\":\"{faces}😀\"}}\n{{\"a\":[\"{longest}\"]}}\n"
+    );
+    assert_says(&refusal(&lines, xlsx()), "--cut-cells (cut_cells=true");
+
+    let rows = sheet(&lines, xlsx().cut_cells(true));
+    assert!(rows[0] == [text("a"), text(&longest)]);
+    assert!(rows[1] == [text(&longest), text(&faces)]);
+    assert!(rows[2][0] == text(&format!("[\"{}", &longest[4..])));
+
+    let mut plan = xlsx().cut_cells(true).plan().unwrap();
+    plan.survey(lines.as_bytes()).unwrap();
+    let mut exporter = plan.start(std::io::sink()).unwrap();
+    exporter.write(lines.as_bytes()).unwrap();
+    assert_eq!(exporter.cells_cut(), 3);
+}
+
+fn sheet_xml(lines: &str, options: ExportOptions) -> String {
+    let mut plan = options.plan().unwrap();
+    for line in lines.split_inclusive('\n') {
+        assert!(plan.include(plan.surveyor().survey(line.as_bytes())));
+    }
+    let mut exporter = plan.start(Vec::new()).unwrap();
+    exporter.write(lines.as_bytes()).unwrap();
+    let mut book = zip::ZipArchive::new(Cursor::new(exporter.finish().unwrap())).unwrap();
+    std::io::read_to_string(book.by_name("xl/worksheets/sheet1.xml").unwrap()).unwrap()
+}
+
+#[test]
+fn a_column_is_as_wide_as_its_widest_cell_or_its_name_up_to_a_limit() {
+    let [medium, long] = [20, 500].map(|len| "x".repeat(len));
+    let lines = format!(
+        "{{\"a\":1,\"b\":1}}\n{{\"a\":\"{medium}\",\"{medium}\":1,\"c\":\"{long}\"}}\n{{\"a\":1}}\n"
+    );
+    let xml = sheet_xml(&lines, xlsx());
+    let widths = (xml.split(" width=\"").skip(1)).map(|rest| rest.split('.').next().unwrap());
+    assert_eq!(Vec::from_iter(widths), ["24", "9", "27", "72"], "{xml}");
+}
+
+#[test]
+fn the_header_is_a_filter_over_all_the_rows() {
+    let lines = "{\"a\":1}\n{\"b\":2}\n";
+    assert!(sheet_xml(lines, xlsx()).contains("<autoFilter ref=\"A1:B3\"/>"));
+    assert!(!sheet_xml(lines, xlsx().skip_header(true)).contains("autoFilter"));
+    assert!(!sheet_xml("{}\n", xlsx()).contains("autoFilter"));
+}

@@ -2,7 +2,7 @@
 
 mod builder;
 mod problem;
-mod scan;
+pub(crate) mod scan;
 #[cfg(test)]
 mod tests;
 

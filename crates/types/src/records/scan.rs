@@ -73,7 +73,7 @@ pub(super) fn object(input: &[u8], shape: &Shape<'_>, others: &mut Vec<Member>) 
 
 /// `starts_with`, for a key of a few words, where a call to `memcmp` takes longer than the comparing.
 #[inline(always)]
-fn begins_with(input: &[u8], key: &[u8]) -> bool {
+pub fn begins_with(input: &[u8], key: &[u8]) -> bool {
     let Some(input) = input.get(..key.len()) else {
         return false;
     };
@@ -82,6 +82,17 @@ fn begins_with(input: &[u8], key: &[u8]) -> bool {
     }
     let mut words = input.as_chunks::<8>().0.iter().zip(key.as_chunks().0);
     input.last_chunk::<8>() == key.last_chunk() && words.all(|(a, b)| a == b)
+}
+
+/// The length of the well-formed value that `input`, a part of a record, begins with.
+#[inline]
+pub fn value_len(input: &[u8]) -> Option<usize> {
+    let mut scanner = Scanner {
+        input,
+        at: 0,
+        spans_lines: false,
+    };
+    (*input.first()? > b' ' && scanner.value(1).is_ok()).then_some(scanner.at)
 }
 
 /// Copies a well-formed object without the white space between its tokens.
