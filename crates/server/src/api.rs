@@ -2,14 +2,14 @@
 
 use std::{fmt, sync::Arc};
 
-use axum::{Router, http::StatusCode};
+use axum::{Router, http::StatusCode, middleware::from_fn_with_state};
 use bucketlog::{Result, SequentialStore};
 
 use crate::{
     Options, apify,
     app::{App, Host},
     console, monitor, openapi,
-    reply::Refusal,
+    reply::{Refusal, compress_whole},
     v1,
 };
 
@@ -44,6 +44,8 @@ impl Api {
             .merge(console::routes())
             .merge(monitor::routes())
             .merge(openapi::routes())
+            .layer(from_fn_with_state(Arc::clone(&self.app), compress_whole))
+            .merge(v1::record_routes())
             .fallback(no_route)
             .method_not_allowed_fallback(wrong_method)
             .with_state(Arc::clone(&self.app))

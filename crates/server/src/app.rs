@@ -22,9 +22,10 @@ pub(crate) struct App {
     /// Tells this run of the server from any other on the same port. It is no secret.
     pub instance: String,
     pub stopping: CancellationToken,
-    /// These are apart, so that no push waits behind a workbook.
+    /// These are apart, so that no push or follower waits behind a workbook.
     pub body_workers: Workers,
     pub export_workers: Workers,
+    pub compress_workers: Workers,
 }
 
 /// Who holds the connections.
@@ -48,6 +49,7 @@ impl App {
             stopping: CancellationToken::new(),
             body_workers: Workers::default(),
             export_workers: Workers::default(),
+            compress_workers: Workers::default(),
             options,
             host,
         })

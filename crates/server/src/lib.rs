@@ -48,4 +48,8 @@ pub use serve::Server;
 // These and `wire` are no part of the API. They serve the command, which for that reason depends on
 // this exact version.
 #[doc(hidden)]
-pub use {reply::first_pass, serve::LocalServer, workers::Workers};
+pub use {
+    reply::{SecondPass, first_pass},
+    serve::LocalServer,
+    workers::Workers,
+};

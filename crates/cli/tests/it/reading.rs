@@ -222,3 +222,28 @@ fn an_ending_that_the_file_would_belie_is_refused() {
         .ok();
     sandbox.run("read s -o out.txt").ok();
 }
+
+#[test]
+fn cut_cells_lets_a_long_cell_through_and_says_how_many_it_cut() {
+    let sandbox = Sandbox::new();
+    let long = format!("{{\"a\":\"{}\"}}\n", "x".repeat(40_000));
+    sandbox.pipe("push s", long.repeat(2) + "{\"a\":1}").ok();
+    sandbox.run("read s -o s.xlsx").fails_with(&["--cut-cells"]);
+    let cut = sandbox.run("read s -o s.xlsx --cut-cells");
+    cut.ok();
+    assert_eq!(cut.stderr, "cut 2 cells to 32767 characters\n");
+    assert!(fs::read(sandbox.path("s.xlsx")).unwrap().starts_with(b"PK"));
+    let whole = sandbox.run("read s --last 1 -o s.xlsx --cut-cells");
+    assert_eq!((whole.ok(), &*whole.stderr), ("", ""));
+}
+
+#[test]
+fn an_export_of_many_chunks_keeps_their_order_and_finds_the_last_ones_column() {
+    let sandbox = Sandbox::new();
+    let text = "x".repeat(300);
+    let record = |n| format!("{{\"n\":{n},\"text\":\"{text}\"}}\n");
+    let records = String::from_iter((0..10_000).map(record)) + "{\"late\":1}";
+    sandbox.pipe("push s --flush-bytes 200KiB", records).ok();
+    let rows = String::from_iter((0..10_000).map(|n| format!("{n},{text},\n")));
+    assert!(sandbox.run("read s --format csv").ok() == format!("n,text,late\n{rows},,1\n"));
+}

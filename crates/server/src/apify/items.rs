@@ -65,6 +65,9 @@ pub(super) struct ItemsQuery {
     bom: Option<Flag>,
     skip_header_row: Flag,
     attachment: Flag,
+    /// Apify has no such parameter. It is here because the error for a long cell names it.
+    #[serde(rename = "cut_cells")]
+    cut_cells: Flag,
     // These would change the items, so they are refused and not ignored.
     view: String,
     output_fields: String,
@@ -172,6 +175,7 @@ impl ItemsQuery {
             .skip_empty(self.skip_empty.0 || self.clean.0)
             .skip_hidden(self.skip_hidden.0 || self.clean.0)
             .bom(self.bom.map_or(format == Format::Csv, |bom| bom.0))
+            .cut_cells(self.cut_cells.0)
             .skip_header(self.skip_header_row.0);
         match self.delimiter.as_str() {
             "" => options,

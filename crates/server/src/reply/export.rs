@@ -9,22 +9,16 @@ use std::{
 };
 
 use bucketlog::{Error, MemoryAccount, Reservation, Result};
-use bucketlog_formats::{ExportError, ExportOptions, Exporter, Format, Plan};
+use bucketlog_formats::{ExportOptions, Exporter, Format, Plan};
 use bucketlog_types::blocking;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{Lines, Source, first_pass, started};
+use super::{Lines, SecondPass, Source, first_pass::first_pass_within, started};
 
-/// A step ends at the first record that brings its output to this size.
-const STEP_BYTES: usize = 256 << 10;
-
-/// A step on less input than this, such as a follower's next record, needs no other thread.
-const INLINE_STEP_BYTES: usize = 2 << 10;
-
-/// Unwinding can multiply a record, and a record's output is held whole.
-const MAX_RECORD_OUTPUT: usize = 256 << 20;
+/// How much of a finished workbook is read at a time.
+const PIECE_BYTES: usize = 256 << 10;
 
 /// How an export's client learns of a record that cannot be exported.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +44,8 @@ pub(crate) async fn export(
     again: Lines,
 ) -> Result<Lines> {
     let (again, workers) = (async { Ok(again) }, &source.app.export_workers);
-    let (plan, records) = first_pass(options.plan()?, records, again, workers).await?;
+    let (plan, memory) = (options.plan()?, Some(&source.memory));
+    let (plan, records) = first_pass_within(plan, records, again, workers, memory).await?;
     if plan.passes_through() {
         return Ok(records);
     }
@@ -59,18 +54,23 @@ pub(crate) async fn export(
     if format == Format::Xlsx {
         return workbook(source, plan, records).await;
     }
-    let output = Output::default();
+    let (ends, unwinds) = (Ends::default(), plan.unwinds());
+    let mut exporter = plan.start(ends.clone())?;
+    exporter.flush()?;
+    let renderer = exporter.renderer();
     let text = Text {
-        inline_bytes: if plan.unwinds() { 0 } else { INLINE_STEP_BYTES },
+        rows: SecondPass::within(renderer, records, workers, &source.memory, unwinds),
+        exporter: Some(exporter),
+        ends,
         delivery,
         awaits_first_record: delivery != Delivery::Waiting,
+        unsent: Bytes::new(),
         failure: None,
-        exporter: Some(plan.start(output.clone())?),
-        output,
-        unwritten: Bytes::new(),
         _columns: columns,
     };
-    let steps = stream::try_unfold((source.clone(), text, records), next_piece);
+    let steps = stream::try_unfold(text, async |mut text| {
+        Ok(text.next_piece().await?.map(|piece| (piece, text)))
+    });
     match delivery {
         Delivery::Waiting => Ok(steps.boxed()),
         Delivery::Resumable | Delivery::Whole => started(steps.boxed()).await,
@@ -78,15 +78,17 @@ pub(crate) async fn export(
 }
 
 /// A workbook is a ZIP file that is written all at once, so it goes through a temporary file.
-async fn workbook(source: &Source, plan: Plan, mut records: Lines) -> Result<Lines> {
-    let workers = &source.app.export_workers;
+async fn workbook(source: &Source, plan: Plan, records: Lines) -> Result<Lines> {
+    let (workers, unwinds) = (&source.app.export_workers, plan.unwinds());
     let start = move || Ok::<_, Error>(plan.start(tempfile::tempfile().map_err(no_file)?)?);
     let mut exporter = workers.run(start).await??;
+    let renderer = exporter.renderer();
+    let mut pass = SecondPass::within(renderer, records, workers, &source.memory, unwinds);
     // The workbook keeps its last row in memory.
     let mut _last_row = None;
-    while let Some(lines) = records.try_next().await? {
-        _last_row = Some(source.memory.reserve(lines.len() as u64).await?);
-        let write = move || exporter.write(&lines).map(|()| exporter);
+    while let Some((rows, reservation)) = pass.next_counted().await? {
+        _last_row = reservation;
+        let write = move || exporter.write_rows(rows).map(|()| exporter);
         exporter = workers.run(write).await??;
     }
     let finish = move || {
@@ -100,10 +102,10 @@ async fn workbook(source: &Source, plan: Plan, mut records: Lines) -> Result<Lin
 type Unsent = (File, MemoryAccount);
 
 async fn next_of_file((file, memory): Unsent) -> Result<Option<(Bytes, Unsent)>> {
-    let reservation = memory.reserve(STEP_BYTES as u64).await?;
+    let reservation = memory.reserve(PIECE_BYTES as u64).await?;
     blocking::run(move || {
-        let mut piece = Vec::with_capacity(STEP_BYTES);
-        let read = (&file).take(STEP_BYTES as u64).read_to_end(&mut piece);
+        let mut piece = Vec::with_capacity(PIECE_BYTES);
+        let read = (&file).take(PIECE_BYTES as u64).read_to_end(&mut piece);
         Ok(
             (read.map_err(no_file)? > 0)
                 .then(|| (reservation.attach(piece.into()), (file, memory))),
@@ -116,120 +118,68 @@ fn no_file(cause: io::Error) -> Error {
     Error::io("cannot use a temporary file for the workbook", &cause)
 }
 
-type Progress = (Source, Text, Lines);
-
-async fn next_piece(
-    (source, mut text, mut records): Progress,
-) -> Result<Option<(Bytes, Progress)>> {
-    loop {
-        if let Some(exporter) = &mut text.exporter {
-            exporter.flush()?;
-        }
-        if !text.awaits_first_record || text.exporter.is_none() {
-            let piece = text.output.take();
-            if !piece.is_empty() {
-                return Ok(Some((piece, (source, text, records))));
-            }
-        }
-        if let Some(failure) = text.failure {
-            return Err(failure);
-        }
-        if text.exporter.is_none() {
-            return Ok(None);
-        }
-        if text.unwritten.is_empty() {
-            match records.try_next().await? {
-                Some(lines) => text.unwritten = lines,
-                None => drop(text.exporter.take().map(Exporter::finish).transpose()?),
-            }
-            continue;
-        }
-        // Quoting can double a record. Only flattening and unwinding need more.
-        let likely_bytes = 2 * (text.unwritten.len() + STEP_BYTES);
-        let reservation = source.memory.reserve(likely_bytes as u64).await?;
-        text.output.0.lock().reservation = Some(reservation);
-        text = if text.unwritten.len() < text.inline_bytes {
-            text.step()?
-        } else {
-            source.app.export_workers.run(move || text.step()).await??
-        };
-    }
-}
-
 /// A text export that is under way.
 struct Text {
+    rows: SecondPass,
     /// `None` once it has finished.
-    exporter: Option<Exporter<Output>>,
-    output: Output,
-    unwritten: Bytes,
-    /// A step on less input than this stays on the runtime's thread.
-    inline_bytes: usize,
+    exporter: Option<Exporter<Ends>>,
+    ends: Ends,
     delivery: Delivery,
     /// Holds back a header, since after it a failure could have no status.
     awaits_first_record: bool,
+    unsent: Bytes,
     /// What ends the export once the rows before it are sent.
     failure: Option<Error>,
     _columns: Reservation,
 }
 
 impl Text {
-    /// Goes record by record, since a short record of a wide table is a long row.
-    fn step(mut self) -> Result<Self> {
-        while let Some(exporter) = &mut self.exporter
-            && !self.unwritten.is_empty()
-            && (self.awaits_first_record || self.output.0.lock().bytes.len() < STEP_BYTES)
-        {
-            let newline = memchr::memchr(b'\n', &self.unwritten);
-            let end = newline.map_or(self.unwritten.len(), |at| at + 1);
-            match exporter.write(&self.unwritten.split_to(end)) {
-                Ok(()) => self.awaits_first_record = false,
-                Err(ExportError::Refused(failure))
-                    if !self.awaits_first_record && self.delivery != Delivery::Whole =>
-                {
-                    self.failure = Some(failure);
-                    break;
+    async fn next_piece(&mut self) -> Result<Option<Bytes>> {
+        loop {
+            if !self.awaits_first_record {
+                for waiting in [&mut self.ends.take(), &mut self.unsent] {
+                    if !waiting.is_empty() {
+                        return Ok(Some(mem::take(waiting)));
+                    }
                 }
-                Err(failure) => return Err(failure.into()),
+            }
+            if let Some(failure) = self.failure.take() {
+                return Err(failure);
+            }
+            let Some(exporter) = &mut self.exporter else {
+                return Ok(None);
+            };
+            let Some((rows, reservation)) = self.rows.next_counted().await? else {
+                self.exporter.take().map(Exporter::finish).transpose()?;
+                self.awaits_first_record = false;
+                continue;
+            };
+            let (text, outcome) = exporter.pass_rows(rows);
+            self.failure = outcome.err().map(Error::from);
+            if self.failure.is_none() || self.delivery != Delivery::Whole && !text.is_empty() {
+                self.awaits_first_record = false;
+                self.unsent = match reservation {
+                    Some(reservation) => reservation.attach(text.into()),
+                    None => text.into(),
+                };
             }
         }
-        Ok(self)
     }
 }
 
-/// What the exporter has written, and the client has yet to be given.
+/// What the exporter writes itself: the export's beginning and its end.
 #[derive(Clone, Default)]
-struct Output(Arc<Mutex<Written>>);
+struct Ends(Arc<Mutex<Vec<u8>>>);
 
-#[derive(Default)]
-struct Written {
-    bytes: Vec<u8>,
-    /// `None` between steps, where only the export's beginning and end are written.
-    reservation: Option<Reservation>,
-}
-
-impl Output {
+impl Ends {
     fn take(&self) -> Bytes {
-        let Written { bytes, reservation } = mem::take(&mut *self.0.lock());
-        match reservation {
-            Some(reservation) => reservation.attach(bytes.into()),
-            None => bytes.into(),
-        }
+        mem::take(&mut *self.0.lock()).into()
     }
 }
 
-impl Write for Output {
+impl Write for Ends {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut held = self.0.lock();
-        let total = held.bytes.len() + bytes.len();
-        if total > MAX_RECORD_OUTPUT {
-            let limit = MAX_RECORD_OUTPUT >> 20;
-            let message = format!("one record makes more than {limit} MiB; omit its large fields");
-            return Err(io::Error::other(message));
-        }
-        if let Some(reservation) = &mut held.reservation {
-            (reservation.grow_to(total as u64)).map_err(io::Error::other)?;
-        }
-        held.bytes.write(bytes)
+        self.0.lock().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -14,13 +14,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bucketlog::{ErrorKind, MemoryAccount, RecordStream, Result};
+use bucketlog_formats::Format;
 use bytes::Bytes;
 use futures_util::{
     StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 
-use super::{Refusal, stalled};
+use super::{
+    Refusal,
+    compress::{self, Accepted},
+    stalled,
+};
 use crate::{
     app::{App, Host},
     request::{MayRead, ReadRequest, Share},
@@ -72,6 +77,9 @@ pub(crate) async fn started(lines: Lines) -> Result<Lines> {
 /// A [`MayRead`] that has one of the places for streaming replies.
 pub(crate) struct AdmittedRead {
     pub source: Source,
+    /// Whether the reply may be idle for long.
+    pub follows: bool,
+    accepted: Accepted,
     place: Share,
 }
 
@@ -96,13 +104,25 @@ impl FromRequestParts<Arc<App>> for AdmittedRead {
         }
         let memory = app.store.read_memory().account(MEMORY_WAIT);
         let source = Source { app, memory };
-        Ok(Self { source, place })
+        Ok(Self {
+            source,
+            follows: false,
+            accepted: Accepted::of(&parts.headers),
+            place,
+        })
     }
 }
 
 impl AdmittedRead {
     /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
     pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
+        // A workbook is compressed already.
+        let is_text = media_type != Format::Xlsx.media_type();
+        let coding = self.accepted.coding(self.follows).filter(|_| is_text);
+        let pieces = match coding {
+            Some(coding) => compress::compressed(pieces, coding, self.follows, self.source.clone()),
+            None => pieces,
+        };
         let app = self.source.app;
         let pieces = match app.host {
             Host::OwnServer => pieces,
@@ -124,7 +144,9 @@ impl AdmittedRead {
                 }
             }
         });
-        (headers(media_type), Body::from_stream(body)).into_response()
+        let mut response = (headers(media_type), Body::from_stream(body)).into_response();
+        compress::label(response.headers_mut(), coding);
+        response
     }
 }
 

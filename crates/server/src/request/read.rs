@@ -45,6 +45,8 @@ pub struct ReadRequest {
     pub skip_header: Option<bool>,
     /// Writes CSV text as it is, even where a spreadsheet would run it as a formula.
     pub allow_formulas: Option<bool>,
+    /// Cuts a text that is too long for an XLSX cell, where the export would fail.
+    pub cut_cells: Option<bool>,
     /// Has a browser save the reply as `STORE.FORMAT`.
     pub download: Option<bool>,
 }
@@ -141,6 +143,7 @@ impl ReadRequest {
             .flatten(flatten)
             .bom(self.bom == Some(true))
             .skip_header(self.skip_header == Some(true))
+            .cut_cells(self.cut_cells == Some(true))
             .allow_formulas(self.allow_formulas == Some(true));
         self.delimiter
             .iter()

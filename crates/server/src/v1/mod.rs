@@ -13,16 +13,20 @@ use axum::{
 
 use crate::app::App;
 
+/// These are apart from the rest, so that a push passes through no layer.
+pub(crate) fn record_routes() -> Router<Arc<App>> {
+    Router::new().route(
+        "/v1/stores/{store}/records",
+        post(push::push).get(read::read),
+    )
+}
+
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/v1/stores", get(stores::list))
         .route(
             "/v1/stores/{store}",
             get(stores::describe).delete(stores::delete),
-        )
-        .route(
-            "/v1/stores/{store}/records",
-            post(push::push).get(read::read),
         )
         .route("/v1/stores/{store}/objects", get(stores::objects))
         .route("/v1/stores/{store}/flush", post(stores::flush))

@@ -30,6 +30,7 @@ use crate::{
         InPath,
         ReadRequest,
         ("Last-Event-ID" = Option<String>, Header, description = "Resumes server-sent events after this id, or after this bare offset."),
+        ("Accept-Encoding" = Option<String>, Header, description = "`zstd` or `gzip` compresses any format but XLSX, and delays no record."),
     ),
     responses((
         status = 200,
@@ -66,7 +67,7 @@ pub(crate) async fn read(
 }
 
 async fn start(
-    admitted: AdmittedRead,
+    mut admitted: AdmittedRead,
     store: String,
     mut request: ReadRequest,
     headers: &HeaderMap,
@@ -100,6 +101,7 @@ async fn start(
     }
     let again = source.lines(&store, request.narrowed_to(generation, range));
     let pieces = reply::export(source, format, export, delivery, lines, again).await?;
+    admitted.follows = request.follows();
     let mut response = if as_events {
         let events = reply::events(pieces, generation, range.start, source.memory.clone());
         admitted.reply(EVENT_STREAM, events)

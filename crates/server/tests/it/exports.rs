@@ -2,7 +2,7 @@ use std::io::Cursor;
 
 use calamine::{Reader, Xlsx};
 
-use crate::support::{Ask, RECORDS, Served, numbered, until_broken};
+use crate::support::{Ask, RECORDS, Served, numbered, record_of, until_broken};
 
 async fn two_records() -> Served {
     let served = Served::start().await;
@@ -112,5 +112,51 @@ async fn a_small_record_that_unwinds_without_end_is_refused() {
         let query = format!("unwind=a,b,c,d,e&fields=x&clean=1&format={format}");
         let items = served.get(&format!("/v2/datasets/events/items?{query}"));
         (items.answer().await).refused(413, "request-too-large", "unwind fewer");
+    }
+}
+
+#[tokio::test]
+async fn rows_that_are_far_longer_than_their_records_come_in_order_and_in_little_memory() {
+    let little = bucketlog::Options::default().max_read_memory(8 << 20);
+    let served = Served::with_store(Default::default(), little).await;
+    let members = String::from_iter((0..4000).map(|n| format!(",\"{n}\":null")));
+    served.push(format!("{{\"n\":null{members}}}")).await;
+    served.push(numbered(0..8000)).await;
+    let path = format!("{RECORDS}?format=csv&skip_header=true");
+    let (mut response, mut table) = (served.get(&path).send().await.unwrap(), Vec::new());
+    while let Some(chunk) = response.chunk().await.unwrap() {
+        assert!(served.store.read_memory().used() <= 8 << 20);
+        table.extend_from_slice(&chunk);
+    }
+    let blanks = ",".repeat(4000);
+    let rows = String::from_iter((0..8000).map(|n| format!("{n}{blanks}\n")));
+    assert!(table == format!("{blanks}\n{rows}").as_bytes());
+}
+
+#[tokio::test]
+async fn a_failure_comes_after_the_rows_of_every_step_before_it() {
+    let served = Served::start().await;
+    let good = record_of(1000).repeat(3000);
+    served.push(good + r#"{"x":1,"x":2}"#).await;
+    served.push(record_of(1000).repeat(1000)).await;
+    let path = format!("{RECORDS}?format=csv&fields=x&skip_header=true");
+    let rows = until_broken(served.get(&path).send().await.unwrap()).await;
+    // A broken connection may lose its last bytes.
+    let expected = ("x".repeat(991) + "\n").repeat(3000);
+    assert!(rows.len() > expected.len() / 2 && expected.starts_with(&rows));
+    (served.read("format=csv").await).refused(400, "invalid_input", "record 3001 of");
+}
+
+#[tokio::test]
+async fn a_long_cell_is_cut_if_the_parameter_that_its_error_names_is_given() {
+    let served = Served::start().await;
+    served.push(record_of(40_000)).await;
+    for path in [RECORDS, "/v2/datasets/events/items"] {
+        let refused = served.get(&format!("{path}?format=xlsx")).answer().await;
+        assert!(refused.status == 413 && refused.text.contains("cut_cells=true"));
+        let cut = served.get(&format!("{path}?format=xlsx&cut_cells=true"));
+        let mut workbook = Xlsx::new(Cursor::new(cut.answer().await.bytes)).unwrap();
+        let sheet = workbook.worksheet_range_at(0).unwrap().unwrap();
+        assert_eq!(sheet[(1, 0)].to_string().len(), 32_767);
     }
 }

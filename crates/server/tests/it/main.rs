@@ -9,6 +9,7 @@
 
 mod access;
 mod apify;
+mod compression;
 mod console;
 mod exports;
 mod following;

@@ -171,8 +171,9 @@ impl MemoryAccount {
         is_granted.then_some(reservation)
     }
 
-    /// Reserves `bytes` for work that nobody waits for yet. That never gets the second half of the limit.
-    pub(crate) fn reserve_spare(&self, bytes: u64) -> Option<Reservation> {
+    /// Reserves `bytes` for work that nobody waits for yet, or that can be left out. That never waits,
+    /// and never gets the second half of the limit.
+    pub fn reserve_spare(&self, bytes: u64) -> Option<Reservation> {
         let (pool, mut reservation) = (&self.0.pool, self.nothing());
         let mut state = pool.state.lock();
         let is_spare = state.waiters.is_empty() && state.within_limit + bytes <= pool.limit / 2;

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use super::{
     call::{ANSWER_TIME, Call},
     certificate,
+    decode::{CODINGS, Decoded},
     retry::{Miss, Patience},
 };
 use crate::failure::{Failure, Outcome};
@@ -36,6 +37,8 @@ pub struct Link {
     /// The server, in messages.
     name: String,
     retry_for: Duration,
+    /// Within one machine, compressing takes longer than sending.
+    is_far: bool,
 }
 
 enum Server {
@@ -68,6 +71,7 @@ impl Link {
         Ok(Self {
             client: client(url.scheme() == "https", !is_loopback(&url))?,
             name: format!("the server at {}", url.as_str().trim_end_matches('/')),
+            is_far: !is_loopback(&url),
             server: Server::At {
                 url,
                 token: token.map(str::to_owned),
@@ -80,6 +84,7 @@ impl Link {
         Ok(Self {
             client: client(false, false)?,
             name: format!("the server that holds {}", dir.display()),
+            is_far: false,
             server: Server::Holding(dir.to_owned()),
             retry_for,
         })
@@ -101,6 +106,14 @@ impl Link {
     pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Miss> {
         let body = self.body_of(self.send(call).await?).await?;
         serde_json::from_slice(&body).map_err(|cause| Miss::Unanswered(self.strange_reply(cause)))
+    }
+
+    /// Like [`send`](Self::send), for a long answer, which a server elsewhere is asked to compress.
+    pub async fn download(&self, call: &Call) -> Result<Decoded, Miss> {
+        let codings = if self.is_far { CODINGS } else { "identity" };
+        let call = call.clone().header("accept-encoding", codings);
+        Decoded::new(self.send(&call).await?)
+            .map_err(|cause| Miss::Refused(self.strange_reply(cause)))
     }
 
     /// Sends the call, and gives the start of a successful answer.

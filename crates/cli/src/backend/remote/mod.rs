@@ -5,6 +5,7 @@
 
 mod call;
 mod certificate;
+mod decode;
 mod flags;
 mod link;
 mod producer;

@@ -10,11 +10,12 @@ use bucketlog_server::wire::{
 };
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
-use reqwest::{Method, Response};
+use reqwest::Method;
 use tokio::time::{Instant, timeout};
 
 use super::{
     call::{ANSWER_TIME, Call},
+    decode::Decoded,
     link::Link,
     retry::{Patience, Repeat},
 };
@@ -54,13 +55,13 @@ pub async fn read(link: Arc<Link>, path: String, request: ReadRequest) -> Result
     })
 }
 
-async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Response> {
+async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Decoded> {
     let call = (request.query_pairs()?.into_iter())
         .fold(Call::new(Method::GET, path), |call, (name, value)| {
             call.query(name, Some(value))
         });
     link.patience()
-        .repeat(Repeat::Freely, || link.send(&call))
+        .repeat(Repeat::Freely, || link.download(&call))
         .await
 }
 
@@ -71,7 +72,7 @@ struct Download {
     /// The records that are still to be given.
     rest: OffsetRange,
     request: ReadRequest,
-    reply: Response,
+    reply: Decoded,
     connected_at: Instant,
     patience: Patience,
     /// The start of a record whose end has not come.

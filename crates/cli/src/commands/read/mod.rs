@@ -73,6 +73,9 @@ pub struct Read {
     /// Put no ' before CSV text that a spreadsheet would run as a formula
     #[arg(long)]
     allow_formulas: bool,
+    /// Cut a text that is too long for an XLSX cell, and say how many were cut
+    #[arg(long)]
+    cut_cells: bool,
 }
 
 impl Read {
@@ -115,6 +118,7 @@ impl Read {
             .bom(self.bom)
             .skip_header(self.no_header)
             .allow_formulas(self.allow_formulas)
+            .cut_cells(self.cut_cells)
             .follow(self.follow);
         set(options, self.delimiter.as_ref(), ExportOptions::delimiter)
             .plan()

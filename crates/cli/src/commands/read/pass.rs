@@ -6,7 +6,8 @@ use std::{
 };
 
 use bucketlog::{Error, ErrorKind, Offset};
-use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan};
+use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan, limits::MAX_XLSX_CELL_CHARS};
+use bucketlog_server::{SecondPass, Workers};
 use bytes::Bytes;
 use futures_util::{
     StreamExt, TryStreamExt,
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     failure::{Failure, Outcome},
-    terminal::counted,
+    terminal::{self, counted},
 };
 
 type Chunks = BoxStream<'static, bucketlog::Result<Bytes>>;
@@ -51,15 +52,33 @@ impl Pass {
             return Ok(out);
         }
         let mut exporter = plan.start(out)?;
+        if !self.follows {
+            return self.write_on_all_cores(exporter);
+        }
         loop {
-            if self.follows {
-                exporter.flush()?;
-            }
+            exporter.flush()?;
             match self.next_chunk()? {
                 Some(chunk) => exporter.write(&chunk)?,
                 None => return Ok(exporter.finish()?),
             }
         }
+    }
+
+    /// It takes chunks ahead of those that it has written.
+    fn write_on_all_cores<W: Write + Send>(self, mut exporter: Exporter<W>) -> Outcome<W> {
+        let mut pass = SecondPass::new(exporter.renderer(), self.chunks, &Workers::default());
+        while let Some(rows) = self.runtime.block_on(pass.next_rows())? {
+            exporter.write_rows(rows)?;
+        }
+        let cells_cut = exporter.cells_cut();
+        let out = exporter.finish()?;
+        if cells_cut > 0 {
+            let cells = counted(cells_cut, "cell");
+            terminal::note(format_args!(
+                "cut {cells} to {MAX_XLSX_CELL_CHARS} characters"
+            ));
+        }
+        Ok(out)
     }
 
     /// What was collected may be in no store any more, so a failure keeps it.

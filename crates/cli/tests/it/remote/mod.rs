@@ -1,5 +1,6 @@
 //! The command through a server.
 
+mod compression;
 mod faults;
 mod relay;
 
