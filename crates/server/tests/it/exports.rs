@@ -121,7 +121,11 @@ async fn rows_that_are_far_longer_than_their_records_come_in_order_and_in_little
     let served = Served::with_store(Default::default(), little).await;
     let members = String::from_iter((0..4000).map(|n| format!(",\"{n}\":null")));
     served.push(format!("{{\"n\":null{members}}}")).await;
-    served.push(numbered(0..8000)).await;
+    // Each object is a step that has no room for all its rows, with others running behind it.
+    for first in (0..8000).step_by(500) {
+        served.push(numbered(first..first + 500)).await;
+        served.flush().await;
+    }
     let path = format!("{RECORDS}?format=csv&skip_header=true");
     let (mut response, mut table) = (served.get(&path).send().await.unwrap(), Vec::new());
     while let Some(chunk) = response.chunk().await.unwrap() {
