@@ -1,6 +1,7 @@
 //! The rows. A new one is a function and a line of [`ROWS`].
 
 mod bucket;
+mod export;
 mod file;
 mod filter;
 mod follow;
@@ -39,6 +40,7 @@ const ROWS: &[Row] = &[
     ("follow-1000", "from a push to 1,000 followers", follow::many),
     ("file-push", "`push` of 1 GB, against zstd -1 -T2 and sync", file::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
+    ("export-csv", "CSV export of 1 GB, against DuckDB", export::csv),
     ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),
     ("filter-text", "`read --where` for a text in 1 GB, against zstd -dc into grep -F", filter::text),
     ("filter-number", "`read --where` for a range of numbers, against DuckDB", filter::number),

@@ -5,8 +5,9 @@ use bucketlog::Cursor;
 use bucketlog_server::wire::{Cursors, header};
 use reqwest::Method;
 
-use super::client::{Name, Patience, Round, json};
+use super::client::{Name, Patience, Round};
 use crate::history::{CURSORS, Move};
+use crate::http::json;
 
 impl Round {
     /// The store's generation and cursors, if it exists.

@@ -1,5 +1,6 @@
 //! Refusals, and replies that stream records.
 
+mod compress;
 mod envelopes;
 mod events;
 mod export;
@@ -9,9 +10,12 @@ mod patient;
 mod places;
 mod progress;
 mod refusal;
+mod second_pass;
 mod stalled;
+mod steps;
 mod stream;
 
+pub(crate) use compress::compress_whole;
 pub(crate) use envelopes::rewritten;
 pub(crate) use events::{EVENT_STREAM, events, refuse_events};
 pub(crate) use export::{Delivery, export};
@@ -20,5 +24,6 @@ pub(crate) use patient::{begun_within, kept_alive};
 pub(crate) use places::Places;
 pub(crate) use progress::with_progress;
 pub(crate) use refusal::{BODY_UNREAD, Refusal};
+pub use second_pass::SecondPass;
 pub(crate) use stalled::holds_up_others;
 pub(crate) use stream::{AdmittedRead, Lines, Source, lines, started};

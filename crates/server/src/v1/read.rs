@@ -37,6 +37,7 @@ const FIRST_PASS_PATIENCE: Duration = Duration::from_secs(5);
         InPath,
         ReadRequest,
         ("Last-Event-ID" = Option<String>, Header, description = "Resumes server-sent events after this id, or after this bare offset."),
+        ("Accept-Encoding" = Option<String>, Header, description = "`zstd` or `gzip` compresses any format but XLSX, and delays no record."),
     ),
     responses((
         status = 200,
@@ -73,7 +74,7 @@ pub(crate) async fn read(
 }
 
 async fn start(
-    admitted: AdmittedRead,
+    mut admitted: AdmittedRead,
     store: String,
     mut request: ReadRequest,
     headers: &HeaderMap,
@@ -126,6 +127,7 @@ async fn start(
     } else {
         (format.media_type(), pieces)
     };
+    admitted.follows = request.follows();
     let mut response = admitted.reply(media_type, pieces);
 
     let headers = response.headers_mut();

@@ -6,6 +6,7 @@
 mod call;
 mod certificate;
 mod cursors;
+mod decode;
 mod flags;
 mod lines;
 mod link;

@@ -9,11 +9,12 @@ use bucketlog_server::wire::{
     header::{COUNT, END, GENERATION, OFFSET},
 };
 use futures_util::{StreamExt, stream};
-use reqwest::{Method, Response};
+use reqwest::Method;
 use tokio::time::{Instant, timeout};
 
 use super::{
     call::{ANSWER_TIME, Call},
+    decode::Decoded,
     lines::ReplyLines,
     link::Link,
     retry::{Patience, Repeat},
@@ -57,18 +58,18 @@ pub async fn read(link: Arc<Link>, path: String, mut request: ReadRequest) -> Re
     })
 }
 
-fn figure(link: &Link, reply: &Response, name: &str) -> Result<u64> {
+fn figure(link: &Link, reply: &Decoded, name: &str) -> Result<u64> {
     let figure = || reply.headers().get(name)?.to_str().ok()?.parse().ok();
     figure().ok_or_else(|| link.strange_reply("it does not say which records it holds"))
 }
 
-async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Response> {
+async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Decoded> {
     let call = (request.query_pairs()?.into_iter())
         .fold(Call::new(Method::GET, path), |call, (name, value)| {
             call.query(name, Some(value))
         });
     link.patience()
-        .repeat(Repeat::Freely, || link.send(&call))
+        .repeat(Repeat::Freely, || link.download(&call))
         .await
 }
 
@@ -76,7 +77,7 @@ struct Download {
     link: Arc<Link>,
     path: String,
     rest: Remainder,
-    reply: Response,
+    reply: Decoded,
     lines: ReplyLines,
     connected_at: Instant,
     patience: Patience,

@@ -6,17 +6,18 @@ use std::{
 };
 
 use bucketlog::{Error, ErrorKind, Offset};
-use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan};
+use bucketlog_formats::{ExportError, Exporter, OutputFile, Plan, limits::MAX_XLSX_CELL_CHARS};
+use bucketlog_server::{SecondPass, Workers};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::Delivered;
 use crate::{
     backend::{Piece, Pieces},
     failure::{Failure, Outcome},
-    terminal::counted,
+    terminal::{self, counted},
 };
 
 pub struct Pass {
@@ -61,11 +62,12 @@ impl Pass {
             return Ok(out);
         }
         let mut exporter = plan.start(out)?;
+        if !self.follows {
+            return self.write_on_all_cores(exporter);
+        }
         loop {
-            if self.follows {
-                exporter.flush()?;
-                self.note_delivered();
-            }
+            exporter.flush()?;
+            self.note_delivered();
             match self.next_piece()? {
                 Some(piece) => {
                     exporter.write(&piece.lines)?;
@@ -74,6 +76,30 @@ impl Pass {
                 None => return Ok(exporter.finish()?),
             }
         }
+    }
+
+    /// It takes pieces ahead of those that it has written, so `next` moves only at the end.
+    fn write_on_all_cores<W: Write + Send>(&mut self, mut exporter: Exporter<W>) -> Outcome<W> {
+        let (taken, taken_to) = watch::channel(self.next);
+        let pieces = std::mem::replace(&mut self.pieces, stream::empty().boxed());
+        let lines = pieces.map_ok(move |piece| {
+            taken.send_replace(piece.next);
+            piece.lines
+        });
+        let mut pass = SecondPass::new(exporter.renderer(), lines.boxed(), &Workers::default());
+        while let Some(rows) = self.runtime.block_on(pass.next_rows())? {
+            exporter.write_rows(rows)?;
+        }
+        let cells_cut = exporter.cells_cut();
+        let out = exporter.finish()?;
+        self.next = *taken_to.borrow();
+        if cells_cut > 0 {
+            let cells = counted(cells_cut, "cell");
+            terminal::note(format_args!(
+                "cut {cells} to {MAX_XLSX_CELL_CHARS} characters"
+            ));
+        }
+        Ok(out)
     }
 
     /// What was collected may be in no store any more, so a failure keeps it.
