@@ -266,6 +266,13 @@ async fn a_follower_gets_its_last_matches_then_new_ones_and_ends_with_its_period
 }
 
 #[tokio::test]
+async fn the_last_matches_before_an_offset_are_followed_by_all_after_it() {
+    let rig = Rig::with_objects([0..10, 10..20]).await;
+    let read = rig.try_read("a", matching("n!=9").last_before(2, 10)).await;
+    assert_eq!(read.unwrap(), lines(7..9) + &lines(10..20));
+}
+
+#[tokio::test]
 async fn a_search_back_to_the_first_offset_ends_where_a_trim_has_moved_that() {
     let backwards = |numbers: Range<u64>| String::from_iter(numbers.rev().map(|n| lines(n..n + 1)));
     for (options, expected) in [
