@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::Write,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -22,12 +22,24 @@ pub struct Data {
 impl Data {
     /// Reads `birdstrikes.jsonl` in `dir`, or else takes the repository's sample.
     pub fn load(dir: Option<&Path>) -> Result<Self> {
-        let (origin, text) = match dir.map(|dir| dir.join(FILE)) {
-            Some(path) => (
-                FILE,
-                fs::read_to_string(&path)
-                    .with_context(|| format!("cannot read {}", path.display()))?,
-            ),
+        Self::of_files(dir, FILE, &[FILE])
+    }
+
+    /// The same, followed by `earthquakes.jsonl` and `emoji.jsonl`.
+    pub fn load_mixed(dir: Option<&Path>) -> Result<Self> {
+        let files = [FILE, "earthquakes.jsonl", "emoji.jsonl"];
+        Self::of_files(dir, "the three files", &files)
+    }
+
+    fn of_files(dir: Option<&Path>, origin: &'static str, files: &[&str]) -> Result<Self> {
+        let read = |path: PathBuf| {
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let (origin, text) = match dir {
+            Some(dir) => {
+                let texts = files.iter().map(|file| read(dir.join(file)));
+                (origin, texts.collect::<Result<String>>()?)
+            }
             None => (
                 "the sample (so short that its repeats flatter every compressor; use --data)",
                 SAMPLE.to_owned(),

@@ -1,13 +1,13 @@
 //! The settings of one run, and what all its rows share.
 
 use std::{
-    cell::OnceCell,
     env,
     fs::{self, Permissions},
     num::NonZeroUsize,
     os::unix::fs::PermissionsExt,
     path::{self, Path, PathBuf},
     process::Command,
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The rows to run. `log` stands for all that begin with `log-`, and so on [default: all]
     #[arg(value_name = "ROW")]
     pub rows: Vec<String>,
-    /// A folder that holds birdstrikes.jsonl [default: a small sample]
+    /// A folder that holds birdstrikes.jsonl, earthquakes.jsonl and emoji.jsonl [default: a small sample]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// A `bucketlog` that is built already [default: build one]
@@ -38,10 +38,10 @@ pub struct Arguments {
     /// Leave the peers out, for tuning
     #[arg(long)]
     pub alone: bool,
-    /// How often each contender runs [default: 5]
+    /// How often each contender runs [default: 15]
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
-    /// How long a round of load lasts [default: 2]
+    /// How long a round of load lasts [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=60))]
     seconds: Option<u64>,
 }
@@ -52,19 +52,24 @@ pub struct Bench {
     pub rounds: usize,
     /// Whole seconds, which is all that the load tools take.
     pub duration: Duration,
-    built: OnceCell<PathBuf>,
+    built: OnceLock<PathBuf>,
 }
 
 impl Bench {
     pub fn new(arguments: Arguments) -> Result<Self> {
-        let (rounds, seconds) = if arguments.quick { (1, 1) } else { (5, 2) };
+        let rounds = if arguments.quick { 1 } else { 15 };
         Ok(Self {
             data: Data::load(arguments.data.as_deref())?,
             rounds: arguments.rounds.map_or(rounds, NonZeroUsize::get),
-            duration: Duration::from_secs(arguments.seconds.unwrap_or(seconds)),
-            built: OnceCell::new(),
+            duration: Duration::from_secs(arguments.seconds.unwrap_or(1)),
+            built: OnceLock::new(),
             arguments,
         })
+    }
+
+    /// Records of three kinds: flat, nested, and short ones that are not ASCII.
+    pub fn mixed_data(&self) -> Result<Data> {
+        Data::load_mixed(self.arguments.data.as_deref())
     }
 
     /// `full`, or less in a quick run.

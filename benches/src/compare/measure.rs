@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::bench::Bench;
 
-/// One figure for each round, or for each call.
+/// One figure for each round, or for each call, in their order.
 #[derive(Clone, Default)]
 pub struct Samples(Vec<f64>);
 
@@ -16,23 +16,35 @@ impl Samples {
     }
 
     pub fn add(&mut self, value: f64) {
-        let place = self.0.partition_point(|&known| known < value);
-        self.0.insert(place, value);
+        self.0.push(value);
     }
 
     pub fn median(&self) -> f64 {
-        match self.0.len() {
+        let sorted = self.sorted();
+        match sorted.len() {
             0 => f64::NAN,
-            count => self.0[(count - 1) / 2].midpoint(self.0[count / 2]),
+            count => sorted[(count - 1) / 2].midpoint(sorted[count / 2]),
         }
     }
 
     /// Half the distance from the lowest to the highest, as a part of the median.
     pub fn spread(&self) -> Option<f64> {
-        match self.0[..] {
+        match self.sorted()[..] {
             [lowest, .., highest] => Some((highest - lowest) / 2.0 / self.median()),
             _ => None,
         }
+    }
+
+    /// Each round's figure over `other`'s of the same round, which saw the same mood of the machine.
+    pub fn over(&self, other: &Self) -> Self {
+        let rounds = self.0.iter().zip(&other.0);
+        Self(rounds.map(|(own, other)| own / other).collect())
+    }
+
+    fn sorted(&self) -> Vec<f64> {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted
     }
 }
 

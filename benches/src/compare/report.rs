@@ -65,16 +65,13 @@ impl Report {
         self.notes.push(note);
     }
 
-    /// Adds a line whose `target` is a ratio to the best peer.
+    /// Adds a line whose `target` is a ratio to the best peer: the median of each round's ratio, to
+    /// the peer for which that is lowest.
     pub fn race(&mut self, work: &str, unit: Unit, target: f64, field: &[Contender<'_>]) {
         let with_role = |role| field.iter().filter(move |one| one.role == role);
-        let best = |role| {
-            with_role(role)
-                .map(|one| one.rates.median())
-                .reduce(f64::max)
-        };
-        let ratio = best(Role::Ours).zip(best(Role::Peer));
-        let ratio = ratio.map(|(ours, peer)| ours / peer);
+        let over_peers = with_role(Role::Ours)
+            .flat_map(|ours| with_role(Role::Peer).map(|peer| ours.rates.over(&peer.rates)));
+        let ratio = over_peers.min_by(|a, b| a.median().total_cmp(&b.median()));
         let ours = with_role(Role::Ours).map(|one| unit.summarise(&one.rates));
         let named = |one: &Contender<'_>| format!("{} {}", one.name, unit.summarise(&one.rates));
         let references = with_role(Role::Reference).map(|one| format!("({})", named(one)));
@@ -83,11 +80,11 @@ impl Report {
             work,
             &String::from_iter(ours),
             &others.join("; "),
-            &ratio
-                .map(|ratio| Unit::Times.show(ratio))
+            &(ratio.as_ref())
+                .map(|ratio| Unit::Times.summarise(ratio))
                 .unwrap_or_default(),
             &Unit::Times.show(target),
-            verdict(ratio.map(|ratio| ratio >= target)),
+            verdict(ratio.map(|ratio| ratio.median() >= target)),
         ]));
     }
 
@@ -103,7 +100,10 @@ impl Report {
                 format!("≥ {}", unit.show(least)),
                 Some(small.min(large) >= least),
             ),
-            Limit::Growth(most) => (format!("grows ≤ {most}×"), Some(large <= small * most)),
+            Limit::Growth(most) => (
+                format!("grows ≤ {most}×"),
+                Some(at[1].over(&at[0]).median() <= most),
+            ),
             Limit::None => (String::new(), None),
         };
         let [small, large] = at.each_ref().map(|samples| unit.summarise(samples));
@@ -185,6 +185,22 @@ mod tests {
             shown,
             ["0", "2", "1.23", "10", "100", "1,000", "7,850", "1,230,000"]
         );
+    }
+
+    #[test]
+    fn the_ratio_is_the_median_of_each_rounds_ratio() {
+        let field = [
+            (Role::Ours, [10.0, 20.0, 90.0]),
+            (Role::Peer, [5.0, 40.0, 45.0]),
+        ];
+        let field = field.map(|(role, rates)| {
+            let mut contender = Contender::new("x", role, || Ok(0.0));
+            rates.into_iter().for_each(|rate| contender.rates.add(rate));
+            contender
+        });
+        let mut report = Report::new(String::new());
+        report.race("work", Unit::Rate, 1.6, &field);
+        assert!(report.races[0].ends_with("| 2.00× ±38% | 1.60× | yes |"));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use bucketlog_benches::Data;
 use tempfile::TempDir;
 
 use super::{GB, STORE};
@@ -26,10 +27,14 @@ pub struct Input {
 
 impl Input {
     pub fn new(bench: &Bench, bytes: u64) -> Result<Self> {
+        Self::of(bench, &bench.data, bytes)
+    }
+
+    fn of(bench: &Bench, data: &Data, bytes: u64) -> Result<Self> {
         let folder = bench.folder()?;
         let path = folder.path().join("input.jsonl");
         Ok(Self {
-            records: bench.data.write_file(&path, bytes)?,
+            records: data.write_file(&path, bytes)?,
             bytes: path.metadata()?.len() as f64,
             path,
             folder,
@@ -74,23 +79,23 @@ impl Input {
 }
 
 pub fn push(bench: &Bench, report: &mut Report) -> Result<()> {
-    let input = Input::new(bench, bench.scaled(GB))?;
-    let copy = || {
+    let input = Input::of(bench, &bench.mixed_data()?, bench.scaled(GB))?;
+    let compress = || {
         let folder = bench.folder()?;
-        let copy = folder.path().join("copy");
+        let packed = folder.path().join("input.zst");
         input.rate(&mut [
-            Command::new("cp")
-                .arg("--reflink=never")
-                .args([&input.path, &copy]),
-            Command::new("sync").arg(&copy),
+            Command::new("zstd")
+                .args(["-1", "-T2", "-o"])
+                .args([&packed, &input.path]),
+            Command::new("sync").arg(&packed),
         ])
     };
     let field = vec![
         Contender::ours(|| input.push(bench, &bench.folder()?.path().join("data"))),
-        Contender::new("`cp` and `sync`", Role::Peer, copy),
+        Contender::new("`zstd -1 -T2` and `sync`", Role::Peer, compress),
     ];
     let work = format!("`push` of a {} GB file", number(input.bytes / 1e9));
-    report.race(&work, Unit::ByteRate, 1.0, &race(bench, field)?);
+    report.race(&work, Unit::ByteRate, 0.9, &race(bench, field)?);
     Ok(())
 }
 

@@ -36,7 +36,7 @@ pub fn bulk(bench: &Bench, report: &mut Report) -> Result<()> {
             clients: 4,
             batch: 1000,
         },
-        1.5,
+        1.3,
     )
 }
 

@@ -1,6 +1,11 @@
 //! The time of single calls.
 
-use std::{path::Path, time::Duration};
+use std::{
+    panic::resume_unwind,
+    path::Path,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use bucketlog::{Options, Records};
@@ -9,13 +14,14 @@ use super::{GB, STORE, library::Library};
 use crate::{
     bench::Bench,
     measure::{Samples, alternate, seconds},
-    report::{Limit, Report, Unit, byte_sizes},
+    report::{Limit, Report, Unit, byte_sizes, counts, number},
     servers::{Load, Server},
 };
 
 const CALLS: usize = 500;
 /// A cost that grows less than this, for ten times the records, does not depend on them.
 const FLAT: Limit = Limit::Growth(1.25);
+const LARGE_BODY_BYTES: u64 = 60_000_000;
 const DEFAULT_FLUSH_BYTES: u64 = 16 << 20;
 
 pub fn length(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -85,6 +91,40 @@ pub fn tail(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+pub fn beside_bulk(bench: &Bench, report: &mut Report) -> Result<()> {
+    let records = bench.scaled(LARGE_BODY_BYTES) as usize / (bench.data.mean_bytes() + 1);
+    let body = bench.data.lines(records);
+    let clients = [1, Load::MANY.clients];
+    let [slowest, over_calm] = alternate(bench, &clients, |&clients| {
+        let load = Load { clients, batch: 1 };
+        let calm = slowest_beside(bench, load, None)?;
+        let slowest = slowest_beside(bench, load, Some(&body))?;
+        eprintln!("  99th percentiles: {calm:.4} s alone, and {slowest:.4} s beside them");
+        Ok([slowest, slowest / calm])
+    })?;
+    let sizes = counts(clients, "clients");
+    let megabytes = number(body.len() as f64 / 1e6);
+    let cost = format!("99th percentile of a small push beside bodies of {megabytes} MB");
+    report.cost(&cost, &sizes, Unit::Time, Limit::None, &slowest);
+    let cost = "The same, over the 99th percentile without them";
+    report.cost(cost, &sizes, Unit::Times, Limit::AtMost(3.0), &over_calm);
+    Ok(())
+}
+
+/// The 99th percentile of `load`, while one more client pushes `body` to another store without a pause.
+fn slowest_beside(bench: &Bench, load: Load, body: Option<&str>) -> Result<f64> {
+    let folder = bench.folder()?;
+    let server = Server::start(bench, folder.path(), &[])?;
+    thread::scope(|scope| {
+        let small = scope.spawn(|| server.load(bench, load, bench.duration));
+        while let Some(body) = body.filter(|_| !small.is_finished()) {
+            server.push("large", body)?;
+        }
+        let outcome = small.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        Ok(outcome.slowest_percent)
+    })
+}
+
 fn median_seconds(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     let mut times = Samples::default();
     for _ in 0..CALLS {
@@ -99,7 +139,7 @@ fn push_times(bench: &Bench, flush_bytes: Option<u64>) -> Result<[f64; 2]> {
     let size = flush_bytes.unwrap_or(GB).to_string();
     let server = Server::start(bench, folder.path(), &["--flush-bytes", &size])?;
     // Long enough for several flushes, and for the log to give back a segment.
-    let duration = bench.duration * if flush_bytes.is_some() { 2 } else { 1 };
+    let duration = bench.duration * if flush_bytes.is_some() { 4 } else { 1 };
     let outcome = server.load(bench, Load::MANY, duration)?;
     let objects = server.figure(STORE, "objects")?;
     match flush_bytes {

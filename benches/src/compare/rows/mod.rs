@@ -28,12 +28,12 @@ pub type Row = (
 const ROWS: &[Row] = &[
     ("log-1", "the log, 1 writer, against raft-engine", log::one_writer),
     ("log-16", "the log, 16 writers", log::many_writers),
-    ("log-batch", "the log, batches of 1,000", log::batches),
+    ("log-batch", "the log, batches of 1,000, against a bare file", log::batches),
     ("log-replay", "opening and reading the log", log::replay),
     ("http-1", "pushes from 1 client, against PostgreSQL, Redis and durable-streams", http::one_client),
     ("http-64", "pushes from 64 clients", http::many_clients),
     ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
-    ("file-push", "`push` of 1 GB, against cp and sync", file::push),
+    ("file-push", "`push` of 1 GB, against zstd -1 -T2 and sync", file::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
     ("postgres", "--postgres with 64 clients, against an INSERT for each record", http::shared),
     ("memory-file", "peak memory of `push` and `read`, at 1 GB and 10 GB (needs 15 GB of disk)", memory::file),
@@ -43,6 +43,7 @@ const ROWS: &[Row] = &[
     ("bucket-slow", "a bulk push and a full read, with 50 ms added to each request", bucket::slow),
     ("latency-length", "a push and a short read, as the store grows", latency::length),
     ("latency-tail", "the slowest 1% of pushes during flushes", latency::tail),
+    ("latency-bulk", "the slowest 1% of small pushes beside bodies of 60 MB", latency::beside_bulk),
     ("start", "how long a server takes to start, with up to 100,000 objects", start::start),
 ];
 
