@@ -13,7 +13,8 @@ use std::{
 };
 
 use crate::{
-    Compaction, Error, ErrorKind, Follower, NewEntry, Op, OwnedEntry, Seq, TransactionLog,
+    Bytes, Compaction, Error, ErrorKind, Follower, NewEntry, Op, OwnedEntry, Seq, Tail,
+    TransactionLog,
 };
 
 type Log = Arc<dyn TransactionLog>;
@@ -29,6 +30,7 @@ pub fn check<L: TransactionLog + 'static>(mut new_log: impl FnMut() -> L) {
     let checks: [fn(&Log); _] = [
         a_new_log_is_empty,
         entries_come_back_as_written,
+        a_tail_comes_back_as_the_end_of_its_value,
         numbers_rise_and_may_have_gaps,
         a_refused_batch_leaves_nothing,
         ranges_include_both_ends,
@@ -101,6 +103,31 @@ fn is_unsupported<T>(result: &Result<T, Error>) -> bool {
     result
         .as_ref()
         .is_err_and(|error| error.kind() == ErrorKind::Unsupported)
+}
+
+fn a_tail_comes_back_as_the_end_of_its_value(log: &Log) {
+    let batch = [b"a", b"b", b"c"].map(|key| NewEntry::append(key, key));
+    let mut expected = Vec::new();
+    let mut commits = Vec::new();
+    for (index, len) in [(0, 0), (1, 10), (0, 5000), (1, 200_000), (2, 5000)] {
+        let parts = [vec![1; len], Vec::new(), vec![2; len]];
+        let mut values = batch.map(|entry| entry.value.to_vec());
+        values[index].extend(parts.concat());
+        expected.extend(values);
+        let tail = Tail::new(index, parts.map(Bytes::from));
+        commits.push(log.submit_with_tail(&batch, tail).unwrap());
+    }
+    for (batch, index) in [(&batch[..], 3), (&[NewEntry::delete(b"a")], 0)] {
+        let refused = log.submit_with_tail(batch, Tail::new(index, [Bytes::from("x")]));
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    for commit in commits {
+        commit.wait().unwrap();
+    }
+    let mut found = Vec::new();
+    log.for_each(|entry| found.push(entry.value.to_vec()))
+        .unwrap();
+    assert!(found == expected, "the values differ");
 }
 
 fn a_new_log_is_empty(log: &Log) {

@@ -33,8 +33,8 @@ pub fn frame(bytes: &[u8]) {
     frames.stamp(place, 0);
 
     let (mut expected, mut summary) = (entries.iter(), Summary::default());
-    for frame in frames.iter() {
-        let decoded = frame::for_each_entry(frame, |entry, bytes| {
+    for (frame, tail_len) in frames.iter() {
+        let decoded = frame::for_each_entry(frame, tail_len, |entry, bytes| {
             assert_eq!(Some(&entry), expected.next());
             summary.add(entry, bytes);
         });

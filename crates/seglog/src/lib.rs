@@ -46,8 +46,10 @@ mod log;
 mod memory;
 mod segmented;
 mod state;
+mod tail;
 mod threads;
 
+pub use bytes::Bytes;
 pub use commit::{Commit, Completer};
 pub use compaction::{Compaction, CompactionReport};
 pub use cursor::Cursor;
@@ -61,3 +63,4 @@ pub use log::{TransactionLog, Visitor};
 pub use memory::MemoryLog;
 pub use segmented::{Damage, Inspection, Options, SegmentedLog, SyncMode, TornTail};
 pub use state::{Applied, State, StateMachine, StateOptions};
+pub use tail::Tail;

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Commit, Compaction, CompactionReport, Cursor, Entry, Error, ErrorKind, Horizon, NewEntry,
-    OwnedEntry, Result, Seq, cursor::CopyingCursor,
+    OwnedEntry, Result, Seq, Tail, cursor::CopyingCursor,
 };
 
 /// Receives each entry of a scan, and says whether to go on.
@@ -17,7 +17,7 @@ pub type Visitor<'v> = dyn FnMut(Entry<'_>) -> ControlFlow<()> + 'v;
 /// An ordered, durable list of puts, deletes and appends.
 ///
 /// An implementation needs only the first six methods. One that wraps another log must also pass on
-/// [`sync`](Self::sync) and [`close`](Self::close). All but [`submit`](Self::submit),
+/// [`sync`](Self::sync) and [`close`](Self::close). All but the two that submit,
 /// [`next_seq`](Self::next_seq), [`size`](Self::size) and [`horizon`](Self::horizon) may block.
 ///
 /// The folds work on a `dyn TransactionLog` in an `Arc` or a `Box` too. On a `&dyn`, write
@@ -61,6 +61,14 @@ pub trait TransactionLog: Send + Sync {
     /// their callers may repeat them. Their numbers are not assigned again, though a caller may name
     /// them again.
     fn resume(&self) -> Result<()>;
+
+    /// Like [`submit`](Self::submit), where one entry's value goes on with `tail`.
+    ///
+    /// The provided method copies it. [`SegmentedLog`](crate::SegmentedLog) first touches its bytes
+    /// when it writes them, so a caller that submits under a lock holds that only briefly.
+    fn submit_with_tail(&self, batch: &[NewEntry<'_>], tail: Tail) -> Result<Commit> {
+        tail.copied_into(batch, |batch| self.submit(batch))
+    }
 
     /// Writes one entry under the caller's number, and waits for its commit.
     fn write_entry(&self, seq: Seq, entry: NewEntry<'_>) -> Result<()> {
@@ -236,6 +244,7 @@ macro_rules! forward {
 
 forward! {
     submit(batch: &[NewEntry<'_>]) -> Result<Commit>;
+    submit_with_tail(batch: &[NewEntry<'_>], tail: Tail) -> Result<Commit>;
     scan(range: RangeInclusive<Seq>, visit: &mut Visitor<'_>) -> Result<()>;
     next_seq() -> Seq;
     size() -> u64;

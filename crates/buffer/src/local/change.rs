@@ -29,10 +29,11 @@ impl<'a> Change<'a> {
     }
 
     /// Gives the first entry's sequence number. The others follow it.
-    fn submit(&mut self, entries: &Entries) -> Result<Seq> {
-        let submitted = self.submitted.insert(self.log.submit(&entries.borrowed()));
+    fn submit(&mut self, entries: Entries) -> Result<Seq> {
+        let superseding_bytes = entries.superseding_bytes();
+        let submitted = self.submitted.insert(entries.submit_to(self.log));
         let first = submitted.as_ref().map_err(Clone::clone)?.first_seq();
-        self.index.garbage_bytes += entries.superseding_bytes();
+        self.index.garbage_bytes += superseding_bytes;
         Ok(first)
     }
 
@@ -101,7 +102,7 @@ impl<'a> Change<'a> {
             return Ok(pushed);
         }
 
-        let push_seq = self.submit(&entries)?.get() + entries_before_push;
+        let push_seq = self.submit(entries)?.get() + entries_before_push;
         self.index.plain_bytes += push.plain_bytes();
         if let Some(state) = begun {
             self.index.reset(state);
@@ -137,7 +138,7 @@ impl<'a> Change<'a> {
             &Value::Seal(Seal::new(&batch.pushes, None)),
             &[],
         )?;
-        let seq = self.submit(&entries)?;
+        let seq = self.submit(entries)?;
         self.store_mut(name)?.note_seal(seq);
         Ok(Some(key))
     }
@@ -159,7 +160,7 @@ impl<'a> Change<'a> {
         let mut entries = Entries::default();
         entries.put_store(&state)?;
         entries.delete_batch(&state, batch.range.start);
-        self.submit(&entries)?;
+        self.submit(entries)?;
 
         let store = self.store_mut(&batch.store)?;
         if state.emptied == state.count {
@@ -203,7 +204,7 @@ impl<'a> Change<'a> {
                 .keys()
                 .for_each(|id| entries.delete_producer(name, id));
         }
-        self.submit(&entries)?;
+        self.submit(entries)?;
 
         if state.deleted {
             (released.into_iter()).for_each(|batch| self.index.release(batch));
@@ -226,7 +227,7 @@ impl<'a> Change<'a> {
         stores
             .iter()
             .try_for_each(|state| entries.put_store(state))?;
-        self.submit(&entries)?;
+        self.submit(entries)?;
         self.index.writer = writer;
         (stores.iter()).for_each(|state| self.index.reset(state.clone()));
         Ok(())
@@ -242,7 +243,7 @@ impl<'a> Change<'a> {
             idle.for_each(|(id, _)| entries.delete_producer(name, id));
         }
         if entries.len() > 0 {
-            self.submit(&entries)?;
+            self.submit(entries)?;
             for store in self.index.stores.values_mut() {
                 store.producers.retain(|_, mark| !mark.is_expired(now));
             }

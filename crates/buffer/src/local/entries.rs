@@ -1,6 +1,6 @@
 //! Puts together the entries of one write to the buffer's log.
 
-use bucketlog_seglog::{NewEntry, Op};
+use bucketlog_seglog::{Commit, NewEntry, Op, Tail, TransactionLog};
 use bucketlog_types::{Block, Offset, Result, StoreName, logged};
 
 use super::{
@@ -9,25 +9,35 @@ use super::{
 };
 use crate::{ProducerMark, StoreState, Writer};
 
+/// Copying fewer bytes than this takes about as long as sharing them.
+const MIN_TAIL_BYTES: usize = 8 << 10;
+
 /// Entries that are written together or not at all.
 #[derive(Default)]
-pub(super) struct Entries(Vec<(Op, String, Vec<u8>)>);
+pub(super) struct Entries {
+    list: Vec<(Op, String, Vec<u8>)>,
+    /// The blocks of a large push. Entries are made while the index is held, so these are not copied.
+    tail: Option<Tail>,
+}
 
 impl Entries {
     pub fn len(&self) -> u64 {
-        self.0.len() as u64
+        self.list.len() as u64
     }
 
-    pub fn borrowed(&self) -> Vec<NewEntry<'_>> {
-        let entries = self.0.iter();
-        entries
-            .map(|(op, key, value)| NewEntry::new(*op, key.as_bytes(), value))
-            .collect()
+    pub fn submit_to(self, log: &dyn TransactionLog) -> bucketlog_seglog::Result<Commit> {
+        let entries = self.list.iter();
+        let batch = entries.map(|(op, key, value)| NewEntry::new(*op, key.as_bytes(), value));
+        let batch = Vec::from_iter(batch);
+        match self.tail {
+            Some(tail) => log.submit_with_tail(&batch, tail),
+            None => log.submit(&batch),
+        }
     }
 
     /// The size of the puts and deletes, each of which makes an older entry of about its size useless.
     pub fn superseding_bytes(&self) -> u64 {
-        let superseding = self.0.iter().filter(|(op, ..)| *op != Op::Append);
+        let superseding = self.list.iter().filter(|(op, ..)| *op != Op::Append);
         superseding
             .map(|(_, key, value)| (key.len() + value.len()) as u64)
             .sum()
@@ -63,7 +73,7 @@ impl Entries {
     }
 
     pub fn delete_batch(&mut self, state: &StoreState, start: Offset) {
-        self.0
+        self.list
             .push((Op::Delete, batch_key(state, start), Vec::new()));
     }
 
@@ -77,19 +87,24 @@ impl Entries {
     }
 
     pub fn delete_producer(&mut self, store: &StoreName, id: &str) {
-        self.0
+        self.list
             .push((Op::Delete, producer_key(store, id), Vec::new()));
     }
 
     fn add(&mut self, op: Op, key: String, value: &Value, blocks: &[Block]) -> Result<()> {
-        let mut bytes = logged::encode(
-            value,
-            blocks.iter().map(|block| block.bytes.len() + 16).sum(),
-        )?;
+        let block_bytes: usize = blocks.iter().map(|block| block.bytes.len()).sum();
+        if block_bytes >= MIN_TAIL_BYTES && self.tail.is_none() {
+            let parts = blocks.iter().map(|block| block.bytes.clone());
+            self.tail = Some(Tail::new(self.list.len(), parts));
+            self.list
+                .push((op, key, logged::encode(value, 16 * blocks.len())?));
+            return Ok(());
+        }
+        let mut bytes = logged::encode(value, block_bytes + 16 * blocks.len())?;
         blocks
             .iter()
             .for_each(|block| bytes.extend_from_slice(&block.bytes));
-        self.0.push((op, key, bytes));
+        self.list.push((op, key, bytes));
         Ok(())
     }
 }

@@ -151,7 +151,7 @@ fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<LogIndex> {
     let writer = Writer::new(id.map_or_else(random_id, Ok)?);
     let mut entries = Entries::default();
     entries.put_writer(&writer)?;
-    log.submit(&entries.borrowed())?.wait()?;
+    entries.submit_to(log)?.wait()?;
     Ok(LogIndex::new(writer))
 }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod healing;
+mod large;
 mod reserve;
 
 use std::{fs, path::Path, sync::Arc, time::Duration};

@@ -10,8 +10,8 @@ use std::{
 };
 
 use bucketlog_seglog::{
-    Commit, Compaction, CompactionReport, NewEntry, Result, SegmentedLog, Seq, TransactionLog,
-    Visitor,
+    Commit, Compaction, CompactionReport, NewEntry, Result, SegmentedLog, Seq, Tail,
+    TransactionLog, Visitor,
 };
 
 use super::world::World;
@@ -35,13 +35,10 @@ impl SlowLog {
     pub fn slow_down(&self) {
         self.is_slow.store(true, Ordering::Relaxed);
     }
-}
 
-impl TransactionLog for SlowLog {
-    fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Commit> {
-        let commit = self.log.submit(batch)?;
+    fn delayed(&self, commit: Commit) -> Commit {
         if !self.is_slow.load(Ordering::Relaxed) {
-            return Ok(commit);
+            return commit;
         }
         let (slow, completer) = Commit::pending(commit.first_seq());
         let world = Arc::clone(&self.world);
@@ -52,7 +49,17 @@ impl TransactionLog for SlowLog {
             }
             completer.complete(commit.await.map(drop));
         });
-        Ok(slow)
+        slow
+    }
+}
+
+impl TransactionLog for SlowLog {
+    fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Commit> {
+        Ok(self.delayed(self.log.submit(batch)?))
+    }
+
+    fn submit_with_tail(&self, batch: &[NewEntry<'_>], tail: Tail) -> Result<Commit> {
+        Ok(self.delayed(self.log.submit_with_tail(batch, tail)?))
     }
 
     fn scan(&self, range: RangeInclusive<Seq>, visit: &mut Visitor<'_>) -> Result<()> {

@@ -17,14 +17,15 @@ pub struct Context {
 }
 
 impl Context {
+    /// The value goes on with `tail_len` bytes, which the caller puts after it.
     #[inline]
-    pub fn encode(&mut self, entry: Entry<'_>, out: &mut Vec<u8>) {
+    pub fn encode(&mut self, entry: Entry<'_>, tail_len: usize, out: &mut Vec<u8>) {
         let elapsed = entry.timestamp.wrapping_sub(self.timestamp) as i64;
         out.push(op_code(entry.op));
         put_varint(out, entry.seq.get() - self.seq);
         put_varint(out, ((elapsed << 1) ^ (elapsed >> 63)) as u64);
         put_varint(out, entry.key.len() as u64);
-        put_varint(out, entry.value.len() as u64);
+        put_varint(out, (entry.value.len() + tail_len) as u64);
         out.extend_from_slice(entry.key);
         out.extend_from_slice(entry.value);
         (self.seq, self.timestamp) = (entry.seq.get(), entry.timestamp);
@@ -32,18 +33,34 @@ impl Context {
 
     #[inline(always)]
     pub fn decode<'a>(&mut self, input: &mut Input<'a>) -> Decoded<Entry<'a>> {
+        self.decode_without_tail(input, 0)
+    }
+
+    /// Like `decode`, where `input` lacks the last `tail_len` bytes of its last value.
+    #[inline(always)]
+    pub fn decode_without_tail<'a>(
+        &mut self,
+        input: &mut Input<'a>,
+        tail_len: usize,
+    ) -> Decoded<Entry<'a>> {
         let op = decode_op(input.u8()?)?;
         let seq = step(Seq::new(self.seq), input.varint()?)?;
         let zigzag = input.varint()?;
         let elapsed = (zigzag >> 1) ^ (zigzag & 1).wrapping_neg();
         (self.seq, self.timestamp) = (seq.get(), self.timestamp.wrapping_add(elapsed));
         let (key_len, value_len) = (input.length()?, input.length()?);
+        let key = input.take(key_len)?;
+        let is_last = value_len == input.rest().len() + tail_len;
         Ok(Entry {
             seq,
             timestamp: self.timestamp,
             op,
-            key: input.take(key_len)?,
-            value: input.take(value_len)?,
+            key,
+            value: input.take(if is_last {
+                value_len - tail_len
+            } else {
+                value_len
+            })?,
         })
     }
 }

@@ -2,14 +2,18 @@
 //!
 //! Frames are encoded when a batch is submitted, and stamped once their place is known.
 
+use std::ops::Range;
+
 use super::{Decoded, Flaw, bytes::Input, entry::Context};
-use crate::Entry;
+use crate::{Entry, Tail};
 
 pub const HEADER_LEN: usize = 24;
 /// Not valid in UTF-8, so text in a value never looks like a frame.
 pub const MAGIC: [u8; 2] = [0xf7, 0xb1];
 /// A frame ends with the entry that takes it to this size, which bounds what a short read checks.
 const TARGET_LEN: usize = 8 << 10;
+/// Tails are gathered into writes of this size, which stay in the processor's cache.
+const CHUNK_BYTES: usize = 256 << 10;
 const BEGINS_BATCH: u8 = 1;
 const ENDS_BATCH: u8 = 2;
 
@@ -87,7 +91,11 @@ pub fn fingerprint(frame: &[u8]) -> &[u8] {
 /// Whole frames in memory, on their way to a segment.
 #[derive(Default)]
 pub struct Frames {
+    /// All but the tails.
     bytes: Vec<u8>,
+    /// Each with the place in `bytes` of the frame that it ends.
+    tails: Vec<(usize, Tail)>,
+    tail_bytes: usize,
     /// Where the frame that still takes entries begins.
     open: Option<usize>,
     context: Context,
@@ -103,21 +111,47 @@ impl Frames {
     /// Adds `entry` to the batch that is being built. Its number must be above the last one's.
     #[inline]
     pub fn push(&mut self, entry: Entry<'_>) {
+        self.encode(entry, 0);
+    }
+
+    /// Like `push`, for an entry whose value goes on with `tail`. A long one is not copied.
+    pub fn push_with_tail(&mut self, entry: Entry<'_>, tail: Tail) {
+        let frame = self.encode(entry, tail.len);
+        // Only a tail that fills a frame is sure to be the last thing in it.
+        if tail.len < TARGET_LEN {
+            (tail.parts.iter()).for_each(|part| self.bytes.extend_from_slice(part));
+        } else {
+            self.tail_bytes += tail.len;
+            self.tails.push((frame, tail));
+        }
+    }
+
+    /// Gives the place of the entry's frame.
+    #[inline]
+    fn encode(&mut self, entry: Entry<'_>, tail_len: usize) -> usize {
         if self.frame_is_full() {
             self.end_frame(0);
         }
-        if self.open.is_none() {
-            self.open = Some(self.bytes.len());
+        let frame = *self.open.get_or_insert_with(|| {
             self.bytes.extend_from_slice(&[0; HEADER_LEN]);
             self.context = Context::default();
-        }
-        self.context.encode(entry, &mut self.bytes);
+            self.bytes.len() - HEADER_LEN
+        });
+        self.context.encode(entry, tail_len, &mut self.bytes);
+        frame
     }
 
     #[inline]
     pub fn frame_is_full(&self) -> bool {
         self.open
-            .is_some_and(|start| self.bytes.len() - start >= TARGET_LEN)
+            .is_some_and(|start| self.frame_len(start) >= TARGET_LEN)
+    }
+
+    /// The length of the last frame, which begins at `start`.
+    #[inline]
+    fn frame_len(&self, start: usize) -> usize {
+        let tail = self.tails.last().filter(|(frame, _)| *frame == start);
+        self.bytes.len() - start + tail.map_or(0, |(_, tail)| tail.len)
     }
 
     pub fn end_batch(&mut self) {
@@ -129,8 +163,8 @@ impl Frames {
         let Some(start) = self.open.take() else {
             return;
         };
+        let payload_len = (self.frame_len(start) - HEADER_LEN) as u32;
         let frame = &mut self.bytes[start..];
-        let payload_len = (frame.len() - HEADER_LEN) as u32;
         frame[..2].copy_from_slice(&MAGIC);
         frame[2] = flags | if self.within_batch { 0 } else { BEGINS_BATCH };
         frame[4..8].copy_from_slice(&payload_len.to_le_bytes());
@@ -139,28 +173,57 @@ impl Frames {
 
     /// Fills in the checksums, for writing at `place` of a segment that is synced up to `synced`.
     pub fn stamp(&mut self, mut place: Place, synced: u64) {
-        let mut rest = &mut self.bytes[..];
-        while let Some(frame) = leading_len(rest).and_then(|len| rest.split_off_mut(..len)) {
-            let payload_checksum = crc32fast::hash(&frame[HEADER_LEN..]);
+        let (mut start, mut tails) = (0, &self.tails[..]);
+        while let Some((head, tail)) = next_frame(&self.bytes, &mut start, &mut tails) {
+            let frame = &mut self.bytes[head];
+            let mut payload = crc32fast::Hasher::new();
+            payload.update(&frame[HEADER_LEN..]);
+            (tail.iter().flat_map(|tail| &tail.parts)).for_each(|part| payload.update(part));
             frame[8..16].copy_from_slice(&synced.to_le_bytes());
-            frame[16..20].copy_from_slice(&payload_checksum.to_le_bytes());
+            frame[16..20].copy_from_slice(&payload.finalize().to_le_bytes());
             let checksum = header_checksum(frame, place);
             frame[20..HEADER_LEN].copy_from_slice(&checksum.to_le_bytes());
-            place.position += frame.len() as u64;
+            place.position += (frame.len() + tail.map_or(0, |tail| tail.len)) as u64;
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = &self.bytes[..];
-        std::iter::from_fn(move || rest.split_off(..leading_len(rest)?))
+    /// Each frame up to its tail, and that tail's length.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], usize)> {
+        let (mut start, mut tails) = (0, &self.tails[..]);
+        std::iter::from_fn(move || {
+            let (head, tail) = next_frame(&self.bytes, &mut start, &mut tails)?;
+            Some((&self.bytes[head], tail.map_or(0, |tail| tail.len)))
+        })
     }
 
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
+    /// Gives `write` all the bytes, in order: at once, or in chunks if there are tails.
+    pub fn write_out<E>(&self, mut write: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        if self.tails.is_empty() {
+            return write(&self.bytes);
+        }
+        let mut chunk = Vec::with_capacity(self.len().min(CHUNK_BYTES));
+        let mut add = |mut bytes: &[u8]| {
+            while !bytes.is_empty() {
+                if chunk.len() == CHUNK_BYTES {
+                    write(&chunk)?;
+                    chunk.clear();
+                }
+                let fitting;
+                (fitting, bytes) = bytes.split_at(bytes.len().min(CHUNK_BYTES - chunk.len()));
+                chunk.extend_from_slice(fitting);
+            }
+            Ok(())
+        };
+        let (mut start, mut tails) = (0, &self.tails[..]);
+        while let Some((head, tail)) = next_frame(&self.bytes, &mut start, &mut tails) {
+            add(&self.bytes[head])?;
+            (tail.iter().flat_map(|tail| &tail.parts)).try_for_each(|part| add(part))?;
+        }
+        write(&chunk)
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + self.tail_bytes
     }
 
     pub fn capacity(&self) -> usize {
@@ -169,24 +232,45 @@ impl Frames {
 
     pub fn clear(&mut self) {
         self.bytes.clear();
+        self.tails.clear();
+        self.tail_bytes = 0;
     }
 }
 
-fn leading_len(frames: &[u8]) -> Option<usize> {
-    let payload_len = Input::new(frames.get(4..)?).u32().ok()?;
-    Some(HEADER_LEN + payload_len as usize)
+/// Steps over the frame at `start`. Gives the part of it that is in `bytes`, and its tail.
+#[inline]
+fn next_frame<'t>(
+    bytes: &[u8],
+    start: &mut usize,
+    tails: &mut &'t [(usize, Tail)],
+) -> Option<(Range<usize>, Option<&'t Tail>)> {
+    let payload_len = Input::new(bytes.get(*start + 4..)?).u32().ok()?;
+    let has_tail = tails.first().is_some_and(|(frame, _)| frame == start);
+    let tail = has_tail.then(|| tails.split_off_first()).flatten();
+    let tail = tail.map(|(_, tail)| tail);
+    let end = *start + HEADER_LEN + payload_len as usize - tail.map_or(0, |tail| tail.len);
+    Some((std::mem::replace(start, end)..end, tail))
 }
 
 /// Visits the entries of a frame whose checksums hold, each with the bytes that it takes up.
+///
+/// `frame` may lack its last `tail_len` bytes, and then so does the last entry's value.
 #[inline]
-pub fn for_each_entry(frame: &[u8], mut visit: impl FnMut(Entry<'_>, usize)) -> Decoded<()> {
+pub fn for_each_entry(
+    frame: &[u8],
+    tail_len: usize,
+    mut visit: impl FnMut(Entry<'_>, usize),
+) -> Decoded<()> {
     let mut input = Input::new(frame);
     input.take(HEADER_LEN)?;
     let mut context = Context::default();
     while !input.rest().is_empty() {
         let before = input.rest().len();
-        let entry = context.decode(&mut input)?;
-        visit(entry, before - input.rest().len());
+        let entry = context.decode_without_tail(&mut input, tail_len)?;
+        match input.rest().len() {
+            0 => visit(entry, before + tail_len),
+            after => visit(entry, before - after),
+        }
     }
     Ok(())
 }

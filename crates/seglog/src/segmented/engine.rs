@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Options, appender::Appender, catalog::Catalog, queue::Queue, round::Round};
 use crate::{
-    Commit, CompactionReport, Error, NewEntry, Result, Seq,
+    Commit, CompactionReport, Error, NewEntry, Result, Seq, Tail,
     commit::{Driver, Signal},
     threads::AtomicBool,
 };
@@ -64,11 +64,11 @@ impl Engine {
         Ok(())
     }
 
-    pub fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Commit> {
+    pub fn submit(&self, batch: &[NewEntry<'_>], tail: Option<Tail>) -> Result<Commit> {
         self.check_writable()?;
         let now = self.options.clock.now();
         let mut queue = self.queue.lock();
-        let commit = queue.submit(batch, now)?;
+        let commit = queue.submit(batch, tail, now)?;
         queue.busy = true;
         if queue.asleep || queue.groups.len() > 1 {
             self.work.notify_one();
@@ -147,7 +147,7 @@ impl Engine {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.submit(&[])?.wait()?;
+        self.submit(&[], None)?.wait()?;
         self.with_appender(|appender| appender.sync(&self.catalog))
     }
 

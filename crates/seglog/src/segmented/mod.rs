@@ -28,8 +28,8 @@ use std::{fmt, ops::RangeInclusive, path::Path, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use crate::{
-    Commit, Compaction, CompactionReport, Cursor, Horizon, NewEntry, Result, Seq, TransactionLog,
-    Visitor, cursor::drain, log::check_rising,
+    Commit, Compaction, CompactionReport, Cursor, Horizon, NewEntry, Result, Seq, Tail,
+    TransactionLog, Visitor, cursor::drain, log::check_rising,
 };
 use background::Background;
 use directory::Directory;
@@ -107,7 +107,11 @@ impl SegmentedLog {
 
 impl TransactionLog for SegmentedLog {
     fn submit(&self, batch: &[NewEntry<'_>]) -> Result<Commit> {
-        self.engine.submit(batch)
+        self.engine.submit(batch, None)
+    }
+
+    fn submit_with_tail(&self, batch: &[NewEntry<'_>], tail: Tail) -> Result<Commit> {
+        self.engine.submit(batch, Some(tail))
     }
 
     fn scan(&self, range: RangeInclusive<Seq>, visit: &mut Visitor<'_>) -> Result<()> {

@@ -48,14 +48,20 @@ impl OpenSegment {
 
     /// Writes `frames` after those that count. They count once they are accepted.
     pub fn write(&mut self, frames: &mut Frames) -> Result<()> {
-        let (segment, position) = (self.claim.id, self.len());
+        let (segment, mut position) = (self.claim.id, self.len());
         frames.stamp(Place { segment, position }, self.synced);
         self.allocated = self.allocated.max(position + frames.len() as u64);
-        self.file.write(frames.as_bytes(), position)
+        frames.write_out(|bytes| {
+            self.file.write(bytes, position)?;
+            position += bytes.len() as u64;
+            Ok(())
+        })
     }
 
     pub fn accept(&mut self, frames: &Frames) -> Result<()> {
-        let accepted = frames.iter().try_for_each(|frame| self.outline.add(frame));
+        let accepted = frames
+            .iter()
+            .try_for_each(|(frame, tail_len)| self.outline.add(frame, tail_len));
         accepted.map_err(|flaw| flaw.at(&self.file.path, self.len()))
     }
 

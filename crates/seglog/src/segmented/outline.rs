@@ -42,11 +42,11 @@ impl Outline {
         }
     }
 
-    /// Notes the segment's next frame, whose checksums hold.
-    pub fn add(&mut self, frame: &[u8]) -> Decoded<()> {
+    /// Notes the segment's next frame, whose checksums hold. Its last `tail_len` bytes are left out.
+    pub fn add(&mut self, frame: &[u8], tail_len: usize) -> Decoded<()> {
         let extent = &mut self.extent;
         let mut rising = true;
-        frame::for_each_entry(frame, |entry, bytes| {
+        frame::for_each_entry(frame, tail_len, |entry, bytes| {
             rising &= entry.seq > extent.last;
             if !rising {
                 return;
@@ -67,7 +67,7 @@ impl Outline {
         let mut digest = crc32fast::Hasher::new_with_initial(extent.digest);
         digest.update(frame::fingerprint(frame));
         extent.digest = digest.finalize();
-        extent.len += frame.len() as u64;
+        extent.len += (frame.len() + tail_len) as u64;
         if rising { Ok(()) } else { Err(NOT_RISING) }
     }
 

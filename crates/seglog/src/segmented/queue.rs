@@ -7,7 +7,7 @@ use std::{
 
 use super::Options;
 use crate::{
-    Commit, Error, ErrorKind, NewEntry, Result, Seq,
+    Commit, Error, ErrorKind, NewEntry, Result, Seq, Tail,
     commit::{Driver, Signal},
     entry::{check_batch, resolve},
     format::{entry::MAX_OVERHEAD, frame::Frames},
@@ -75,9 +75,17 @@ impl Queue {
         }
     }
 
-    pub fn submit(&mut self, batch: &[NewEntry<'_>], now: u64) -> Result<Commit> {
+    pub fn submit(
+        &mut self,
+        batch: &[NewEntry<'_>],
+        tail: Option<Tail>,
+        now: u64,
+    ) -> Result<Commit> {
         self.check_room()?;
         let bytes = encoded_bound(batch)?;
+        if let Some(tail) = &tail {
+            size_within_limit(&tail.entry(batch)?, tail.len)?;
+        }
         let next = self.last_assigned.next();
         self.last_accepted = check_batch(batch, next, self.last_accepted.next())?.previous();
         self.last_assigned = self.last_assigned.max(self.last_accepted);
@@ -85,7 +93,14 @@ impl Queue {
         let mut group = self.take_open_group();
         let before = group.frames.len();
         group.frames.reserve(bytes);
-        resolve(batch, next, now).for_each(|entry| group.frames.push(entry));
+        let mut entries = resolve(batch, next, now);
+        if let Some(tail) = tail {
+            (entries.by_ref().take(tail.index)).for_each(|entry| group.frames.push(entry));
+            if let Some(entry) = entries.next() {
+                group.frames.push_with_tail(entry, tail);
+            }
+        }
+        entries.for_each(|entry| group.frames.push(entry));
         group.frames.end_batch();
         self.pending_bytes += group.frames.len() - before;
         let chosen = batch.first().and_then(|entry| entry.seq);
@@ -145,12 +160,17 @@ impl Queue {
 /// The most bytes that the entries of `batch` can take, if none is too large.
 fn encoded_bound(batch: &[NewEntry<'_>]) -> Result<usize> {
     batch.iter().try_fold(0, |sum: usize, entry| {
-        let bytes = entry.key.len().saturating_add(entry.value.len());
-        if bytes > MAX_ENTRY_BYTES {
-            return Err(Error::invalid(format!(
-                "an entry of {bytes} bytes is over the limit of 1 GiB; split it"
-            )));
-        }
-        Ok(sum.saturating_add(bytes + MAX_OVERHEAD))
+        Ok(sum.saturating_add(size_within_limit(entry, 0)? + MAX_OVERHEAD))
     })
+}
+
+#[inline]
+fn size_within_limit(entry: &NewEntry<'_>, tail_len: usize) -> Result<usize> {
+    let bytes = (entry.key.len() + entry.value.len()).saturating_add(tail_len);
+    if bytes > MAX_ENTRY_BYTES {
+        return Err(Error::invalid(format!(
+            "an entry of {bytes} bytes is over the limit of 1 GiB; split it"
+        )));
+    }
+    Ok(bytes)
 }

@@ -101,7 +101,7 @@ impl SegmentReader {
 
     /// Adds the latest frame to `outline`.
     pub fn add_frame_to(&self, outline: &mut Outline) -> Result<()> {
-        let added = outline.add(self.frame());
+        let added = outline.add(self.frame(), 0);
         added.map_err(|flaw| self.error_in_frame(flaw))
     }
 

@@ -1,6 +1,8 @@
 //! Torn writes, and power cuts at every step.
 
-use bucketlog_seglog::{Compaction, FaultyFileSystem, NewEntry, Result, Seq, TransactionLog};
+use bucketlog_seglog::{
+    Bytes, Compaction, FaultyFileSystem, NewEntry, Result, Seq, Tail, TransactionLog,
+};
 
 use crate::support::*;
 
@@ -64,6 +66,35 @@ fn what_opening_cuts_off_is_reported_and_kept_aside() {
     assert_eq!(read_file(&disk, torn.kept_in.as_ref().unwrap()), torn_bytes);
     drop(log);
     assert_eq!(open(&disk, LARGE).unwrap().torn_tail(), None);
+}
+
+#[test]
+fn a_tail_leaves_the_same_files_as_a_value_in_one_piece() {
+    let value = Bytes::from_iter((0..600_000_u32).map(|n| (n % 251) as u8));
+    let files_after = |with_tails: bool| {
+        let disk = FaultyFileSystem::new(1);
+        let log = open(&disk, LARGE).unwrap();
+        for (index, len) in [(0, 9000), (1, 50), (1, 8200), (2, value.len())] {
+            let mut batch =
+                [b"a", b"b", b"c"].map(|key| NewEntry::append(key, key).with_timestamp(1));
+            let commit = if with_tails {
+                batch[index].value = &value[..5];
+                let parts = [value.slice(5..20), value.slice(20..len)];
+                log.submit_with_tail(&batch, Tail::new(index, parts))
+            } else {
+                batch[index].value = &value[..len];
+                log.submit(&batch)
+            };
+            commit.unwrap().wait().unwrap();
+        }
+        // This seals the segment, and so writes its index.
+        log.compact(&Compaction::default().include_active(true))
+            .unwrap();
+        drop(log);
+        let names = [".seg", ".idx"].map(|ending| files(&disk, ending)).concat();
+        Vec::from_iter(names.iter().map(|name| read_file(&disk, name)))
+    };
+    assert!(files_after(true) == files_after(false));
 }
 
 #[test]

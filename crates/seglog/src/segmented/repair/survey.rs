@@ -127,7 +127,7 @@ impl Survey {
             }
             if header.begins_batch() {
                 let mut first = Seq::MAX;
-                let _ = for_each_entry(reader.frame(), |entry, _| first = first.min(entry.seq));
+                let _ = for_each_entry(reader.frame(), 0, |entry, _| first = first.min(entry.seq));
                 batch = Some((start, first, entries_before));
             }
             if let Some((start, first, entries_before)) = batch.take_if(|_| header.ends_batch()) {
