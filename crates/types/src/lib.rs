@@ -45,5 +45,7 @@ pub use fields::FieldSet;
 pub use key::{Generation, ObjectKey};
 pub use name::StoreName;
 pub use offset::{Offset, OffsetRange};
+#[doc(hidden)]
+pub use records::Voucher;
 pub use records::{BadRecord, Problem, Records, RecordsBuilder};
 pub use writer::WriterId;

@@ -17,6 +17,12 @@ pub(super) struct Place {
 impl Place {
     pub const START: Self = Self { line: 1, column: 1 };
 
+    /// The place that `count` whole lines lead to from the start of one.
+    pub fn after_lines(mut self, count: u64) -> Self {
+        self.line += count;
+        self
+    }
+
     /// The place that `text` leads to from here.
     pub fn after(mut self, mut text: &[u8]) -> Self {
         if let Some(last) = memchr::memrchr(b'\n', text) {

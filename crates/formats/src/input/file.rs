@@ -3,18 +3,20 @@
 use std::{
     fs::{File, Metadata},
     io::{self, Read, Seek},
+    ops::RangeInclusive,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use bucketlog_types::{Error, ErrorKind, Result};
+use bucketlog_types::{Error, ErrorKind, Result, Voucher};
 use flate2::read::MultiGzDecoder;
 
-use super::{Progress, ReadOptions, Reader, Tally, parts};
+use super::{Progress, ReadOptions, Reader, Tally, checked::Checked, parts};
 
-/// A check throws its pieces away, and small ones stay in the processor's cache.
-const CHECK_PIECE_BYTES: usize = 256 << 10;
+/// A check cuts its pieces as the read will, within these sizes. Smaller ones are not worth a
+/// thread's turn, and larger ones would take memory that a check has no need of.
+const CHECK_PIECE_BYTES: RangeInclusive<usize> = 256 << 10..=4 << 20;
 
 /// An open file, named pipe or device. One named `*.gz` or `*.zst` is decompressed.
 #[derive(Debug)]
@@ -26,6 +28,8 @@ pub struct InputFile {
     /// Where a regular file's input begins, and its length from there.
     extent: Option<(u64, u64)>,
     checked_bytes: Option<u64>,
+    /// With the size of the pieces that it vouches for.
+    checked: Option<(Checked, usize)>,
     progress: Progress,
 }
 
@@ -62,6 +66,7 @@ impl InputFile {
             path: path.to_owned(),
             extent: start.map(|start| (start, metadata.len().saturating_sub(start))),
             checked_bytes: None,
+            checked: None,
             progress: Progress::default(),
         })
     }
@@ -84,7 +89,7 @@ impl InputFile {
         self.progress.clone()
     }
 
-    /// Reads a regular file to its end, keeping nothing, and gives the error or the tally that
+    /// Reads a regular file to its end, keeping no records, and gives the error or the tally that
     /// [`read`](Self::read) will. Anything else can be read only once, so it gives `None`.
     ///
     /// # Errors
@@ -94,43 +99,56 @@ impl InputFile {
         if self.extent.is_none() {
             return Ok(None);
         }
-        let options = options.clone().piece_bytes(CHECK_PIECE_BYTES);
-        let tally = match self.check_in_parts(&options) {
-            Some(tally) => tally,
-            None => {
-                let mut reader = self.pass(&options)?;
-                reader.try_for_each(|piece| piece.map(drop))?;
-                reader.tally().clone()
-            }
+        let (least, most) = CHECK_PIECE_BYTES.into_inner();
+        let options = (options.clone()).piece_bytes(options.piece_bytes.clamp(least, most));
+        let (tally, checked) = match self.check_in_parts(&options) {
+            Some(found) => found,
+            None => self.check_in_one_pass(&options)?,
         };
         self.checked_bytes = Some(self.progress.bytes());
+        self.checked = Some((checked, options.piece_bytes));
         Ok(Some(tally))
     }
 
-    fn check_in_parts(&self, options: &ReadOptions) -> Option<Tally> {
-        let (start, len) = self.extent?;
-        if self.packing().is_some() || !parts::is_worth_cutting(len) {
-            return None;
+    fn check_in_one_pass(&self, options: &ReadOptions) -> Result<(Tally, Checked)> {
+        let (mut reader, mut checked) = (self.pass(options)?, Checked::default());
+        for piece in &mut reader {
+            checked.note(Voucher::of([piece])?);
         }
+        Ok((reader.tally().clone(), checked))
+    }
+
+    fn check_in_parts(&self, options: &ReadOptions) -> Option<(Tally, Checked)> {
+        let (start, _) = self.extent.filter(|_| self.packing().is_none())?;
         let file = self.file().ok()?;
         let end = file.metadata().ok()?.len();
         self.progress.restart();
-        let found = parts::count_if_good(&file, start..end, options, &self.progress)?;
+        let (found, checked) = parts::check_if_good(&file, start..end, options, &self.progress)?;
         let skipped_records = found.min(options.skip_records);
-        Some(Tally {
+        let tally = Tally {
             records: found - skipped_records,
             skipped_records,
             ..Tally::default()
-        })
+        };
+        Some((tally, checked))
     }
 
     /// Reads the records. What was added to the file after a check is left out.
+    ///
+    /// Plain JSON Lines that were checked with the same [size of piece](ReadOptions::piece_bytes),
+    /// of 256 KiB to 4 MiB, are only compared with a digest. What has changed is checked again.
     ///
     /// # Errors
     ///
     /// As [`open`](Self::open). Bad records are errors of the reader.
     pub fn read(self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
-        self.pass(options)
+        let reader = self.pass(options)?;
+        Ok(match self.checked {
+            Some((checked, size)) if size == options.piece_bytes && !options.text_lines => {
+                reader.trusting(checked)
+            }
+            _ => reader,
+        })
     }
 
     fn pass(&self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {

@@ -4,6 +4,7 @@
 //! and a [`Reader`] turns from one to the other.
 
 mod ahead;
+mod checked;
 mod fault;
 mod file;
 mod options;
@@ -12,6 +13,7 @@ mod parts;
 mod progress;
 mod reader;
 mod skip;
+mod source;
 mod unfinished;
 mod window;
 

@@ -1,96 +1,157 @@
-//! Checks a large file of JSON Lines in parts, on a thread each.
+//! Checks a large file of JSON Lines in parts, on several threads.
 //!
 //! Inputs that are good by themselves are good when joined. The reverse does not hold, since a cut
 //! may fall inside an array, and only a pass from the start can name a fault's line. So this can
 //! show that a file is good, and leaves all else to that pass.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     num::NonZero,
     ops::Range,
     os::unix::fs::FileExt,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
 };
 
-use super::{Progress, ReadOptions, Reader};
+use bucketlog_types::{Voucher, limits::MAX_RECORD_BYTES};
+use parking_lot::Mutex;
 
-/// A smaller part is checked in about the time that starting on it takes.
-const MIN_PART_BYTES: u64 = 1 << 20;
+use super::{Progress, ReadOptions, Reader, checked::Checked};
+
 /// More threads than this outrun any disk.
-const MAX_PARTS: usize = 8;
-/// How far a line's start is looked for.
-const SEARCH_BYTES: usize = 64 << 10;
-
-/// Whether a file of this size has room for two parts.
-pub(super) fn is_worth_cutting(len: u64) -> bool {
-    len >= 2 * MIN_PART_BYTES
-}
+const MAX_THREADS: usize = 8;
+/// A part's records are thrown away in runs of this size, which stay in the processor's cache.
+const RUN_BYTES: usize = 128 << 10;
+/// How much is read at a time in search of a line's start.
+const SEARCH_BYTES: usize = 16 << 10;
 
 /// The number of records in `range` of `file`, if it has several parts and all are good.
-pub(super) fn count_if_good(
+pub(super) fn check_if_good(
     file: &File,
     range: Range<u64>,
     options: &ReadOptions,
     progress: &Progress,
-) -> Option<u64> {
+) -> Option<(u64, Checked)> {
+    let most_parts = range
+        .end
+        .saturating_sub(range.start)
+        .div_ceil(options.piece_bytes as u64);
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let parts = cut(file, range, cores.min(MAX_PARTS) as u64);
-    if parts.len() < 2 {
+    let threads = most_parts.min(cores.min(MAX_THREADS) as u64);
+    if threads < 2 {
         return None;
     }
-    let options = options.clone().skip_invalid(false).skip_records(0);
-    let given_up = AtomicBool::new(false);
-    let count = |left| {
-        let part = Part {
-            file,
-            left,
-            progress,
-            given_up: &given_up,
-        };
-        let pieces = Reader::new(part, &options).may_stall(false);
-        let count: Option<u64> = pieces.map(|piece| Some(piece.ok()?.count())).sum();
-        given_up.fetch_or(count.is_none(), Relaxed);
-        count
+    let check = Check {
+        file,
+        options: options.clone().skip_invalid(false).skip_records(0),
+        progress,
+        work: Mutex::new(Some(Work {
+            uncut: range.clone(),
+            noted_to: range.start,
+            ..Work::default()
+        })),
     };
     thread::scope(|scope| {
-        let start = |part| thread::Builder::new().spawn_scoped(scope, move || count(part));
-        let threads = Vec::from_iter(parts.into_iter().map(start));
-        (threads.into_iter())
-            .map(|thread| thread.ok()?.join().ok()?)
-            .sum()
-    })
+        for _ in 1..threads {
+            // The other threads do the work of one that cannot be started.
+            (thread::Builder::new().spawn_scoped(scope, || check.run())).ok();
+        }
+        check.run();
+    });
+    let work = check.work.into_inner()?;
+    Some((work.records, work.checked))
 }
 
-/// At most `most` parts, of which each but the first begins a line with `{`.
-fn cut(file: &File, range: Range<u64>, most: u64) -> Vec<Range<u64>> {
-    let len = range.end.saturating_sub(range.start);
-    let count = most.min(len / MIN_PART_BYTES);
-    let record_after = |at: u64| {
-        let mut text = vec![0; SEARCH_BYTES];
-        file.read_exact_at(&mut text, at).ok()?;
-        Some(at + memchr::memmem::find(&text, b"\n{")? as u64 + 1)
-    };
-    let cuts = (1..count).filter_map(|n| record_after(range.start + len / count * n));
-    let mut start = range.start;
-    (cuts.chain([range.end]))
-        .map(|end| std::mem::replace(&mut start, end)..end)
-        .collect()
+struct Check<'a> {
+    file: &'a File,
+    options: ReadOptions,
+    progress: &'a Progress,
+    /// `None` once a part has turned out not to be good.
+    work: Mutex<Option<Work>>,
+}
+
+#[derive(Default)]
+struct Work {
+    uncut: Range<u64>,
+    /// The parts that are done while one before them is not: by their start, with their end.
+    early: BTreeMap<u64, (u64, Voucher)>,
+    noted_to: u64,
+    records: u64,
+    checked: Checked,
+}
+
+impl Check<'_> {
+    fn run(&self) {
+        while let Some(part) = self.next_part() {
+            let voucher = self.check(part.clone());
+            let mut work = self.work.lock();
+            match (&mut *work, voucher) {
+                (Some(work), Some(voucher)) => work.note(part, voucher),
+                _ => *work = None,
+            }
+        }
+    }
+
+    fn next_part(&self) -> Option<Range<u64>> {
+        let mut work = self.work.lock();
+        let uncut = &mut work.as_mut().filter(|work| !work.uncut.is_empty())?.uncut;
+        let Some(end) = self.end_of_part(uncut) else {
+            *work = None;
+            return None;
+        };
+        Some(std::mem::replace(&mut uncut.start, end)..end)
+    }
+
+    /// Cuts before a line that begins with `{`. In plain JSON Lines, that is where a [`Reader`] ends
+    /// its piece. Gives `None` if no such line is near.
+    fn end_of_part(&self, uncut: &Range<u64>) -> Option<u64> {
+        let from = uncut.start + self.options.piece_bytes as u64 - 1;
+        let mut text = [0; SEARCH_BYTES];
+        // The reads overlap by a byte, since the line end may be the last of one.
+        for at in (from..from + MAX_RECORD_BYTES as u64).step_by(SEARCH_BYTES - 1) {
+            let len = uncut.end.saturating_sub(at).min(SEARCH_BYTES as u64) as usize;
+            self.file.read_exact_at(&mut text[..len], at).ok()?;
+            if let Some(newline) = memchr::memmem::find(&text[..len], b"\n{") {
+                return Some(at + newline as u64 + 1);
+            }
+            if len < SEARCH_BYTES {
+                return Some(uncut.end);
+            }
+        }
+        None
+    }
+
+    fn check(&self, left: Range<u64>) -> Option<Voucher> {
+        let part = Part {
+            file: self.file,
+            left,
+            progress: self.progress,
+        };
+        let options = self.options.clone().piece_bytes(RUN_BYTES);
+        Voucher::of(Reader::new(part, &options).may_stall(false)).ok()
+    }
+}
+
+impl Work {
+    fn note(&mut self, part: Range<u64>, voucher: Voucher) {
+        self.early.insert(part.start, (part.end, voucher));
+        while let Some((end, voucher)) = self.early.remove(&self.noted_to) {
+            self.noted_to = end;
+            self.records += voucher.count();
+            self.checked.note(voucher);
+        }
+    }
 }
 
 struct Part<'a> {
     file: &'a File,
     left: Range<u64>,
     progress: &'a Progress,
-    given_up: &'a AtomicBool,
 }
 
 impl Read for Part<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.given_up.load(Relaxed) {
-            return Err(io::Error::other("another part is not good"));
-        }
         let len = (self.left.end - self.left.start).min(buffer.len() as u64);
         (self.file).read_exact_at(&mut buffer[..len as usize], self.left.start)?;
         self.left.start += len;

@@ -9,6 +9,7 @@ use bucketlog_types::{Error, ErrorKind, Records, RecordsBuilder, Result};
 
 use super::{
     ReadOptions, Tally,
+    checked::Checked,
     fault::Fault,
     parser::{Capacity, Parser, Stop},
     window::Window,
@@ -24,6 +25,7 @@ use super::{
 pub struct Reader<R> {
     window: Window<R>,
     parser: Parser,
+    checked: Checked,
     pub(super) options: ReadOptions,
     tally: Tally,
     name: Option<String>,
@@ -40,6 +42,7 @@ impl<R: Read> Reader<R> {
         Self {
             window: Window::new(source),
             parser: Parser::new(options.text_lines),
+            checked: Checked::default(),
             options: options.clone(),
             tally: Tally::default(),
             name: None,
@@ -62,9 +65,37 @@ impl<R: Read> Reader<R> {
         self
     }
 
+    /// Spares the records that `checked` vouches for their check.
+    pub(super) fn trusting(mut self, checked: Checked) -> Self {
+        self.checked = checked;
+        self
+    }
+
     /// What has been read so far.
     pub fn tally(&self) -> &Tally {
         &self.tally
+    }
+
+    /// The next piece, if it has been checked before and is to be skipped whole or not at all.
+    fn checked_piece(&mut self, to_skip: u64) -> Option<Records> {
+        self.checked.next(|voucher| {
+            let is_split = (1..voucher.count()).contains(&to_skip);
+            (!is_split).then(|| self.window.redeem(voucher))?
+        })
+    }
+
+    fn parsed_piece(&mut self, to_skip: u64) -> Records {
+        let capacity = Capacity {
+            bytes: self.options.piece_bytes,
+            records: if to_skip > 0 { to_skip } else { u64::MAX },
+        };
+        let mut piece = RecordsBuilder::new();
+        if let Err(error) = self.fill_piece(&mut piece, capacity) {
+            self.failure = Some(self.with_name(error));
+            self.done = true;
+        }
+        self.tally.invalid_lines = self.parser.skipped_lines;
+        piece.finish()
     }
 
     fn fill_piece(&mut self, piece: &mut RecordsBuilder, capacity: Capacity) -> Result<()> {
@@ -137,21 +168,12 @@ impl<R: Read> Iterator for Reader<R> {
     fn next(&mut self) -> Option<Self::Item> {
         while !self.done {
             let to_skip = self.options.skip_records - self.tally.skipped_records;
-            let capacity = Capacity {
-                bytes: self.options.piece_bytes,
-                records: if to_skip > 0 { to_skip } else { u64::MAX },
-            };
-            let mut piece = RecordsBuilder::new();
-            if let Err(error) = self.fill_piece(&mut piece, capacity) {
-                self.failure = Some(self.with_name(error));
-                self.done = true;
-            }
-            self.tally.invalid_lines = self.parser.skipped_lines;
+            let piece = (self.checked_piece(to_skip)).unwrap_or_else(|| self.parsed_piece(to_skip));
             if to_skip > 0 {
                 self.tally.skipped_records += piece.count();
             } else if piece.count() > 0 {
                 self.tally.records += piece.count();
-                return Some(Ok(piece.finish()));
+                return Some(Ok(piece));
             }
         }
         self.failure.take().map(Err)

@@ -2,10 +2,13 @@
 
 use std::io::{self, Read};
 
-use bucketlog_types::Error;
+use bucketlog_types::{Error, Records, Voucher};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
-use super::fault::{Fault, Place};
+use super::{
+    fault::{Fault, Place},
+    source::{Source, read},
+};
 
 /// Small enough that text is still in the processor's cache when it is checked.
 const READ_BYTES: usize = 256 << 10;
@@ -16,7 +19,7 @@ const LONGEST_BOM: usize = 3;
 const NOT_TEXT: u8 = 0xff;
 
 pub(super) struct Window<R> {
-    source: R,
+    source: Source<R>,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -29,7 +32,7 @@ pub(super) struct Window<R> {
 impl<R: Read> Window<R> {
     pub fn new(source: R) -> Self {
         Self {
-            source,
+            source: Source::new(source),
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -56,6 +59,16 @@ impl<R: Read> Window<R> {
     pub fn error(&self, fault: Fault) -> Error {
         let start = self.place.after(&self.buffer[..self.start]);
         fault.error(start, self.text(), self.utf16.is_some())
+    }
+
+    /// Takes the records that `voucher` is for, if the input goes on with them. Only for a window
+    /// that has not been filled yet.
+    pub fn redeem(&mut self, voucher: Voucher) -> Option<Records> {
+        let records = (self.source).offer(voucher.size(), |lines| voucher.redeem(lines))?;
+        self.place = self.place.after_lines(records.count());
+        // The input has begun, so `fill` must not look for a byte order mark.
+        self.buffer.resize(READ_BYTES, 0);
+        Some(records)
     }
 
     /// Adds what the source has. This may block.
@@ -135,15 +148,6 @@ impl<R: Read> Window<R> {
                     self.end += 1;
                 }
             }
-        }
-    }
-}
-
-fn read(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match source.read(buffer) {
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
         }
     }
 }

@@ -3,7 +3,7 @@ use std::{fs, io::Write};
 use bucketlog_formats::{InputFile, OutputFile, ReadOptions};
 use bucketlog_types::ErrorKind;
 
-use crate::support::{assert_says, drain};
+use crate::support::{assert_says, drain, text};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -76,7 +76,7 @@ fn the_check_of_a_large_file_gives_what_reading_it_does_wherever_it_is_cut() {
         format!("{{\"bad\"\n{lines}{lines}"),
         format!("{lines}{lines}{{\"bad\"}}\n{record}"),
     ];
-    let plain = ReadOptions::new();
+    let plain = ReadOptions::new().piece_bytes(500_000);
     let choices = [
         plain.clone().skip_records(5000),
         plain.clone().skip_invalid(true),
@@ -94,6 +94,98 @@ fn the_check_of_a_large_file_gives_what_reading_it_does_wherever_it_is_cut() {
                 read.map(|()| Some(reader.tally().clone()))
             );
         }
+    }
+}
+
+const SMALL_PIECE_BYTES: usize = 256 << 10;
+
+/// Four pieces and a bit, each with a field of its own.
+fn numbered_lines() -> String {
+    let line = |n| format!("{{\"f{}\":{n},\"a\":\"{}\"}}\n", n / 200, "x".repeat(1000));
+    (0..1100).map(line).collect()
+}
+
+/// Reads a file that held `checked` at its check and holds `then` now, and holds the outcome against
+/// a read of `then` that no check came before.
+fn assert_the_check_makes_no_difference(
+    name: &str,
+    [checked, then]: [&[u8]; 2],
+    options: &ReadOptions,
+) {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join(name);
+    fs::write(&path, checked).unwrap();
+    let mut file = InputFile::open(&path).unwrap();
+    let for_check = ReadOptions::new().piece_bytes(SMALL_PIECE_BYTES);
+    file.check(&for_check.skip_invalid(true)).unwrap();
+    fs::write(&path, then).unwrap();
+    let [found, expected] = [file, InputFile::open(&path).unwrap()].map(|file| {
+        let mut reader = file.read(options).unwrap();
+        (Vec::from_iter(&mut reader), reader.tally().clone())
+    });
+    assert!(found == expected, "{:?}, not {:?}", found.1, expected.1);
+}
+
+#[test]
+fn a_checked_file_gives_the_pieces_that_an_unchecked_one_does() {
+    let lines = numbered_lines();
+    let plain = ReadOptions::new().piece_bytes(SMALL_PIECE_BYTES);
+    let (first, rest) =
+        lines.split_at(SMALL_PIECE_BYTES + lines[SMALL_PIECE_BYTES..].find('{').unwrap());
+    let in_first = first.lines().count() as u64;
+    for input in [
+        lines.clone().into_bytes(),
+        lines.trim_end().into(),
+        lines.replace('\n', "\r\n").into(),
+        format!("\u{feff}{lines}").into(),
+        format!("{first}\n{rest}").into(),
+        [first.as_bytes(), b"\xff\xfe\n", rest.as_bytes()].concat(),
+    ] {
+        for options in [
+            plain.clone(),
+            plain.clone().skip_invalid(true),
+            plain.clone().skip_records(in_first),
+            plain.clone().skip_records(in_first + 1),
+            plain.clone().text_lines(true),
+            plain.clone().piece_bytes(100_000),
+        ] {
+            assert_the_check_makes_no_difference("a", [&input, &input], &options);
+        }
+    }
+}
+
+#[test]
+fn a_piece_that_is_still_held_stays_as_it_is_while_later_ones_are_read() {
+    let (saved, lines) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        numbered_lines().repeat(3),
+    );
+    fs::write(&saved, &lines).unwrap();
+    let options = ReadOptions::new().piece_bytes(SMALL_PIECE_BYTES);
+    let mut file = InputFile::open(&saved).unwrap();
+    file.check(&options).unwrap();
+    let mut reader = file.read(&options).unwrap();
+    let held = [(); 2].map(|()| reader.next().unwrap().unwrap());
+    let later = String::from_iter(reader.map(|piece| text(&piece.unwrap()).to_owned()));
+    assert!([text(&held[0]), text(&held[1]), &later].concat() == lines);
+}
+
+#[test]
+fn a_file_that_changes_after_its_check_is_checked_again_from_there() {
+    let lines = numbered_lines().into_bytes();
+    let options = ReadOptions::new().piece_bytes(SMALL_PIECE_BYTES);
+    for at in [0, 100, 600_000, lines.len() - 2] {
+        // The first spoils any record, and the second leaves most good.
+        for byte in [b'\x01', b'y'] {
+            let mut changed = lines.clone();
+            changed[at] = byte;
+            assert_the_check_makes_no_difference("a", [&lines, &changed], &options);
+        }
+        assert_the_check_makes_no_difference("a", [&lines, &lines[..at]], &options);
+    }
+    let packed = gzip(&lines);
+    for kept in [packed.len(), packed.len() - 1, packed.len() / 2] {
+        assert_the_check_makes_no_difference("a.gz", [&packed, &packed[..kept]], &options);
     }
 }
 

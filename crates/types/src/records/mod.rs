@@ -5,11 +5,13 @@ mod problem;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod voucher;
 
 pub use builder::RecordsBuilder;
 use bytes::Bytes;
 pub use problem::{BadRecord, Problem};
 use serde::Serialize;
+pub use voucher::Voucher;
 
 use crate::{Error, ErrorKind, FieldSet, Result};
 

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::{BadRecord, Problem};
 use crate::limits::MAX_DEPTH;
 
@@ -46,7 +48,7 @@ pub(super) fn object(input: &[u8], shape: &Shape<'_>, others: &mut Vec<Member>) 
     }
     let mut in_shape = 0;
     for lead_in in shape.lead_ins {
-        if !begins_with(scanner.rest(), &shape.text[lead_in.clone()]) {
+        if !begins_with(scanner.rest(), &shape.text[lead_in.start..], lead_in.len()) {
             break;
         }
         scanner.at += lead_in.len();
@@ -71,17 +73,33 @@ pub(super) fn object(input: &[u8], shape: &Shape<'_>, others: &mut Vec<Member>) 
     }
 }
 
-/// `starts_with`, for a key of a few words, where a call to `memcmp` takes longer than the comparing.
+/// Whether `input` begins with the first `len` bytes of `text`. For a key, a call to `memcmp` would
+/// take longer than the comparing.
 #[inline(always)]
-fn begins_with(input: &[u8], key: &[u8]) -> bool {
-    let Some(input) = input.get(..key.len()) else {
-        return false;
-    };
-    if key.len() < 8 {
-        return input.iter().zip(key).all(|(a, b)| a == b);
+fn begins_with(input: &[u8], text: &[u8], len: usize) -> bool {
+    match (input.first_chunk(), text.first_chunk()) {
+        (Some(input), Some(text)) if len <= STEP => {
+            let ([a, b], [c, d]) = (halves(input), halves(text));
+            bits([a.simd_eq(c), b.simd_eq(d)]).trailing_ones() as usize >= len
+        }
+        _ => input.starts_with(&text[..len]),
     }
-    let mut words = input.as_chunks::<8>().0.iter().zip(key.as_chunks().0);
-    input.last_chunk::<8>() == key.last_chunk() && words.all(|(a, b)| a == b)
+}
+
+/// How many bytes are looked at together. Most keys and strings are shorter, so their lengths cost
+/// no wrongly guessed branch.
+const STEP: usize = 32;
+
+#[inline(always)]
+fn halves(bytes: &[u8; STEP]) -> [u8x16; 2] {
+    let (halves, _) = bytes.as_chunks();
+    [u8x16::from_array(halves[0]), u8x16::from_array(halves[1])]
+}
+
+/// A bit for each byte of a comparison's outcome, from the lowest up.
+#[inline(always)]
+fn bits([low, high]: [u8x16; 2]) -> u32 {
+    low.to_bitmask() | high.to_bitmask() << 16
 }
 
 /// Copies a well-formed object without the white space between its tokens.
@@ -94,14 +112,27 @@ pub(super) fn copy_compact(object: &[u8], out: &mut Vec<u8>) {
     }));
 }
 
+/// All its methods are in line. With its address never taken, a scanner stays in
+/// registers, where each step need not wait for `at` to come back from memory.
 struct Scanner<'a> {
     input: &'a [u8],
     at: usize,
     spans_lines: bool,
 }
 
+/// The recursion, which cannot be in line.
+fn past_nested(input: &[u8], at: usize, spans_lines: bool, depth: u32) -> Scan<(usize, bool)> {
+    let mut scanner = Scanner {
+        input,
+        at,
+        spans_lines,
+    };
+    scanner.nested(depth)?;
+    Ok((scanner.at, scanner.spans_lines))
+}
+
 impl Scanner<'_> {
-    #[cold]
+    #[inline(always)]
     fn fail<T>(&self, problem: Problem) -> Scan<T> {
         Err(BadRecord::new(self.at, problem))
     }
@@ -188,7 +219,11 @@ impl Scanner<'_> {
         match self.token()? {
             b'"' => self.string(),
             b'-' | b'0'..=b'9' => self.number(),
-            b'{' | b'[' => self.nested(depth + 1),
+            b'{' | b'[' => {
+                (self.at, self.spans_lines) =
+                    past_nested(self.input, self.at, self.spans_lines, depth + 1)?;
+                Ok(())
+            }
             b't' => self.word(b"true"),
             b'f' => self.word(b"false"),
             b'n' => self.word(b"null"),
@@ -198,6 +233,7 @@ impl Scanner<'_> {
         }
     }
 
+    #[inline(always)]
     fn nested(&mut self, depth: u32) -> Scan<()> {
         if depth > MAX_DEPTH {
             return self.fail(Problem::TooDeep);
@@ -228,23 +264,29 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    #[cold]
+    #[inline(always)]
     fn not_a_value(&self) -> Scan<()> {
-        let rest = self.rest();
+        Err(Self::why_no_value(self.input, self.at))
+    }
+
+    #[cold]
+    fn why_no_value(input: &[u8], at: usize) -> BadRecord {
+        let rest = &input[at..];
         let not_finite = ["NaN", "nan", "Infinity", "-Infinity", "inf", "-inf"].map(str::as_bytes);
         let words = ["true", "false", "null"].map(str::as_bytes);
         if not_finite.iter().any(|word| rest.starts_with(word)) {
-            self.fail(Problem::NotFinite)
+            BadRecord::new(at, Problem::NotFinite)
         } else if not_finite
             .iter()
             .chain(&words)
             .any(|word| word.starts_with(rest))
         {
-            Err(BadRecord::new(self.input.len(), Problem::Incomplete))
+            BadRecord::new(input.len(), Problem::Incomplete)
         } else {
-            self.fail(Problem::Expected(
-                "a value: a string, number, object, array, true, false or null",
-            ))
+            BadRecord::new(
+                at,
+                Problem::Expected("a value: a string, number, object, array, true, false or null"),
+            )
         }
     }
 
@@ -301,24 +343,25 @@ impl Scanner<'_> {
         }
     }
 
-    /// Moves on, eight bytes at a time, towards the next quote, backslash or control character.
+    /// Moves on, a [`STEP`] at a time, towards the next quote, backslash or control character.
     #[inline(always)]
     fn skip_plain_text(&mut self) {
-        const ONES: u64 = u64::MAX / 0xff;
-        // Sets the top bit of the first byte that is below `limit`, and of none before it.
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-        let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let is_stop = |bytes: u8x16| {
+            let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+            is_control | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))
+        };
         while let Some(bytes) = self.rest().first_chunk() {
-            let word = u64::from_le_bytes(*bytes);
-            let stops = (equal(word, b'"') | equal(word, b'\\') | below(word, b' ')) & (ONES << 7);
+            let [low, high] = halves(bytes);
+            let stops = bits([is_stop(low), is_stop(high)]);
             if stops != 0 {
-                self.at += stops.trailing_zeros() as usize / 8;
+                self.at += stops.trailing_zeros() as usize;
                 return;
             }
-            self.at += 8;
+            self.at += STEP;
         }
     }
 
+    #[inline(always)]
     fn escape(&mut self) -> Scan<()> {
         let bad = Err(BadRecord::new(self.at, Problem::BadEscape));
         self.at += 1;

@@ -47,9 +47,38 @@ fn a_key_that_differs_from_the_one_before_in_any_byte_is_noted() {
         for at in 0..len {
             let (before, mut after) = ("a".repeat(len), "a".repeat(len));
             after.replace_range(at..=at, "b");
-            let records = Records::parse(format!(r#"{{"{before}":1}}{{"{after}":1}}"#)).unwrap();
-            assert!(records.fields().iter().eq([&before, &after]));
+            // Near the end of the input, keys are compared in another way.
+            for value in ["1".to_owned(), "1".repeat(40)] {
+                let text = format!(r#"{{"{before}":{value}}}{{"{after}":{value}}}"#);
+                let records = Records::parse(text).unwrap();
+                assert!(records.fields().iter().eq([&before, &after]));
+            }
         }
+    }
+}
+
+#[test]
+fn a_quote_an_escape_or_a_control_character_is_seen_anywhere_in_a_long_string() {
+    for at in 0..100 {
+        let with = |text: &str| format!(r#"{{"a":"{}{text}{}"}}"#, "x".repeat(at), "é".repeat(40));
+        assert_eq!(problem(with("\x1f")), (6 + at, Problem::ControlCharacter));
+        assert_eq!(problem(with("\\x")), (6 + at, Problem::BadEscape));
+        assert_eq!(problem(with("\"")).0, 7 + at);
+        assert!(Records::parse(with(" \x7f\\\"")).is_ok());
+    }
+}
+
+#[test]
+fn a_voucher_takes_only_the_text_that_was_checked() {
+    let records = Records::parse(r#"{"a":1} {"b":2}"#).unwrap();
+    let runs = || [r#"{"a":1}"#, r#"{"b":2}"#].map(Records::parse);
+    let redeem = |text: &[u8]| Voucher::of(runs()).unwrap().redeem(text.to_vec().into());
+    assert_eq!(redeem(records.lines()), Some(records.clone()));
+    for at in 0..records.lines().len() {
+        let mut changed = records.lines().to_vec();
+        changed[at] ^= 1;
+        assert_eq!(redeem(&changed), None);
+        assert_eq!(redeem(&records.lines()[..at]), None);
     }
 }
 
