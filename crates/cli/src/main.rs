@@ -30,6 +30,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Their work is local files and compression, where more threads would only take memory.
 const BLOCKING_THREADS: usize = 64;
+/// Enough to compress the pieces that wait, and to persist beside that. The allocator keeps about
+/// 10 MiB for each thread that has handled pieces and objects.
+const BLOCKING_THREADS_OF_A_PUSH: usize = 6;
 
 /// Named, append-only stores of JSON records: acknowledged after one disk sync, kept in S3, read
 /// back by offset.
@@ -65,9 +68,13 @@ fn parse() -> Cli {
 fn run(Cli { command, settings }: Cli) -> Outcome {
     // Each of a server's connections is an open file. The usual limit is only 1,024.
     rlimit::increase_nofile_limit(u64::MAX).ok();
+    let blocking_threads = match command {
+        Command::Push(_) => BLOCKING_THREADS_OF_A_PUSH,
+        _ => BLOCKING_THREADS,
+    };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .max_blocking_threads(BLOCKING_THREADS)
+        .max_blocking_threads(blocking_threads)
         .build()
         .map_err(|cause| Error::io("cannot start the threads to work on", &cause))?;
     let outcome = runtime.block_on(async {

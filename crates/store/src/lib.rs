@@ -114,7 +114,7 @@ pub use inspect::{ListOptions, StoreInfo, Verification};
 pub use object::fuzz;
 pub use options::{Options, Settings};
 pub use parts::Parts;
-pub use push::PushOptions;
+pub use push::{Compressed, PushOptions};
 pub use read::{Chunk, ReadOptions, RecordStream};
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};

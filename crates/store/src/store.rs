@@ -8,9 +8,9 @@ use serde::Serialize;
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions, ReadMemory,
-    ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification, clean::Removal,
-    meta::claim::has_another_writer, states::States, wiring::Wiring,
+    Compressed, Embedded, ListOptions, MemoryAccount, OnLoss, Options, Parts, PushOptions,
+    ReadMemory, ReadOptions, RecordStream, Recovery, Settings, Status, StoreInfo, Verification,
+    clean::Removal, meta::claim::has_another_writer, states::States, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -154,6 +154,35 @@ impl SequentialStore {
         self.wiring
             .pusher
             .push(&store.parse()?, records, options)
+            .await
+    }
+
+    /// Does the computing that a push of `records` needs, and stores nothing.
+    ///
+    /// A caller whose pushes must keep their order compresses the next ones, on other cores, while
+    /// [`push_compressed`](Self::push_compressed) waits for the sync of the one before.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` past the [limit](crate::limits::MAX_PUSH_BYTES) of a push.
+    pub async fn compress(&self, records: Records) -> Result<Compressed> {
+        self.wiring.pusher.compress(records).await
+    }
+
+    /// Like [`push_with`](Self::push_with), for what [`compress`](Self::compress) gave.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push_with`](Self::push_with).
+    pub async fn push_compressed(
+        &self,
+        store: &str,
+        records: Compressed,
+        options: PushOptions,
+    ) -> Result<Pushed> {
+        let pusher = &self.wiring.pusher;
+        pusher
+            .push_compressed(&store.parse()?, records, options)
             .await
     }
 

@@ -1,11 +1,6 @@
 //! The time of single calls.
 
-use std::{
-    panic::resume_unwind,
-    path::Path,
-    thread,
-    time::Duration,
-};
+use std::{panic::resume_unwind, path::Path, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use bucketlog::{Options, Records};

@@ -1,12 +1,10 @@
 //! A directory or database that nothing has been pushed to. It has no stores, and stays as it is.
 
 use async_trait::async_trait;
-use bucketlog::{
-    Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
-};
+use bucketlog::{Error, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification};
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -26,7 +24,7 @@ impl Absent {
 
 #[async_trait]
 impl Backend for Absent {
-    async fn push(&self, store: &StoreName, _: Records, _: Expected) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, _: Piece, _: Expected) -> Result<Receipt> {
         self.not_found(store)
     }
 

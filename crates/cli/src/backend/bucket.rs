@@ -2,12 +2,11 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
-    Verification,
+    BucketReader, Error, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, and read without --follow; \
@@ -17,7 +16,7 @@ pub fn read_only() -> Error {
 
 #[async_trait]
 impl Backend for BucketReader {
-    async fn push(&self, _: &StoreName, _: Records, _: Expected) -> Result<Receipt> {
+    async fn push(&self, _: &StoreName, _: Piece, _: Expected) -> Result<Receipt> {
         Err(read_only())
     }
 

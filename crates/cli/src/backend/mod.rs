@@ -5,6 +5,7 @@ mod bucket;
 mod follow;
 mod open;
 mod patience;
+mod piece;
 mod postgres;
 mod remote;
 mod store;
@@ -13,13 +14,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, Offset, OffsetRange, RecordStream, Records, Result, StoreInfo, StoreName,
-    Verification,
+    Generation, Offset, OffsetRange, RecordStream, Result, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_store, recover, with};
+pub use piece::{Piece, PieceMaker};
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
@@ -28,12 +29,10 @@ pub trait Backend: Send + Sync {
     fn piece_limit(&self) -> u64 {
         u64::MAX
     }
-    async fn push(
-        &self,
-        store: &StoreName,
-        records: Records,
-        expected: Expected,
-    ) -> Result<Receipt>;
+    fn piece_maker(&self) -> PieceMaker {
+        Box::new(Piece::from)
+    }
+    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt>;
     async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead>;
     /// Like `read`, for a follower, which waits out an outage of up to `retry_for`. Only a backend
     /// whose reads do not resume by themselves needs its own.

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Generation, ListOptions, Offset, PushOptions, Records, Result, SequentialStore, StoreInfo,
-    StoreName, Verification,
+    Error, ErrorKind, Generation, ListOptions, Offset, PushOptions, Result, SequentialStore,
+    StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
+use tokio::runtime::Handle;
 
-use super::{Backend, Cut, Expected, OpenedRead, Receipt, follow, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Piece, PieceMaker, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -19,19 +20,37 @@ impl Backend for SequentialStore {
         piece_limit(settings.flush_bytes, settings.max_buffer)
     }
 
-    async fn push(
-        &self,
-        store: &StoreName,
-        records: Records,
-        expected: Expected,
-    ) -> Result<Receipt> {
+    fn piece_maker(&self) -> PieceMaker {
+        let (stores, runtime) = (self.clone(), Handle::current());
+        Box::new(move |records| {
+            let (stores, shared) = (stores.clone(), records.clone());
+            let compressing = Some(runtime.spawn(async move { stores.compress(shared).await }));
+            Piece {
+                records,
+                compressing,
+            }
+        })
+    }
+
+    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt> {
         let options = set(
             PushOptions::default(),
             expected.offset,
             PushOptions::expect_offset,
         );
         let options = set(options, expected.generation, PushOptions::generation);
-        let pushed = self.push_with(store.as_str(), records, options).await?;
+        let compressed = match piece.compressing {
+            Some(task) => task.await.map_err(|cause| {
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("compressing ended early: {cause}"),
+                )
+            })??,
+            None => self.compress(piece.records).await?,
+        };
+        let pushed = self
+            .push_compressed(store.as_str(), compressed, options)
+            .await?;
         Ok(Receipt {
             offset: pushed.offset,
             generation: pushed.generation,

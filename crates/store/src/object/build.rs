@@ -29,7 +29,7 @@ pub(crate) fn build(
         |cause: Error| cause.context(format_args!("the buffer's batch {key} is damaged"));
     let mut writer = BlockWriter {
         compressor: Compressor::new(codec)?,
-        bytes: Vec::new(),
+        bytes: Vec::with_capacity(likely_size(contents)),
         table: Vec::new(),
     };
     let (mut decompressor, mut digest) = (Decompressor::default(), Xxh3::new());
@@ -89,6 +89,14 @@ pub(crate) fn build(
         bytes: writer.bytes.into(),
         trailer,
     })
+}
+
+/// Enough for the blocks that are taken over and an ordinary index, so that they are copied only once.
+fn likely_size(contents: &Contents) -> usize {
+    let blocks = contents.blocks.iter().map(|buffered| &buffered.block);
+    let compressed = blocks.filter(|block| block.codec.is_some());
+    let bytes: usize = compressed.map(|block| block.bytes.len()).sum();
+    bytes + bytes / 32
 }
 
 struct BlockWriter {

@@ -1,9 +1,11 @@
 //! Blocks and skippable frames in the two codecs.
 
-use std::io::{self, Read, Write};
+use std::io;
 
 use bucketlog_types::{Block, Codec, Error, ErrorKind, Result, limits::MAX_RECORD_BYTES};
 use bytes::BufMut;
+
+use super::snappy;
 
 /// A short read downloads at most two blocks, which with the index must stay within 256 KiB.
 pub(super) const BLOCK_BYTES: usize = 96 << 10;
@@ -18,19 +20,14 @@ const ZSTD_SKIPPABLE: u32 = 0x184d_2a5b;
 
 /// Compresses block after block with the same working memory.
 pub(crate) enum Compressor {
-    Snappy(Box<snap::write::FrameEncoder<Vec<u8>>>),
+    Snappy(Box<snappy::Compressor>),
     Zstd(zstd::bulk::Compressor<'static>),
 }
-
-/// Begins each Snappy block, so that it is a stream of its own. The format allows it to be repeated.
-const SNAPPY_STREAM_START: &[u8] = b"\xff\x06\x00\x00sNaPpY";
 
 impl Compressor {
     pub fn new(codec: Codec) -> Result<Self> {
         if codec == Codec::Snappy {
-            return Ok(Self::Snappy(Box::new(snap::write::FrameEncoder::new(
-                Vec::new(),
-            ))));
+            return Ok(Self::Snappy(Box::new(snappy::Compressor::new())));
         }
         let mut zstd = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)
             .map_err(cannot_compress)?;
@@ -55,18 +52,7 @@ impl Compressor {
 
     fn block(&mut self, plain: &[u8]) -> io::Result<Block> {
         let (codec, bytes) = match self {
-            Self::Snappy(encoder) => {
-                encoder.write_all(plain)?;
-                encoder.flush()?;
-                let frames = encoder.get_mut();
-                let bytes = [
-                    SNAPPY_STREAM_START,
-                    frames.strip_prefix(SNAPPY_STREAM_START).unwrap_or(frames),
-                ]
-                .concat();
-                frames.clear();
-                (Codec::Snappy, bytes)
-            }
+            Self::Snappy(snappy) => (Codec::Snappy, snappy.compress(plain)?.to_vec()),
             Self::Zstd(zstd) => {
                 let mut bytes = zstd.compress(plain)?;
                 bytes.shrink_to_fit();
@@ -89,13 +75,11 @@ fn cannot_compress(cause: io::Error) -> Error {
 /// Decompresses block after block with the same working memory.
 #[derive(Default)]
 pub(crate) struct Decompressor {
-    snappy: Option<snap::read::FrameDecoder<io::Cursor<bytes::Bytes>>>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
 impl Decompressor {
     /// Adds the block's records to `out`, and checks that they are as many and as long as it says.
-    /// After an error it is of no more use.
     pub fn append(&mut self, block: &Block, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         let fault = match self.decompress(block, out) {
@@ -124,20 +108,13 @@ impl Decompressor {
         }
         let start = out.len();
         out.resize(start + block.plain_bytes as usize, 0);
-        if codec == Codec::Snappy {
-            let decoder = self
-                .snappy
-                .get_or_insert_with(|| snap::read::FrameDecoder::new(io::Cursor::default()));
-            *decoder.get_mut() = io::Cursor::new(block.bytes.clone());
-            decoder.read_exact(&mut out[start..])?;
-            // Anything beyond the stated length makes the check of that length fail.
-            return decoder.take(1).read_to_end(out).map(drop);
-        }
-        let zstd = match &mut self.zstd {
-            Some(zstd) => zstd,
-            unset => unset.insert(zstd::bulk::Decompressor::new()?),
+        let room = &mut out[start..];
+        let written = match (codec, &mut self.zstd) {
+            (Codec::Snappy, _) => snappy::decompress(&block.bytes, room)?,
+            (_, Some(zstd)) => zstd.decompress_to_buffer(&block.bytes, room)?,
+            (_, unset) => (unset.insert(zstd::bulk::Decompressor::new()?))
+                .decompress_to_buffer(&block.bytes, room)?,
         };
-        let written = zstd.decompress_to_buffer(&block.bytes, &mut out[start..])?;
         out.truncate(start + written);
         Ok(())
     }

@@ -11,6 +11,7 @@ mod details;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod index;
+mod snappy;
 #[cfg(test)]
 mod tests;
 mod trailer;

@@ -1,24 +1,19 @@
 //! The pusher compresses what is large, hands it to the buffer, and starts a persist if that sealed a batch.
 
+mod compressed;
 mod options;
 
 use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, Limits, ProducerStamp, Push, Pushed};
-use bucketlog_types::{
-    Codec, Error, ErrorKind, Records, Result, StoreName, blocking::compute, limits::MAX_PUSH_BYTES,
-};
+use bucketlog_types::{Codec, Error, ErrorKind, Records, Result, StoreName, blocking::compute};
+pub use compressed::Compressed;
 pub use options::PushOptions;
 use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
-    Options, Parts,
-    fence::Fence,
-    object::{Compressor, MIN_BLOCK_BYTES},
-    persist::Persister,
-    schedule::Scheduler,
-    upkeep::Upkeep,
+    Options, Parts, fence::Fence, persist::Persister, schedule::Scheduler, upkeep::Upkeep,
 };
 
 /// Room can also come from another node or a freed disk, which wake nobody.
@@ -62,20 +57,34 @@ impl Pusher {
         records: Records,
         options: PushOptions,
     ) -> Result<Pushed> {
-        let size = records.lines().len() as u64;
-        if size - records.count() > MAX_PUSH_BYTES as u64 {
-            let message = format!(
-                "a push holds at most {} MiB of records; send less at once",
-                MAX_PUSH_BYTES >> 20
-            );
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
-        let codec = self.codec;
-        let push = compute(size, move || prepare(records, options, codec)).await?;
+        let (size, codec) = (records.lines().len() as u64, self.codec);
+        let work = move || with_options(Compressed::new(records, codec)?, options);
+        let push = compute(size, work).await?;
+        self.hand_over(store, &push).await
+    }
+
+    pub async fn compress(&self, records: Records) -> Result<Compressed> {
+        let (size, codec) = (records.lines().len() as u64, self.codec);
+        compute(size, move || Compressed::new(records, codec)).await
+    }
+
+    pub async fn push_compressed(
+        &self,
+        store: &StoreName,
+        compressed: Compressed,
+        options: PushOptions,
+    ) -> Result<Pushed> {
+        // All that is left to compute is a producer's digest.
+        let size = (options.producer.as_ref()).map_or(0, |_| compressed.records.lines().len());
+        let push = compute(size as u64, move || with_options(compressed, options)).await?;
+        self.hand_over(store, &push).await
+    }
+
+    async fn hand_over(&self, store: &StoreName, push: &Push) -> Result<Pushed> {
         self.scheduler.check_not_stopping()?;
         self.fence.allow_push().await?;
 
-        let pushed = self.push_when_there_is_room(store, &push).await?;
+        let pushed = self.push_when_there_is_room(store, push).await?;
         if pushed.sealed {
             self.persister.start(store.clone());
         }
@@ -108,14 +117,11 @@ impl Pusher {
     }
 }
 
-fn prepare(records: Records, options: PushOptions, codec: Codec) -> Result<Push> {
-    let stamp = |(id, seq): (String, u64)| ProducerStamp::new(&id, seq, xxh3_128(records.lines()));
+fn with_options(compressed: Compressed, options: PushOptions) -> Result<Push> {
+    let lines = compressed.records.lines();
+    let stamp = |(id, seq): (String, u64)| ProducerStamp::new(&id, seq, xxh3_128(lines));
     let producer = options.producer.map(stamp).transpose()?;
-    let lines = records.lines().clone();
-    let mut push = Push::from(records);
-    if lines.len() >= MIN_BLOCK_BYTES {
-        push.blocks = Compressor::new(codec)?.blocks(&lines)?;
-    }
+    let mut push = compressed.into_push();
     push.expect_offset = options.expect_offset;
     push.expect_generation = options.expect_generation;
     push.producer = producer;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use bucketlog::{BucketReader, Embedded, OnLoss, Options, ReadOptions, Records, SequentialStore};
+use bucketlog::{
+    BucketReader, Embedded, OnLoss, Options, PushOptions, ReadOptions, Records, SequentialStore,
+};
 
 #[tokio::test]
 async fn every_call_can_run_in_a_spawned_task() {
@@ -51,4 +53,28 @@ async fn every_call_can_run_in_a_spawned_task() {
             .await
     });
     assert_eq!(task.await.unwrap().unwrap(), b"{}\n");
+}
+
+#[tokio::test]
+async fn compressing_stores_nothing_and_its_push_is_like_any_other() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = SequentialStore::open(&dir).await.unwrap();
+    let texts = ["{\"a\":1}\n".repeat(20_000), "{\"b\":2}\n".to_owned()];
+    for (seq, text) in (0..).zip(&texts) {
+        let records = Records::parse(text).unwrap();
+        let before = store.list(None, 9).await.unwrap();
+        let compressed = store.compress(records.clone()).await.unwrap();
+        assert_eq!(store.list(None, 9).await.unwrap(), before);
+
+        let options = || PushOptions::default().producer("p", seq);
+        let first = store
+            .push_compressed("a", compressed, options())
+            .await
+            .unwrap();
+        let again = store.push_with("a", records, options()).await.unwrap();
+        assert_eq!((first.repeated, again.repeated), (false, true));
+    }
+    store.flush("a").await.unwrap();
+    let read = store.get_stream("a", ReadOptions::default()).await.unwrap();
+    assert!(read.read_to_end().await.unwrap() == texts.concat().as_bytes());
 }

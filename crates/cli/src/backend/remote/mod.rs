@@ -14,9 +14,7 @@ mod retry;
 use std::{fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
-use bucketlog::{
-    ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName, Verification,
-};
+use bucketlog::{ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification};
 use bucketlog_server::{
     LocalServer,
     wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed},
@@ -31,7 +29,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, OpenedRead, Receipt, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -118,19 +116,14 @@ impl Backend for Remote {
         piece_limit(flush_bytes, max_buffer).min(self.settings.max_body / 2)
     }
 
-    async fn push(
-        &self,
-        store: &StoreName,
-        records: Records,
-        expected: Expected,
-    ) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt> {
         let call = Call::new(Method::POST, route(Some(store), "records"))
             .query("expect_offset", expected.offset)
             .query(
                 "generation",
                 expected.generation.map(|generation| generation.get()),
             )
-            .body(records.lines().clone());
+            .body(piece.records.lines().clone());
         let pushed = self.producer.lock().await.push(&self.link, call).await?;
         Ok(Receipt {
             offset: pushed.offset,

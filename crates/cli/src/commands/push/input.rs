@@ -16,14 +16,20 @@ use bucketlog_types::RecordsBuilder;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
-use crate::terminal::{self, REDRAW};
+use crate::{
+    backend::{Piece, PieceMaker},
+    terminal::{self, REDRAW},
+};
 
 /// This many files stay open from their check on, so that rotating a log meanwhile does no harm.
 const KEPT_OPEN: usize = 64;
 
+/// So many pieces of files wait for their push, and are compressed side by side meanwhile.
+const PIECES_AHEAD: usize = 2;
+
 /// What the reading thread sends. `End` or an error is the last.
 pub enum Item {
-    Piece(Records),
+    Piece(Piece),
     End(LeftOut),
 }
 
@@ -72,17 +78,19 @@ impl Inputs {
         Ok(all)
     }
 
-    /// Starts reading, one piece ahead of the receiver.
-    pub fn start(self, piece_bytes: usize, skip: u64) -> Result<Feed> {
+    /// Starts reading, ahead of the receiver.
+    pub fn start(self, piece_bytes: usize, skip: u64, make_piece: PieceMaker) -> Result<Feed> {
         let total: Option<u64> = self.sizes().sum();
         let bar = if total.is_none() && io::stdin().is_terminal() {
             ProgressBar::hidden()
         } else {
             terminal::progress_bar("pushing", total)
         };
-        let (sender, items) = mpsc::channel(1);
+        // A pipe's records do better to gather into one piece than to wait in several.
+        let (sender, items) = mpsc::channel(total.map_or(1, |_| PIECES_AHEAD));
         let reader = Feeder {
             sender,
+            make_piece,
             bar: bar.clone(),
             piece_bytes,
             skip,
@@ -136,6 +144,7 @@ fn standard_input() -> io::Result<File> {
 
 struct Feeder {
     sender: mpsc::Sender<Result<Item>>,
+    make_piece: PieceMaker,
     bar: ProgressBar,
     piece_bytes: usize,
     skip: u64,
@@ -197,7 +206,11 @@ impl Feeder {
             if self.joined.size() + piece.lines().len() > join_bytes {
                 self.send_joined()?;
             }
-            self.joined.append(piece);
+            if piece.lines().len() >= join_bytes && self.joined.count() == 0 {
+                self.send_piece(piece)?;
+            } else {
+                self.joined.append(piece);
+            }
             if self.joined.size() >= join_bytes {
                 self.send_joined()?;
             }
@@ -211,8 +224,12 @@ impl Feeder {
         if records.is_empty() {
             return Ok(());
         }
+        self.send_piece(records)
+    }
+
+    fn send_piece(&self, records: Records) -> Result<()> {
         self.sender
-            .blocking_send(Ok(Item::Piece(records)))
+            .blocking_send(Ok(Item::Piece((self.make_piece)(records))))
             .map_err(|_| Error::new(ErrorKind::Unavailable, "the push has ended"))
     }
 }

@@ -1,4 +1,4 @@
-//! `push`: `input` reads pieces on its own thread, while `transfer` pushes the one before.
+//! `push`: `input` reads pieces on its own thread, while `transfer` pushes those before.
 
 mod input;
 mod transfer;
@@ -73,6 +73,7 @@ impl Push {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.parse()?;
         let options = ReadOptions::new()
+            .piece_bytes(PIECE_BYTES as usize)
             .skip_invalid(self.skip_invalid)
             .text_lines(self.lines);
         let files = self.files.clone();
@@ -101,7 +102,7 @@ impl Push {
     ) -> Outcome<Summary> {
         let interrupt = interrupt::catch()?;
         let piece_bytes = backend.piece_limit().min(PIECE_BYTES) as usize;
-        let feed = inputs.start(piece_bytes, self.skip)?;
+        let feed = inputs.start(piece_bytes, self.skip, backend.piece_maker())?;
         let mut transfer = Transfer::new(backend, store, self.expect_offset.map(Offset::new));
         let ended = transfer.run(feed, &interrupt).await;
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::input::{Feed, Item, LeftOut};
 use crate::{
-    backend::{Backend, Expected},
+    backend::{Backend, Expected, Piece},
     failure::Failure,
     terminal::counted,
 };
@@ -94,14 +94,14 @@ impl<'a> Transfer<'a> {
                 ))
             };
             match item.unwrap_or_else(lost).map_err(Stop::Input)? {
-                Item::Piece(records) => self.push(records).await?,
+                Item::Piece(piece) => self.push(piece).await?,
                 // Ctrl-C also ends the pipe's writer, so this may not be the end of its work.
                 Item::End(_) if interrupt.is_cancelled() && !feed.repeatable => {
                     return Err(Stop::Signal);
                 }
                 Item::End(left_out) => {
                     if self.first_offset.is_none() {
-                        self.push(Records::default()).await?;
+                        self.push(Records::default().into()).await?;
                     }
                     return Ok(left_out);
                 }
@@ -113,16 +113,16 @@ impl<'a> Transfer<'a> {
     async fn push_what_has_arrived(&mut self, feed: &mut Feed) -> Result<(), Stop> {
         let end = Instant::now() + LAST_CALL;
         while Instant::now() < end
-            && let Ok(Some(Ok(Item::Piece(records)))) = timeout(QUIET, feed.items.recv()).await
+            && let Ok(Some(Ok(Item::Piece(piece)))) = timeout(QUIET, feed.items.recv()).await
         {
-            self.push(records).await?;
+            self.push(piece).await?;
         }
         Ok(())
     }
 
-    async fn push(&mut self, records: Records) -> Result<(), Stop> {
-        let count = records.count();
-        let pushed = self.backend.push(self.store, records, self.expected).await;
+    async fn push(&mut self, piece: Piece) -> Result<(), Stop> {
+        let count = piece.records.count();
+        let pushed = self.backend.push(self.store, piece, self.expected).await;
         let receipt = pushed.map_err(|cause| Stop::Push {
             cause,
             records: count,
