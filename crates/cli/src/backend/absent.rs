@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bucketlog::{Error, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification};
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, PushPiece, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -24,7 +24,7 @@ impl Absent {
 
 #[async_trait]
 impl Backend for Absent {
-    async fn push(&self, store: &StoreName, _: Piece, _: Expected) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, _: PushPiece, _: Expected) -> Result<Receipt> {
         self.not_found(store)
     }
 

@@ -6,7 +6,7 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, PushPiece, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, and read without --follow; \
@@ -16,7 +16,7 @@ pub fn read_only() -> Error {
 
 #[async_trait]
 impl Backend for BucketReader {
-    async fn push(&self, _: &StoreName, _: Piece, _: Expected) -> Result<Receipt> {
+    async fn push(&self, _: &StoreName, _: PushPiece, _: Expected) -> Result<Receipt> {
         Err(read_only())
     }
 

@@ -20,7 +20,7 @@ use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_store, recover, with};
-pub use piece::{Piece, PieceMaker};
+pub use piece::{PushPiece, PieceMaker};
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
@@ -30,9 +30,9 @@ pub trait Backend: Send + Sync {
         u64::MAX
     }
     fn piece_maker(&self) -> PieceMaker {
-        Box::new(Piece::from)
+        Box::new(PushPiece::from)
     }
-    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt>;
+    async fn push(&self, store: &StoreName, piece: PushPiece, expected: Expected) -> Result<Receipt>;
     async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead>;
     /// Like `read`, for a follower, which waits out an outage of up to `retry_for`. Only a backend
     /// whose reads do not resume by themselves needs its own.

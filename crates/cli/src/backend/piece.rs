@@ -4,15 +4,15 @@ use bucketlog::{Compressed, Records, Result};
 use tokio::task::JoinHandle;
 
 /// Makes a piece of records, on any thread.
-pub type PieceMaker = Box<dyn Fn(Records) -> Piece + Send>;
+pub type PieceMaker = Box<dyn Fn(Records) -> PushPiece + Send>;
 
-pub struct Piece {
+pub struct PushPiece {
     pub records: Records,
     /// A backend that compresses begins with that while the piece waits for its turn.
     pub(super) compressing: Option<JoinHandle<Result<Compressed>>>,
 }
 
-impl From<Records> for Piece {
+impl From<Records> for PushPiece {
     fn from(records: Records) -> Self {
         Self {
             records,

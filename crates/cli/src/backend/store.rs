@@ -10,7 +10,7 @@ use bucketlog::{
 use bucketlog_server::wire::ReadRequest;
 use tokio::runtime::Handle;
 
-use super::{Backend, Cut, Expected, OpenedRead, Piece, PieceMaker, Receipt, follow, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, PushPiece, PieceMaker, Receipt, follow, piece_limit};
 use crate::settings::set;
 
 #[async_trait]
@@ -25,14 +25,14 @@ impl Backend for SequentialStore {
         Box::new(move |records| {
             let (stores, shared) = (stores.clone(), records.clone());
             let compressing = Some(runtime.spawn(async move { stores.compress(shared).await }));
-            Piece {
+            PushPiece {
                 records,
                 compressing,
             }
         })
     }
 
-    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, piece: PushPiece, expected: Expected) -> Result<Receipt> {
         let options = set(
             PushOptions::default(),
             expected.offset,

@@ -29,7 +29,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, OpenedRead, Piece, Receipt, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, PushPiece, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -116,7 +116,7 @@ impl Backend for Remote {
         piece_limit(flush_bytes, max_buffer).min(self.settings.max_body / 2)
     }
 
-    async fn push(&self, store: &StoreName, piece: Piece, expected: Expected) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, piece: PushPiece, expected: Expected) -> Result<Receipt> {
         let call = Call::new(Method::POST, route(Some(store), "records"))
             .query("expect_offset", expected.offset)
             .query(

@@ -17,7 +17,7 @@ use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
 use crate::{
-    backend::{Piece, PieceMaker},
+    backend::{PushPiece, PieceMaker},
     terminal::{self, REDRAW},
 };
 
@@ -29,7 +29,7 @@ const PIECES_AHEAD: usize = 2;
 
 /// What the reading thread sends. `End` or an error is the last.
 pub enum Item {
-    Piece(Piece),
+    PushPiece(PushPiece),
     End(LeftOut),
 }
 
@@ -229,7 +229,7 @@ impl Feeder {
 
     fn send_piece(&self, records: Records) -> Result<()> {
         self.sender
-            .blocking_send(Ok(Item::Piece((self.make_piece)(records))))
+            .blocking_send(Ok(Item::PushPiece((self.make_piece)(records))))
             .map_err(|_| Error::new(ErrorKind::Unavailable, "the push has ended"))
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::input::{Feed, Item, LeftOut};
 use crate::{
-    backend::{Backend, Expected, Piece},
+    backend::{Backend, Expected, PushPiece},
     failure::Failure,
     terminal::counted,
 };
@@ -94,7 +94,7 @@ impl<'a> Transfer<'a> {
                 ))
             };
             match item.unwrap_or_else(lost).map_err(Stop::Input)? {
-                Item::Piece(piece) => self.push(piece).await?,
+                Item::PushPiece(piece) => self.push(piece).await?,
                 // Ctrl-C also ends the pipe's writer, so this may not be the end of its work.
                 Item::End(_) if interrupt.is_cancelled() && !feed.repeatable => {
                     return Err(Stop::Signal);
@@ -113,14 +113,14 @@ impl<'a> Transfer<'a> {
     async fn push_what_has_arrived(&mut self, feed: &mut Feed) -> Result<(), Stop> {
         let end = Instant::now() + LAST_CALL;
         while Instant::now() < end
-            && let Ok(Some(Ok(Item::Piece(piece)))) = timeout(QUIET, feed.items.recv()).await
+            && let Ok(Some(Ok(Item::PushPiece(piece)))) = timeout(QUIET, feed.items.recv()).await
         {
             self.push(piece).await?;
         }
         Ok(())
     }
 
-    async fn push(&mut self, piece: Piece) -> Result<(), Stop> {
+    async fn push(&mut self, piece: PushPiece) -> Result<(), Stop> {
         let count = piece.records.count();
         let pushed = self.backend.push(self.store, piece, self.expected).await;
         let receipt = pushed.map_err(|cause| Stop::Push {
