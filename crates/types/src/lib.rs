@@ -54,5 +54,7 @@ pub use fields::FieldSet;
 pub use key::{Generation, ObjectKey};
 pub use name::{CursorName, StoreName};
 pub use offset::{Offset, OffsetRange};
+#[doc(hidden)]
+pub use records::Voucher;
 pub use records::{BadRecord, Problem, Records, RecordsBuilder};
 pub use writer::WriterId;

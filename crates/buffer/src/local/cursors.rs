@@ -89,7 +89,7 @@ impl Change<'_> {
     fn put_cursors(&mut self, sets: &[(StoreName, CursorSet)]) -> Result<()> {
         let mut entries = Entries::default();
         (sets.iter()).try_for_each(|(store, set)| entries.put_cursors(store, set))?;
-        self.submit(&entries)?;
+        self.submit(entries)?;
         (sets.iter()).for_each(|(store, set)| self.index.set_cursors(store.clone(), set.clone()));
         Ok(())
     }

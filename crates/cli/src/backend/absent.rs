@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo,
-    StoreName, Verification,
+    Cursor, CursorName, Error, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName,
+    Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt};
 
 pub struct Absent {
     /// The directory or database.
@@ -27,7 +27,7 @@ impl Absent {
 
 #[async_trait]
 impl Backend for Absent {
-    async fn push(&self, store: &StoreName, _: Records, _: Expected) -> Result<Receipt> {
+    async fn push(&self, store: &StoreName, _: PushPiece, _: Expected) -> Result<Receipt> {
         self.not_found(store)
     }
 

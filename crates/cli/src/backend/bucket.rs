@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, ListOptions, Offset, Records,
-    Result, StoreInfo, StoreName, Verification,
+    BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, ListOptions, Offset, Result,
+    StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
-use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt};
+use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt};
 
 pub fn read_only() -> Error {
     let message = "--bucket-only serves only list, info, verify, listing cursors, and read without --follow; \
@@ -17,7 +17,7 @@ pub fn read_only() -> Error {
 
 #[async_trait]
 impl Backend for BucketReader {
-    async fn push(&self, _: &StoreName, _: Records, _: Expected) -> Result<Receipt> {
+    async fn push(&self, _: &StoreName, _: PushPiece, _: Expected) -> Result<Receipt> {
         Err(read_only())
     }
 

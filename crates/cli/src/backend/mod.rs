@@ -5,6 +5,7 @@ mod bucket;
 mod follow;
 mod open;
 mod patience;
+mod piece;
 mod postgres;
 mod remainder;
 mod remote;
@@ -14,14 +15,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Chunk, Cursor, CursorName, Generation, Offset, OffsetRange, RecordStream, Records, Result,
-    StoreInfo, StoreName, Timestamp, Verification,
+    Chunk, Cursor, CursorName, Generation, Offset, OffsetRange, RecordStream, Result, StoreInfo,
+    StoreName, Timestamp, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_store, recover, with};
 pub use patience::Patience;
+pub use piece::{PieceMaker, PushPiece};
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
@@ -30,10 +32,13 @@ pub trait Backend: Send + Sync {
     fn piece_limit(&self) -> u64 {
         u64::MAX
     }
+    fn piece_maker(&self) -> PieceMaker {
+        Box::new(PushPiece::from)
+    }
     async fn push(
         &self,
         store: &StoreName,
-        records: Records,
+        piece: PushPiece,
         expected: Expected,
     ) -> Result<Receipt>;
     async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead>;

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, CursorOptions, Generation, ListOptions, Offset, PushOptions, Records,
-    Result, SequentialStore, StoreInfo, StoreName, Verification,
+    Cursor, CursorName, CursorOptions, Error, ErrorKind, Generation, ListOptions, Offset,
+    PushOptions, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
+use tokio::runtime::Handle;
 
-use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt, follow, piece_limit};
+use super::{
+    Backend, Cut, Expected, OpenedRead, Period, PieceMaker, PushPiece, Receipt, follow, piece_limit,
+};
 use crate::settings::set;
 
 #[async_trait]
@@ -19,10 +22,22 @@ impl Backend for SequentialStore {
         piece_limit(settings.flush_bytes, settings.max_buffer)
     }
 
+    fn piece_maker(&self) -> PieceMaker {
+        let (stores, runtime) = (self.clone(), Handle::current());
+        Box::new(move |records| {
+            let (stores, shared) = (stores.clone(), records.clone());
+            let compressing = Some(runtime.spawn(async move { stores.compress(shared).await }));
+            PushPiece {
+                records,
+                compressing,
+            }
+        })
+    }
+
     async fn push(
         &self,
         store: &StoreName,
-        records: Records,
+        piece: PushPiece,
         expected: Expected,
     ) -> Result<Receipt> {
         let options = set(
@@ -31,7 +46,18 @@ impl Backend for SequentialStore {
             PushOptions::expect_offset,
         );
         let options = set(options, expected.generation, PushOptions::generation);
-        let pushed = self.push_with(store.as_str(), records, options).await?;
+        let compressed = match piece.compressing {
+            Some(task) => task.await.map_err(|cause| {
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("compressing ended early: {cause}"),
+                )
+            })??,
+            None => self.compress(piece.records).await?,
+        };
+        let pushed = self
+            .push_compressed(store.as_str(), compressed, options)
+            .await?;
         Ok(Receipt {
             offset: pushed.offset,
             generation: pushed.generation,

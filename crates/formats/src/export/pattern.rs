@@ -56,7 +56,7 @@ impl<'a> Pattern<'a> {
     pub fn fill(&mut self, line: &'a str) -> Option<&[Member<'a>]> {
         let (end, mut rest) = (self.end?, line);
         for hole in &self.holes {
-            if !begins_with(rest.as_bytes(), hole.lead_in) {
+            if !begins_with(rest.as_bytes(), hole.lead_in, hole.lead_in.len()) {
                 return None;
             }
             rest = rest.get(hole.lead_in.len()..)?;

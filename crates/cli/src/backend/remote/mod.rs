@@ -18,8 +18,7 @@ use std::{fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, ErrorKind, Generation, Offset, Records, Result, StoreInfo, StoreName,
-    Verification,
+    Cursor, CursorName, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::{
     LocalServer,
@@ -35,7 +34,7 @@ use self::{
     producer::Producer,
     retry::{Patience, Repeat},
 };
-use super::{Backend, Cut, Expected, OpenedRead, Period, Receipt, piece_limit};
+use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
@@ -125,7 +124,7 @@ impl Backend for Remote {
     async fn push(
         &self,
         store: &StoreName,
-        records: Records,
+        piece: PushPiece,
         expected: Expected,
     ) -> Result<Receipt> {
         let call = Call::new(Method::POST, route(Some(store), "records"))
@@ -134,7 +133,7 @@ impl Backend for Remote {
                 "generation",
                 expected.generation.map(|generation| generation.get()),
             )
-            .body(records.lines().clone());
+            .body(piece.records.lines().clone());
         let pushed = self.producer.lock().await.push(&self.link, call).await?;
         Ok(Receipt {
             offset: pushed.offset,
