@@ -6,6 +6,7 @@ use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Result, StoreName, 
 
 use super::{
     entries::Entries,
+    key::batch_key,
     log_index::{BufferedStore, LogIndex},
     value::{BlockHeader, PushHeader, Seal, Value},
 };
@@ -89,14 +90,19 @@ impl<'a> Change<'a> {
             let message = "a push holds less than 4 GiB, in blocks that are not empty";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let start = open.map_or(pushed.offset, |batch| batch.totals.range.start);
+        let key = || {
+            open.map_or_else(
+                || batch_key(state, pushed.offset).into(),
+                |batch| batch.log_key(state),
+            )
+        };
         if pushed.count > 0 {
-            entries.append_to_batch(state, start, &value, &push.blocks)?;
+            entries.append_to_batch(key(), &value, &push.blocks)?;
         }
         if pushed.sealed {
             let earlier = open.map_or(&[][..], |batch| &batch.pushes);
             let seal = Value::Seal(Seal::new(earlier, Some(pushed.offset)));
-            entries.append_to_batch(state, start, &seal, &[])?;
+            entries.append_to_batch(key(), &seal, &[])?;
         }
         if entries.len() == 0 {
             return Ok(pushed);
@@ -133,8 +139,7 @@ impl<'a> Change<'a> {
         let key = store.key(batch.totals.range);
         let mut entries = Entries::default();
         entries.append_to_batch(
-            &store.state,
-            key.range.start,
+            batch.log_key(&store.state),
             &Value::Seal(Seal::new(&batch.pushes, None)),
             &[],
         )?;

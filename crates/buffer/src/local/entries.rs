@@ -1,5 +1,7 @@
 //! Puts together the entries of one write to the buffer's log.
 
+use std::sync::Arc;
+
 use bucketlog_seglog::{Commit, NewEntry, Op, Tail, TransactionLog};
 use bucketlog_types::{Block, Offset, Result, StoreName, logged};
 
@@ -15,7 +17,7 @@ const MIN_TAIL_BYTES: usize = 8 << 10;
 /// Entries that are written together or not at all.
 #[derive(Default)]
 pub(super) struct Entries {
-    list: Vec<(Op, String, Vec<u8>)>,
+    list: Vec<(Op, Arc<str>, Vec<u8>)>,
     /// The blocks of a large push. Entries are made while the index is held, so these are not copied.
     tail: Option<Tail>,
 }
@@ -61,20 +63,19 @@ impl Entries {
         )
     }
 
-    /// Adds a push or a seal to the batch that begins at `start`.
+    /// Adds a push or a seal to the batch that has this key.
     pub fn append_to_batch(
         &mut self,
-        state: &StoreState,
-        start: Offset,
+        key: Arc<str>,
         value: &Value,
         blocks: &[Block],
     ) -> Result<()> {
-        self.add(Op::Append, batch_key(state, start), value, blocks)
+        self.add(Op::Append, key, value, blocks)
     }
 
     pub fn delete_batch(&mut self, state: &StoreState, start: Offset) {
         self.list
-            .push((Op::Delete, batch_key(state, start), Vec::new()));
+            .push((Op::Delete, batch_key(state, start).into(), Vec::new()));
     }
 
     pub fn put_producer(&mut self, store: &StoreName, id: &str, mark: ProducerMark) -> Result<()> {
@@ -88,7 +89,7 @@ impl Entries {
 
     pub fn delete_producer(&mut self, store: &StoreName, id: &str) {
         self.list
-            .push((Op::Delete, producer_key(store, id), Vec::new()));
+            .push((Op::Delete, producer_key(store, id).into(), Vec::new()));
     }
 
     pub fn put_cursors(&mut self, store: &StoreName, set: &CursorSet) -> Result<()> {
@@ -96,7 +97,14 @@ impl Entries {
         self.add(Op::Put, cursors_key(store), &value, &[])
     }
 
-    fn add(&mut self, op: Op, key: String, value: &Value, blocks: &[Block]) -> Result<()> {
+    fn add(
+        &mut self,
+        op: Op,
+        key: impl Into<Arc<str>>,
+        value: &Value,
+        blocks: &[Block],
+    ) -> Result<()> {
+        let key = key.into();
         let block_bytes: usize = blocks.iter().map(|block| block.bytes.len()).sum();
         if block_bytes >= MIN_TAIL_BYTES && self.tail.is_none() {
             let parts = blocks.iter().map(|block| block.bytes.clone());

@@ -3,8 +3,10 @@
 
 use std::{
     borrow::Cow,
+    cell::OnceCell,
     collections::{BTreeMap, VecDeque},
     ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
 };
 
 use bucketlog_seglog::Seq;
@@ -13,7 +15,10 @@ use bucketlog_types::{
     Timestamp,
 };
 
-use super::value::{PushHeader, PushPlace};
+use super::{
+    key::batch_key,
+    value::{PushHeader, PushPlace},
+};
 use crate::{Backlog, CursorSet, Prepared, ProducerMark, StoreState, Writer};
 
 /// About what the log spends on a push besides its records.
@@ -229,6 +234,7 @@ pub(super) struct SealedBatch {
 pub(super) struct OpenBatch {
     pub totals: Totals,
     pub pushes: Vec<PushPlace>,
+    log_key: OnceCell<Arc<str>>,
     pub fields: FieldSet,
 }
 
@@ -245,8 +251,14 @@ impl OpenBatch {
         Self {
             totals,
             pushes: Vec::new(),
+            log_key: OnceCell::new(),
             fields: FieldSet::new(),
         }
+    }
+
+    /// Its key in the log, which is kept because every push needs it. `state` is its store's.
+    pub fn log_key(&self, state: &StoreState) -> Arc<str> {
+        Arc::clone((self.log_key).get_or_init(|| batch_key(state, self.totals.range.start).into()))
     }
 
     pub fn note_push(&mut self, seq: Seq, push: &PushHeader) {
