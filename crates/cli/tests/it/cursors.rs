@@ -151,6 +151,34 @@ fn a_follower_whose_cursor_another_has_moved_stops_and_leaves_it_there() {
 }
 
 #[test]
+fn the_slower_of_two_readers_fails_and_leaves_the_cursor_where_the_other_put_it() {
+    let sandbox = Sandbox::new();
+    let _server = Server::start(&sandbox, "");
+    sandbox.pipe("push s", numbered(0..200_000)).ok();
+    // A new cursor that the other takes further, one that it takes as far, and one that exists.
+    for (name, limit, moved_to) in [
+        ("b", 60_000, 60_000),
+        ("a", 50_000, 50_000),
+        ("a", 50_000, 100_000),
+    ] {
+        let mut slow = sandbox.start(&format!("read s --cursor {name} --limit 50000"));
+        let mut output = BufReader::new(slow.child().stdout.take().unwrap()).lines();
+        output.next().unwrap().unwrap();
+        let quick = format!("read s --cursor {name} --limit {limit}");
+        sandbox.run(&quick).ok();
+        assert_eq!(output.count(), 49_999);
+        slow.wait()
+            .fails_with(&[&format!("is at offset {moved_to}")]);
+        assert_eq!(offset(&sandbox), Some(moved_to));
+    }
+
+    sandbox.run("trim s --before 199990").ok();
+    let read = sandbox.run("read s --cursor 0 --limit 2");
+    assert_eq!(read.ok(), numbered(199_990..199_992));
+    assert_eq!(offset(&sandbox), Some(199_992));
+}
+
+#[test]
 fn a_flush_takes_cursors_to_the_bucket_where_they_are_read_but_not_moved() {
     let sandbox = Sandbox::new();
     sandbox.fill("s", 1);

@@ -147,6 +147,11 @@ impl ReadRequest {
                 "a cursor is where a read starts, going forwards; leave out offset, last and desc",
             ));
         }
+        if self.until.is_some() {
+            return Err(invalid(
+                "with until, a cursor would be moved past the newer records for good; leave it out",
+            ));
+        }
         if resumes {
             return Ok(());
         }

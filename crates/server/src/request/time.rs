@@ -79,7 +79,12 @@ impl Calendar {
                 .ok_or("needs the local zone, which is unknown; set TZ, or add an offset or Z")?,
         };
         let shown = DateTime::from_parts(pieces.date(), pieces.time().unwrap_or_default());
-        zone.to_timestamp(shown).map_err(|_| too_late())
+        // Only the first and last days of all have no instant. The last is a way to say "no end".
+        let nearest = match shown.year() {
+            ..0 => jiff::Timestamp::UNIX_EPOCH,
+            _ => jiff::Timestamp::constant(jiff::Timestamp::MAX.as_second(), 0),
+        };
+        Ok(zone.to_timestamp(shown).unwrap_or(nearest))
     }
 }
 
@@ -124,6 +129,8 @@ mod tests {
             ("1798207320000", NOW),
             ("0", 0),
             ("1969-07-20", 0),
+            ("-009999-01-01", 0),
+            ("9999-12-31", 253_402_207_200_000),
             ("100years", 0),
         ] {
             let time = in_prague().parse(text).unwrap();

@@ -2,7 +2,7 @@
 //!
 //! A connection begins at home, on the caller's runtime. It moves to a loop once it sends one small
 //! push after another, and goes home again before any other request is begun. So a loop that waits for
-//! the disk holds up only pushes, which have to wait for it anyway.
+//! the disk holds up only connections whose last request was a push.
 
 use std::{
     future::poll_fn,

@@ -149,7 +149,7 @@ async fn a_get_starts_at_the_cursor_and_never_moves_it() {
         served.read("cursor=w&where=n!=9").await.ok(),
         numbered(7..9)
     );
-    for query in ["offset=1", "last=1", "desc=true"] {
+    for query in ["offset=1", "last=1", "desc=true", "until=1h"] {
         (served.read(&format!("cursor=w&{query}")).await).refused(400, "invalid_input", "cursor");
     }
     (served.read("cursor=W").await).refused(400, "invalid_input", "not a cursor name");

@@ -48,10 +48,11 @@ impl Remote {
             .query("expect_offset", expected.offset)
             .query("generation", expected.generation)
             .body(format!(r#"{{"offset":{offset}}}"#).into());
-        // Without a generation, a repeat could hit a new store of the same name.
-        let repeat = match expected.generation {
-            Some(_) => Repeat::Freely,
-            None => Repeat::IfUnsent,
+        // Without a generation, a repeat could hit a new store of the same name. With an offset to
+        // expect, the caller repeats it, who must tell its own lost move from another's.
+        let repeat = match (expected.generation, expected.offset) {
+            (Some(_), None) => Repeat::Freely,
+            _ => Repeat::IfUnsent,
         };
         self.call(repeat, call).await
     }

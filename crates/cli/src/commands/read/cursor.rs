@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use bucketlog::{CursorName, Detail, Error, ErrorKind, Generation, Offset, Result, StoreName};
+use bucketlog::{
+    Cursor, CursorName, Detail, Error, ErrorKind, Generation, Offset, Result, StoreName,
+};
 use bucketlog_server::wire::ReadRequest;
 use bucketlog_types::blocking;
 use tokio::{sync::watch, time::timeout};
@@ -106,30 +108,45 @@ impl<'a> HeldCursor<'a> {
             sync(output.as_deref()).map_err(|cause| Error::io("cannot sync the output", &cause))
         };
         blocking::run(sync).await?;
-        let expected = Expected {
-            offset: self.stands_at,
-            generation: Some(self.generation),
-        };
+        let mut from = self.stands_at.unwrap_or(Offset::new(0));
         let mut patience = Patience::new(self.retry_for);
-        while let Err(cause) = (self
-            .backend
-            .set_cursor(self.store, &self.name, to, expected))
-        .await
-        {
-            // An attempt whose answer was lost may have been made.
-            if cause.detail() == Some(Detail::CursorOffset(to.get())) {
-                break;
-            }
-            let may_pass = matches!(
-                cause.kind(),
-                ErrorKind::Unavailable | ErrorKind::OutcomeUnknown
-            );
-            if !(may_pass && patience.wait().await) {
-                return Err(cause);
+        let mut may_have_moved = false;
+        while let Err(cause) = self.move_from(from, to).await {
+            match (cause.detail(), cause.kind()) {
+                // A new cursor stands at the store's first offset, wherever trims have put that.
+                (Some(Detail::CursorOffset(at)), _) if at > from.get() && self.is_new().await? => {
+                    from = Offset::new(at);
+                }
+                (Some(Detail::CursorOffset(at)), _) if at == to.get() && may_have_moved => break,
+                (_, ErrorKind::Unavailable | ErrorKind::OutcomeUnknown)
+                    if patience.wait().await =>
+                {
+                    may_have_moved = true;
+                }
+                _ => return Err(cause),
             }
         }
         self.stands_at = Some(to);
         Ok(())
+    }
+
+    async fn move_from(&self, from: Offset, to: Offset) -> Result<Cursor> {
+        let expected = Expected {
+            offset: Some(from),
+            generation: Some(self.generation),
+        };
+        (self.backend)
+            .set_cursor(self.store, &self.name, to, expected)
+            .await
+    }
+
+    /// Whether neither this command nor anyone else has made the cursor yet.
+    async fn is_new(&self) -> Result<bool> {
+        if self.stands_at.is_some() {
+            return Ok(false);
+        }
+        let (_, cursors) = self.backend.cursors(self.store).await?;
+        Ok(cursors.iter().all(|cursor| cursor.name != self.name))
     }
 }
 
