@@ -68,7 +68,8 @@ pub trait KeepCursors: Send + Sync {
     /// The state and the cursors of a store that exists, as of one moment.
     async fn get_cursors(&self, store: &StoreName) -> Result<Option<(StoreState, CursorSet)>>;
 
-    /// The same for the first `limit` stores that have a cursor, by name after `after`.
+    /// The same for the first `limit` stores that have a cursor, by name after `after`. It is for
+    /// monitoring, and may show changes that are not yet synced.
     async fn list_cursors(
         &self,
         after: Option<&StoreName>,

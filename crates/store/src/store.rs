@@ -343,6 +343,7 @@ impl SequentialStore {
     }
 
     /// The cursors of up to `limit` stores that have any, in the byte order of the names after `after`.
+    /// It is for monitoring, and may show changes that are not yet synced: read from [`cursors`](Self::cursors).
     ///
     /// # Errors
     ///

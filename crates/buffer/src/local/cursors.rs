@@ -32,7 +32,8 @@ impl KeepCursors for LocalBuffer {
                 .take(limit)
                 .collect()
         };
-        self.indexed.view(page).await
+        // It does not wait for the disk, so that metrics are given while that hangs.
+        self.indexed.gauge(page)
     }
 
     async fn change_cursor(&self, store: &StoreName, wanted: &CursorChange) -> Result<bool> {

@@ -67,7 +67,8 @@ async fn a_sync_that_hangs_holds_back_its_push_and_nothing_else() {
     let push = tokio::spawn(served.post(RECORDS).body(numbered(0..1)).send());
     eventually("the sync begins", async || !disk.syncs.lock().is_empty()).await;
     for path in ["/healthz", "/metrics"] {
-        client().get(url(path)).answer().await.ok();
+        let patient = client().get(url(path)).timeout(Duration::from_secs(60));
+        patient.answer().await.ok();
     }
     let early = tokio::time::timeout(Duration::from_millis(50), follower.chunk()).await;
     assert!(early.is_err() && !push.is_finished());
