@@ -1,12 +1,13 @@
 //! The `bucketlog` command.
 //!
-//! - `settings` holds the flags that all subcommands share.
+//! - `settings` holds the flags that all subcommands share, and `config` reads the configuration file.
 //! - `backend` turns them into a way to the stores, so that a subcommand need not know where they are.
 //! - `commands` has one file for each subcommand.
 //! - `terminal`, `logging` and `failure` decide what goes to which stream, and the exit status.
 
 mod backend;
 mod commands;
+mod config;
 mod failure;
 mod interrupt;
 mod logging;

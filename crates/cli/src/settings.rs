@@ -9,6 +9,8 @@ use clap::{
     builder::{BoolishValueParser, NonEmptyStringValueParser},
 };
 
+use crate::config::{Config, ConfigFile};
+
 const SERVER: &str = "Through a server";
 
 #[derive(Args)]
@@ -22,6 +24,10 @@ pub struct Settings {
         default_value = "./bucketlog-data"
     )]
     pub dir: PathBuf,
+
+    /// The configuration file, with rules for each store [default: DIR/bucketlog.toml, if it is there]
+    #[arg(long, global = true, env = "BUCKETLOG_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
 
     /// Where objects go: s3://NAME/PREFIX or a path. DIR remembers it [default: DIR/objects]
     #[arg(long, global = true, env = "BUCKETLOG_BUCKET", value_parser = NonEmptyStringValueParser::new())]
@@ -73,9 +79,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The store's defaults, with the flags that were given.
-    pub fn options(&self) -> Options {
-        let options = set(Options::default(), self.codec, Options::codec);
+    /// The store's defaults, with the flags that were given and the rules of the configuration file.
+    pub async fn options(&self) -> bucketlog::Result<Options> {
+        Ok(self.options_with(&ConfigFile::of(self).load().await?))
+    }
+
+    pub fn options_with(&self, config: &Config) -> Options {
+        let options = config.add_rules_to(Options::default());
+        let options = set(options, self.codec, Options::codec);
         let options = set(options, self.flush_bytes, Options::flush_bytes);
         let options = set(options, self.flush_age, Options::flush_age);
         let options = set(options, self.max_buffer, Options::max_buffer);
@@ -101,4 +112,12 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text)
         .map_err(|_| "write a duration with its unit, as in 500ms, 60s, 15m, 12h or 30d")
+}
+
+/// Elsewhere 0 often means "for ever". Here it would delete everything.
+pub fn retention(text: &str) -> Result<Duration, &'static str> {
+    match duration(text)? {
+        Duration::ZERO => Err("that would drop every record; to keep them all, leave it out"),
+        age => Ok(age),
+    }
 }

@@ -112,6 +112,22 @@ pub(crate) struct Store {
     created_at: u64,
     /// Milliseconds since 1970.
     pushed_at: u64,
+    /// What the rules for each store set for this one. It is left out if they set nothing.
+    rules: Option<Rules>,
+}
+
+/// Only the settings that a rule sets are there.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Rules {
+    /// `snappy` or `zstd`.
+    codec: Option<String>,
+    flush_age_ms: Option<u64>,
+    /// The largest 64-bit number stands for "for ever".
+    retain_ms: Option<u64>,
+    merge: Option<bool>,
+    /// The address under which its Parquet table is kept.
+    table: Option<String>,
 }
 
 /// A named position in a store.

@@ -145,6 +145,9 @@ pub struct Storage {
     pub lease_ms: Option<u64>,
     /// Objects are trimmed at this age.
     pub retain_ms: Option<u64>,
+    /// Stands for the rules for each store, if there are any. It differs whenever they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules_digest: Option<String>,
 }
 
 impl From<bucketlog::Settings> for Storage {
@@ -157,8 +160,17 @@ impl From<bucketlog::Settings> for Storage {
             max_buffer: Some(settings.max_buffer),
             lease_ms: Some(millis(settings.lease)),
             retain_ms: settings.retain.map(millis),
+            rules_digest: rules_digest(&settings.rules),
         }
     }
+}
+
+/// Lets a client compare rules with the server's, and tells nobody which stores they name.
+pub fn rules_digest(rules: &[bucketlog::Rule]) -> Option<String> {
+    let json = serde_json::to_vec(rules)
+        .ok()
+        .filter(|_| !rules.is_empty())?;
+    Some(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(json)))
 }
 
 /// Whether records are reaching the bucket.

@@ -34,6 +34,7 @@
 //! - [`SequentialStore`] pushes, flushes, reads, trims and deletes, and keeps
 //!   [cursors](SequentialStore::cursors).
 //! - [`ReadOptions`] find records by offset, by time, and by content with a [`Filter`].
+//! - A [`Rule`] gives some of the stores their own codec, flush age or retention.
 //! - [`Embedded`] opens one on a local directory, with the bucket at any address. [`Parts`] takes
 //!   your own [`buffer`], [`reporting`], [`bucket`] and [`Clock`].
 //! - [`BucketReader`] reads what is persisted from any other machine.
@@ -74,6 +75,7 @@ mod persist;
 mod push;
 mod read;
 mod reconcile;
+mod rules;
 mod schedule;
 mod upkeep;
 
@@ -125,5 +127,6 @@ pub use push::{Compressed, PushOptions};
 pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
+pub use rules::{Pattern, Rule, StoreRules, TableProgress};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;

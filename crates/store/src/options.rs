@@ -1,9 +1,11 @@
 //! The settings of a store.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::Limits;
 use bucketlog_types::{Codec, Error, ErrorKind, Result};
+
+use crate::rules::{Rule, TableProgress};
 
 /// A batch is compressed and uploaded from memory, so it has a limit.
 const MAX_FLUSH_BYTES: u64 = 1 << 30;
@@ -19,6 +21,8 @@ pub struct Options {
     pub(crate) retain: Option<Duration>,
     pub(crate) timer: bool,
     pub(crate) max_read_memory: u64,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) tables: Option<Arc<dyn TableProgress>>,
 }
 
 impl Default for Options {
@@ -32,6 +36,8 @@ impl Default for Options {
             retain: None,
             timer: true,
             max_read_memory: 256 << 20,
+            rules: Vec::new(),
+            tables: None,
         }
     }
 }
@@ -107,7 +113,23 @@ impl Options {
         self
     }
 
+    /// Adds a rule for some of the stores, after those that were added before.
+    #[must_use]
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
+        self
+    }
+
+    /// Has retention ask `tables` how far a store's [table](Rule::table) has come. Without it, a
+    /// store whose rule names a table keeps all its records.
+    #[must_use]
+    pub fn tables(mut self, tables: Arc<dyn TableProgress>) -> Self {
+        self.tables = Some(tables);
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
+        self.rules.iter().try_for_each(Rule::check)?;
         let fault = if !(1..=MAX_FLUSH_BYTES).contains(&self.limits.batch_bytes) {
             "the size to flush at must be from 1 byte to 1 GiB"
         } else if self.limits.buffer_bytes == 0 {
@@ -137,6 +159,8 @@ pub struct Settings {
     pub lease: Duration,
     /// See [`Options::retain`].
     pub retain: Option<Duration>,
+    /// See [`Options::rule`] and [`set_rules`](crate::SequentialStore::set_rules).
+    pub rules: Vec<Rule>,
 }
 
 impl From<&Options> for Settings {
@@ -148,6 +172,7 @@ impl From<&Options> for Settings {
             max_buffer: options.limits.buffer_bytes,
             lease: options.lease,
             retain: options.retain,
+            rules: options.rules.clone(),
         }
     }
 }

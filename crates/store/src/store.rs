@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use crate::{
     Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, OnLoss, Options,
-    Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Settings, Status,
-    StoreCursors, StoreInfo, Verification, clean::Removal, meta::claim::has_another_writer,
-    schedule::AbortOnDrop, states::States, timeline::Period, wiring::Wiring,
+    Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings, Status,
+    StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal,
+    meta::claim::has_another_writer, schedule::AbortOnDrop, states::States, timeline::Period,
+    wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -158,7 +159,7 @@ impl SequentialStore {
             .await
     }
 
-    /// Does the computing that a push of `records` needs, and stores nothing.
+    /// Does the computing that a push of `records` to `store` needs, and stores nothing.
     ///
     /// A caller whose pushes must keep their order compresses the next ones, on other cores, while
     /// [`push_compressed`](Self::push_compressed) waits for the sync of the one before.
@@ -166,8 +167,8 @@ impl SequentialStore {
     /// # Errors
     ///
     /// `TooLarge` past the [limit](crate::limits::MAX_PUSH_BYTES) of a push.
-    pub async fn compress(&self, records: Records) -> Result<Compressed> {
-        self.wiring.pusher.compress(records).await
+    pub async fn compress(&self, store: &str, records: Records) -> Result<Compressed> {
+        self.wiring.pusher.compress(&store.parse()?, records).await
     }
 
     /// Like [`push_with`](Self::push_with), for what [`compress`](Self::compress) gave.
@@ -496,9 +497,29 @@ impl SequentialStore {
         self.wiring.status().await
     }
 
-    /// The options that it was opened with.
+    /// The options that it was opened with, and the rules as they are now.
     pub fn settings(&self) -> Settings {
-        Settings::from(&self.wiring.options)
+        let mut settings = Settings::from(&self.wiring.options);
+        settings.rules = self.wiring.rules.all();
+        settings
+    }
+
+    /// What the rules set for a store, whether or not it exists.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a bad name.
+    pub fn rules(&self, store: &str) -> Result<StoreRules> {
+        Ok(self.wiring.rules.of(&store.parse()?))
+    }
+
+    /// Replaces all the rules. Work that is under way ends by the old ones.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a bad rule. The old rules then stay.
+    pub fn set_rules(&self, rules: impl IntoIterator<Item = Rule>) -> Result<()> {
+        self.wiring.rules.replace(Vec::from_iter(rules))
     }
 
     /// The bucket's address: `s3://NAME/PREFIX`, or a path.

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use crate::{
     Options, Parts, ReadMemory, Status, clean::Cleaner, cursors::CursorKeeper, fence::Fence,
     inspect::Inspector, metered::Metered, persist::Persister, push::Pusher, read::Reader,
-    reconcile::Reconciler, schedule::Scheduler, upkeep::Upkeep,
+    reconcile::Reconciler, rules::Rulebook, schedule::Scheduler, upkeep::Upkeep,
 };
 
 /// How long closing waits for background work. What it then abandons is as safe as after a crash.
@@ -20,6 +20,7 @@ pub(super) struct Wiring {
     pub options: Options,
     metered: Arc<Metered>,
     pub read_memory: ReadMemory,
+    pub rules: Arc<Rulebook>,
     pub scheduler: Arc<Scheduler>,
     pub fence: Arc<Fence>,
     pub reader: Arc<Reader>,
@@ -46,19 +47,20 @@ impl Wiring {
         parts.bucket = metered.clone();
 
         let read_memory = ReadMemory::new(options.max_read_memory);
+        let rules = Arc::new(Rulebook::new(&options));
         let scheduler = Arc::new(Scheduler::default());
         let fence = Arc::new(Fence::new(&parts, writer)?);
         let reader = Arc::new(Reader::new(&parts, &scheduler));
-        let inspector = Inspector::new(&parts, &fence, &read_memory);
+        let inspector = Inspector::new(&parts, &rules, &fence, &read_memory);
         let reconciler = Arc::new(Reconciler::new(&parts, &fence, &scheduler));
-        let persister = Arc::new(Persister::new(&parts, &options, &fence, &scheduler));
+        let persister = Arc::new(Persister::new(&parts, &options, &rules, &fence, &scheduler));
         let cleaner = Arc::new(Cleaner::new(
-            &parts, &options, &fence, &scheduler, &persister,
+            &parts, &options, &rules, &fence, &scheduler, &persister,
         ));
         let cursors = Arc::new(CursorKeeper::new(&parts, &fence, &scheduler));
         let upkeep = Arc::new(Upkeep::new(
             &parts,
-            &options,
+            &rules,
             &fence,
             &scheduler,
             &persister,
@@ -66,12 +68,15 @@ impl Wiring {
             &reconciler,
             &cursors,
         ));
-        let pusher = Pusher::new(&parts, &options, &fence, &scheduler, &persister, &upkeep);
+        let pusher = Pusher::new(
+            &parts, &options, &rules, &fence, &scheduler, &persister, &upkeep,
+        );
         Ok(Self {
             parts,
             options,
             metered,
             read_memory,
+            rules,
             scheduler,
             fence,
             reader,

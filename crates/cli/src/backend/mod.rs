@@ -32,7 +32,7 @@ pub trait Backend: Send + Sync {
     fn piece_limit(&self) -> u64 {
         u64::MAX
     }
-    fn piece_maker(&self) -> PieceMaker {
+    fn piece_maker(&self, _store: &StoreName) -> PieceMaker {
         Box::new(PushPiece::from)
     }
     async fn push(

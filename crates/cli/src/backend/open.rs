@@ -51,7 +51,7 @@ async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> 
     {
         return Ok(Box::new(server));
     }
-    let options = settings.options().timer(access == Access::Push);
+    let options = settings.options().await?.timer(access == Access::Push);
     if access == Access::Push {
         return Ok(Box::new(open_store(settings, options).await?));
     }
@@ -93,7 +93,7 @@ pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> 
         let message = "recover cannot work through a server; leave out --url, and its variable";
         return Err(Failure::Usage(message.into()));
     }
-    let options = settings.options().timer(false);
+    let options = settings.options().await?.timer(false);
     let (store, recovery) = match &settings.postgres {
         Some(url) => {
             SequentialStore::recover(postgres::parts(url, settings).await?, options, on_loss)

@@ -22,11 +22,12 @@ impl Backend for SequentialStore {
         piece_limit(settings.flush_bytes, settings.max_buffer)
     }
 
-    fn piece_maker(&self) -> PieceMaker {
-        let (stores, runtime) = (self.clone(), Handle::current());
+    fn piece_maker(&self, store: &StoreName) -> PieceMaker {
+        let (stores, store, runtime) = (self.clone(), store.clone(), Handle::current());
         Box::new(move |records| {
-            let (stores, shared) = (stores.clone(), records.clone());
-            let compressing = Some(runtime.spawn(async move { stores.compress(shared).await }));
+            let (stores, store, shared) = (stores.clone(), store.clone(), records.clone());
+            let compressing =
+                Some(runtime.spawn(async move { stores.compress(&store, shared).await }));
             PushPiece {
                 records,
                 compressing,
@@ -53,7 +54,7 @@ impl Backend for SequentialStore {
                     format!("compressing ended early: {cause}"),
                 )
             })??,
-            None => self.compress(piece.records).await?,
+            None => self.compress(store, piece.records).await?,
         };
         let pushed = self
             .push_compressed(store.as_str(), compressed, options)
@@ -82,9 +83,14 @@ impl Backend for SequentialStore {
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {
         match store {
-            Some(store) => self.flush(store.as_str()).await,
-            None => self.flush_all().await,
+            Some(store) => self.flush(store.as_str()).await?,
+            None => self.flush_all().await?,
         }
+        // Where no server runs, this is when the rules' retention and merging get their turn.
+        if !self.settings().rules.is_empty() {
+            self.tick().await?;
+        }
+        Ok(())
     }
 
     async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>> {

@@ -1,6 +1,6 @@
 use std::time::{Duration, UNIX_EPOCH};
 
-use bucketlog::{StoreInfo, Timestamp};
+use bucketlog::{StoreInfo, StoreRules, Timestamp};
 use bytesize::ByteSize;
 use clap::Args;
 
@@ -81,8 +81,26 @@ fn table(info: &StoreInfo) -> impl Iterator<Item = String> {
         ("last push", date(info.pushed_at)),
         ("fields", terminal::printable(info.fields.join(", ")) + cut),
     ];
-    rows.into_iter()
-        .map(|(label, value)| format!("{label:14}{value}"))
+    let rules = (!info.rules.is_empty()).then(|| ("rules", rules(&info.rules)));
+    (rows.into_iter().chain(rules)).map(|(label, value)| format!("{label:14}{value}"))
+}
+
+/// As they would stand in the configuration file.
+fn rules(rules: &StoreRules) -> String {
+    let time = |time| match time {
+        Duration::MAX => "forever".to_owned(),
+        time => humantime::format_duration(time).to_string(),
+    };
+    let settings = [
+        ("codec", rules.codec.map(|codec| codec.to_string())),
+        ("flush_age", rules.flush_age.map(time)),
+        ("retain", rules.retain.map(time)),
+        ("merge", rules.merge.map(|merge| merge.to_string())),
+        ("table", rules.table.clone().map(terminal::printable)),
+    ];
+    let set =
+        (settings.into_iter()).filter_map(|(name, value)| Some(format!("{name} = {}", value?)));
+    Vec::from_iter(set).join(", ")
 }
 
 fn date(time: Timestamp) -> String {

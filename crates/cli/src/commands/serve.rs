@@ -9,9 +9,10 @@ use clap::{Args, builder::BoolishValueParser};
 
 use crate::{
     backend,
+    config::ConfigFile,
     failure::{Failure, Outcome},
     interrupt,
-    settings::{Settings, duration, set, size},
+    settings::{Settings, duration, retention, set, size},
 };
 
 /// Serve the stores over HTTP
@@ -100,6 +101,8 @@ impl Serve {
                 "serve takes its address from --listen; leave out --url, and its variable";
             return Err(Failure::Usage(message.into()));
         }
+        let file = ConfigFile::of(settings);
+        let config = file.load().await?;
         // The port comes first, so that a refusal creates no directory.
         let server = Server::bind(self.listen, self.options()).await;
         let server = server.map_err(|error| match error.kind() {
@@ -107,7 +110,11 @@ impl Serve {
             _ => error.into(),
         })?;
         let stop = interrupt::catch()?;
-        let options = set(settings.options(), self.retain, bucketlog::Options::retain);
+        let options = set(
+            settings.options_with(&config),
+            self.retain,
+            bucketlog::Options::retain,
+        );
         let options = set(
             options,
             self.max_read_memory,
@@ -117,7 +124,11 @@ impl Serve {
         tracing::info!("objects go to {}", store.bucket_address());
         let dir = settings.postgres.is_none().then_some(&settings.dir);
         let server = set(server, dir, Server::announce_in);
-        Ok(server.run(store, stop.cancelled()).await?)
+        let stores = store.clone();
+        tokio::select! {
+            stopped = server.run(store, stop.cancelled()) => Ok(stopped?),
+            never = file.watch(config, |config| stores.set_rules(config.rules)) => match never {},
+        }
     }
 
     fn options(&self) -> Options {
@@ -142,12 +153,4 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 
 fn memory(text: &str) -> Result<usize, &'static str> {
     size(text).map(|bytes| bytes.try_into().unwrap_or(usize::MAX))
-}
-
-/// Elsewhere 0 often means "for ever". Here it would delete everything.
-fn retention(text: &str) -> Result<Duration, &'static str> {
-    match duration(text)? {
-        Duration::ZERO => Err("that would drop every record; to keep them all, leave it out"),
-        age => Ok(age),
-    }
 }

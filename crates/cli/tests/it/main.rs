@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod config;
 mod cursors;
 mod finding;
 mod log;

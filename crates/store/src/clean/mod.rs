@@ -20,6 +20,7 @@ use crate::{
     fence::{Fence, Published},
     persist::Persister,
     read_only::ReadOnlyBucket,
+    rules::Rulebook,
     schedule::{Job, Scheduler},
     states::PAGE,
 };
@@ -36,13 +37,14 @@ pub(crate) struct Cleaner {
     persister: Arc<Persister>,
     /// The longest that an upload is waited for.
     lease: Duration,
-    retain: Option<Duration>,
+    rules: Arc<Rulebook>,
 }
 
 impl Cleaner {
     pub fn new(
         parts: &Parts,
         options: &Options,
+        rules: &Arc<Rulebook>,
         fence: &Arc<Fence>,
         scheduler: &Arc<Scheduler>,
         persister: &Arc<Persister>,
@@ -56,7 +58,7 @@ impl Cleaner {
             scheduler: Arc::clone(scheduler),
             persister: Arc::clone(persister),
             lease: options.lease,
-            retain: options.retain,
+            rules: Arc::clone(rules),
         }
     }
 

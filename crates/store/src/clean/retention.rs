@@ -18,7 +18,7 @@ const RETAIN: &str = "trim the old records";
 impl Cleaner {
     /// Trims each store that has old objects, in the background.
     pub fn start_retention(self: &Arc<Self>) {
-        if self.retain.is_none() {
+        if self.rules.shortest_retention().is_none() {
             return;
         }
         let cleaner = Arc::clone(self);
@@ -53,7 +53,11 @@ impl Cleaner {
 
     async fn retain(self: &Arc<Self>, store: &StoreName) -> Result<()> {
         let state = self.buffer.live_state(store).await?;
-        if let Some(before) = self.expired(&state).await? {
+        let Some(old_end) = self.expired(&state).await? else {
+            return Ok(());
+        };
+        let before = old_end.min(self.rules.table_end(&state).await?);
+        if before > state.first_offset {
             self.allow_discard(store).await?;
             self.buffer.trim(store, state.generation, before).await?;
             self.start(store.clone());
@@ -63,7 +67,8 @@ impl Cleaner {
 
     /// Where the objects that are past the retention end, if there are any.
     async fn expired(&self, state: &StoreState) -> Result<Option<Offset>> {
-        let Some(age) = self.retain.filter(|_| state.first_offset < state.emptied) else {
+        let retention = self.rules.retain(&state.name);
+        let Some(age) = retention.filter(|_| state.first_offset < state.emptied) else {
             return Ok(None);
         };
         let ages = Ages::at(self.clock.now(), age);

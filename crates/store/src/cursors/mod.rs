@@ -97,17 +97,15 @@ impl CursorKeeper {
         }
     }
 
-    /// Publishes the cursors that are due, and again those that failed, in the background.
-    pub async fn start_due(self: &Arc<Self>, age: Duration) -> Result<()> {
-        let failing = self.scheduler.failing(PUBLISH);
-        for store in self.unpublished(age).await?.into_iter().chain(failing) {
+    /// Publishes the cursors of the stores that are `due`, and again those that failed, in the background.
+    pub fn start_due(self: &Arc<Self>, due: Vec<StoreName>) {
+        for store in due.into_iter().chain(self.scheduler.failing(PUBLISH)) {
             let (keeper, job) = (Arc::clone(self), Job::OfStore(PUBLISH, store.clone()));
             self.scheduler.start(job, async move || {
                 let _slot = keeper.scheduler.bucket_slot().await;
                 keeper.publish(&store).await
             });
         }
-        Ok(())
     }
 
     /// Returns once the bucket has every move of the store's cursors that was made before.

@@ -5,7 +5,7 @@ use bucketlog_reporting::{PersistedObject, StoreSummary};
 use bucketlog_types::{FieldSet, Generation, Offset, Result, StoreName, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::read_only::ReadOnlyBucket;
+use crate::{StoreRules, read_only::ReadOnlyBucket};
 
 /// A store at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,9 @@ pub struct StoreInfo {
     pub created_at: Timestamp,
     /// When it last got records, or else was created or recovered.
     pub pushed_at: Timestamp,
+    /// What the [rules](crate::Rule) set for it. The bucket alone knows of none.
+    #[serde(default, skip_serializing_if = "StoreRules::is_empty")]
+    pub rules: StoreRules,
 }
 
 impl StoreInfo {
@@ -61,6 +64,7 @@ impl StoreInfo {
             fields_cut: summary.fields.is_cut(),
             created_at: state.created_at,
             pushed_at: state.pushed_at,
+            rules: StoreRules::default(),
         }
     }
 }

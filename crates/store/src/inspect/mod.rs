@@ -21,6 +21,7 @@ use crate::{
     catalog::{self, Catalog},
     fence::Fence,
     read_only::ReadOnlyBucket,
+    rules::Rulebook,
     states::{PAGE, States},
     timeline::{self, Period},
 };
@@ -31,16 +32,23 @@ pub(crate) struct Inspector {
     buffer: Arc<dyn Buffer>,
     reporting: Arc<dyn Reporting>,
     bucket: ReadOnlyBucket,
+    rules: Arc<Rulebook>,
     fence: Arc<Fence>,
     memory: ReadMemory,
 }
 
 impl Inspector {
-    pub fn new(parts: &Parts, fence: &Arc<Fence>, memory: &ReadMemory) -> Self {
+    pub fn new(
+        parts: &Parts,
+        rules: &Arc<Rulebook>,
+        fence: &Arc<Fence>,
+        memory: &ReadMemory,
+    ) -> Self {
         Self {
             buffer: Arc::clone(&parts.buffer),
             reporting: Arc::clone(&parts.reporting),
             bucket: parts.read_only_bucket(),
+            rules: Arc::clone(rules),
             fence: Arc::clone(fence),
             memory: memory.clone(),
         }
@@ -113,7 +121,9 @@ impl Inspector {
         if !with_fields {
             summary.fields = FieldSet::new();
         }
-        Ok(StoreInfo::new(state, summary, &buffered))
+        let mut info = StoreInfo::new(state, summary, &buffered);
+        info.rules = self.rules.of(&info.name);
+        Ok(info)
     }
 
     pub async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {

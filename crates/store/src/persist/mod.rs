@@ -10,7 +10,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, Lock, StoreState};
 use bucketlog_reporting::Reporting;
-use bucketlog_types::{Codec, Offset, Result, StoreName};
+use bucketlog_types::{Offset, Result, StoreName};
 use round::Round;
 use tokio::{
     sync::Notify,
@@ -22,6 +22,7 @@ use crate::{
     Options, Parts,
     fence::Fence,
     read_only::ReadOnlyBucket,
+    rules::Rulebook,
     schedule::{Job, Scheduler},
     states::States,
 };
@@ -39,7 +40,7 @@ pub(crate) struct Persister {
     bucket: ReadOnlyBucket,
     fence: Arc<Fence>,
     scheduler: Arc<Scheduler>,
-    codec: Codec,
+    rules: Arc<Rulebook>,
     lease: Duration,
     memory: UploadMemory,
     released: Notify,
@@ -49,6 +50,7 @@ impl Persister {
     pub fn new(
         parts: &Parts,
         options: &Options,
+        rules: &Arc<Rulebook>,
         fence: &Arc<Fence>,
         scheduler: &Arc<Scheduler>,
     ) -> Self {
@@ -58,7 +60,7 @@ impl Persister {
             bucket: parts.read_only_bucket(),
             fence: Arc::clone(fence),
             scheduler: Arc::clone(scheduler),
-            codec: options.codec,
+            rules: Arc::clone(rules),
             lease: options.lease,
             memory: UploadMemory::default(),
             released: Notify::new(),

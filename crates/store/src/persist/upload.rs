@@ -65,7 +65,7 @@ impl Persister {
         contents: Contents,
         committed: Offset,
     ) -> Result<(Object, FieldSet)> {
-        let (key, codec) = (batch.key.clone(), self.codec);
+        let (key, codec) = (batch.key.clone(), self.rules.codec(&batch.key.store));
         let build = move || {
             Ok((
                 object::build(&key, &contents, codec, committed)?,

@@ -6,14 +6,15 @@ mod options;
 use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, Limits, ProducerStamp, Push, Pushed};
-use bucketlog_types::{Codec, Error, ErrorKind, Records, Result, StoreName, blocking::compute};
+use bucketlog_types::{Error, ErrorKind, Records, Result, StoreName, blocking::compute};
 pub use compressed::Compressed;
 pub use options::PushOptions;
 use tokio::time::{Instant, timeout};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
-    Options, Parts, fence::Fence, persist::Persister, schedule::Scheduler, upkeep::Upkeep,
+    Options, Parts, fence::Fence, persist::Persister, rules::Rulebook, schedule::Scheduler,
+    upkeep::Upkeep,
 };
 
 /// Room can also come from another node or a freed disk, which wake nobody.
@@ -25,7 +26,7 @@ pub(crate) struct Pusher {
     scheduler: Arc<Scheduler>,
     persister: Arc<Persister>,
     upkeep: Arc<Upkeep>,
-    codec: Codec,
+    rules: Arc<Rulebook>,
     limits: Limits,
     full_wait: Duration,
 }
@@ -34,6 +35,7 @@ impl Pusher {
     pub fn new(
         parts: &Parts,
         options: &Options,
+        rules: &Arc<Rulebook>,
         fence: &Arc<Fence>,
         scheduler: &Arc<Scheduler>,
         persister: &Arc<Persister>,
@@ -45,7 +47,7 @@ impl Pusher {
             scheduler: Arc::clone(scheduler),
             persister: Arc::clone(persister),
             upkeep: Arc::clone(upkeep),
-            codec: options.codec,
+            rules: Arc::clone(rules),
             limits: options.limits,
             full_wait: options.full_wait,
         }
@@ -57,14 +59,14 @@ impl Pusher {
         records: Records,
         options: PushOptions,
     ) -> Result<Pushed> {
-        let (size, codec) = (records.lines().len() as u64, self.codec);
+        let (size, codec) = (records.lines().len() as u64, self.rules.codec(store));
         let work = move || with_options(Compressed::new(records, codec)?, options);
         let push = compute(size, work).await?;
         self.hand_over(store, &push).await
     }
 
-    pub async fn compress(&self, records: Records) -> Result<Compressed> {
-        let (size, codec) = (records.lines().len() as u64, self.codec);
+    pub async fn compress(&self, store: &StoreName, records: Records) -> Result<Compressed> {
+        let (size, codec) = (records.lines().len() as u64, self.rules.codec(store));
         compute(size, move || Compressed::new(records, codec)).await
     }
 

@@ -9,14 +9,16 @@ use bucketlog_buffer::Buffer;
 use bucketlog_reporting::Reporting;
 use bucketlog_types::{ErrorKind, Result, StoreName};
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::timeout;
 
 use crate::{
-    Options, Parts,
+    Parts,
     clean::Cleaner,
     cursors::CursorKeeper,
     fence::Fence,
     persist::Persister,
     reconcile::Reconciler,
+    rules::Rulebook,
     schedule::{Job, Scheduler, contain_panic},
     states::States,
 };
@@ -30,6 +32,13 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// Enough for their seals to share syncs.
 const STORES_AT_ONCE: usize = 32;
 
+#[derive(Clone, Copy)]
+enum Sealing {
+    /// Those that have reached their store's flush age.
+    OldBatches,
+    AllBatches,
+}
+
 pub(crate) struct Upkeep {
     buffer: Arc<dyn Buffer>,
     reporting: Arc<dyn Reporting>,
@@ -39,15 +48,14 @@ pub(crate) struct Upkeep {
     cleaner: Arc<Cleaner>,
     reconciler: Arc<Reconciler>,
     cursors: Arc<CursorKeeper>,
-    flush_age: Duration,
-    retain: Option<Duration>,
+    rules: Arc<Rulebook>,
 }
 
 impl Upkeep {
     #[allow(clippy::too_many_arguments, reason = "it drives all the other parts")]
     pub fn new(
         parts: &Parts,
-        options: &Options,
+        rules: &Arc<Rulebook>,
         fence: &Arc<Fence>,
         scheduler: &Arc<Scheduler>,
         persister: &Arc<Persister>,
@@ -64,32 +72,31 @@ impl Upkeep {
             cleaner: Arc::clone(cleaner),
             reconciler: Arc::clone(reconciler),
             cursors: Arc::clone(cursors),
-            flush_age: options.flush_age,
-            retain: options.retain,
+            rules: Arc::clone(rules),
         }
     }
 
     pub fn start_timer(self: &Arc<Self>) {
-        let interval = (self.flush_age / 4).min(Duration::from_secs(1));
-        self.repeat(interval, |upkeep| {
-            upkeep.start_finding(TICK, upkeep.flush_age)
+        self.repeat(Duration::from_secs(1), |upkeep| {
+            upkeep.start_finding(TICK, Sealing::OldBatches);
+            upkeep.rules.flush_ages().first().map(|age| *age / 4)
         });
-        if let Some(age) = self.retain {
-            let interval = (age / 10).min(Duration::from_secs(60));
-            self.repeat(interval, |upkeep| upkeep.cleaner.start_retention());
-        }
+        self.repeat(Duration::from_secs(60), |upkeep| {
+            upkeep.cleaner.start_retention();
+            upkeep.rules.shortest_retention().map(|age| age / 10)
+        });
     }
 
     /// Does one round of the timer's work, and waits for it.
     pub async fn tick(self: &Arc<Self>) -> Result<()> {
-        self.start_finding(TICK, self.flush_age);
+        self.start_finding(TICK, Sealing::OldBatches);
         self.cleaner.start_retention();
         self.scheduler.until_stopping(self.scheduler.idle()).await
     }
 
     /// Flushes every store in the background, because the buffer is full.
     pub fn make_room(self: &Arc<Self>) {
-        self.start_finding(MAKE_ROOM, Duration::ZERO);
+        self.start_finding(MAKE_ROOM, Sealing::AllBatches);
     }
 
     /// Flushes a store: its records, and then its cursors, which count only as far as those reach.
@@ -122,33 +129,55 @@ impl Upkeep {
         self.reporting.reclaim().await.and(buffer)
     }
 
-    fn repeat(self: &Arc<Self>, interval: Duration, start: fn(&Arc<Self>)) {
-        let upkeep = Arc::clone(self);
+    /// Calls `start` again after the time that it gives, or `longest`, and whenever the rules change.
+    fn repeat(self: &Arc<Self>, longest: Duration, start: fn(&Arc<Self>) -> Option<Duration>) {
+        let (upkeep, mut changes) = (Arc::clone(self), self.rules.changes());
         drop(self.scheduler.spawn::<()>(async move {
             loop {
-                start(&upkeep);
+                let interval = start(&upkeep).unwrap_or(longest);
+                let rest = timeout(
+                    interval.clamp(SHORTEST_INTERVAL, longest),
+                    changes.changed(),
+                );
                 upkeep
                     .scheduler
-                    .rest(interval.max(SHORTEST_INTERVAL))
+                    .until_stopping(rest.map(|_| Ok(())))
                     .await?;
             }
         }));
     }
 
-    fn start_finding(self: &Arc<Self>, job: Job, age: Duration) {
+    fn start_finding(self: &Arc<Self>, job: Job, sealing: Sealing) {
         let upkeep = Arc::clone(self);
-        (self.scheduler).start(job, move || upkeep.find_work(age).boxed());
+        (self.scheduler).start(job, move || upkeep.find_work(sealing).boxed());
     }
 
-    /// Seals the batches that are `age` old, and starts every job that is due.
-    async fn find_work(self: Arc<Self>, age: Duration) -> Result<()> {
+    /// The stores that `older_than` gives for their own flush age.
+    async fn past_flush_age<F>(&self, older_than: impl Fn(Duration) -> F) -> Result<Vec<StoreName>>
+    where
+        F: Future<Output = Result<Vec<StoreName>>>,
+    {
+        let mut due = Vec::new();
+        for age in self.rules.flush_ages() {
+            let old = older_than(age).await?.into_iter();
+            due.extend(old.filter(|store| self.rules.flush_age(store) == age));
+        }
+        Ok(due)
+    }
+
+    /// Seals batches, and starts every job that is due.
+    async fn find_work(self: Arc<Self>, sealing: Sealing) -> Result<()> {
         if self.fence.loss().is_some() {
             return Ok(());
         }
         let upkeep = Arc::clone(&self);
         (self.scheduler).start(RECLAIM, async move || upkeep.reclaim().await);
         let persister = &self.persister;
-        let sealed = for_each_store(self.buffer.get_old(age).await?, |store| async move {
+        let to_seal = match sealing {
+            Sealing::OldBatches => self.past_flush_age(|age| self.buffer.get_old(age)).await?,
+            Sealing::AllBatches => self.buffer.get_old(Duration::ZERO).await?,
+        };
+        let sealed = for_each_store(to_seal, |store| async move {
             persister.try_seal(&store).await.map(drop)
         });
         let sealed = sealed.await;
@@ -161,7 +190,10 @@ impl Upkeep {
             persister.start_due().await,
             self.cleaner.start_due().await,
             // Cursors take no room, so a full buffer does not hurry them.
-            self.cursors.start_due(self.flush_age).await,
+            (self
+                .past_flush_age(|age| self.cursors.unpublished(age))
+                .await)
+                .map(|due| self.cursors.start_due(due)),
         ];
         started.into_iter().fold(sealed, Result::and)
     }

@@ -64,7 +64,7 @@ async fn compressing_stores_nothing_and_its_push_is_like_any_other() {
     for (seq, text) in (0..).zip(&texts) {
         let records = Records::parse(text).unwrap();
         let before = store.list(None, 9).await.unwrap();
-        let compressed = store.compress(records.clone()).await.unwrap();
+        let compressed = store.compress("a", records.clone()).await.unwrap();
         assert_eq!(store.list(None, 9).await.unwrap(), before);
 
         let options = || PushOptions::default().producer("p", seq);

@@ -18,5 +18,6 @@ mod read;
 mod recover;
 mod released;
 mod rig;
+mod rules;
 mod trim;
 mod verify;

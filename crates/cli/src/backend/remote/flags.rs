@@ -6,6 +6,7 @@ use bucketlog_server::wire;
 use humantime::format_duration;
 
 use crate::{
+    config::ConfigFile,
     failure::{Failure, Outcome},
     settings::Settings,
 };
@@ -26,6 +27,15 @@ pub async fn check(ours: &Settings, theirs: &wire::Settings) -> Outcome {
         ours.lease.map(format_duration),
         time(storage.lease_ms),
     )?;
+    if let Some(named) = &ours.config
+        && wire::rules_digest(&ConfigFile::of(ours).load().await?.rules) != storage.rules_digest
+    {
+        return Err(Failure::Usage(format!(
+            "the server would not honour --config {}, as it runs with other rules; \
+             leave out the flag and its variable, or restart the server with it",
+            named.display()
+        )));
+    }
     match &ours.bucket {
         // Opening a bucket makes no request, and gives its address in the one spelling.
         Some(bucket) if *bucket != theirs.bucket => {

@@ -102,7 +102,7 @@ impl Push {
     ) -> Outcome<Summary> {
         let interrupt = interrupt::catch()?;
         let piece_bytes = backend.piece_limit().min(PIECE_BYTES) as usize;
-        let feed = inputs.start(piece_bytes, self.skip, backend.piece_maker())?;
+        let feed = inputs.start(piece_bytes, self.skip, backend.piece_maker(store))?;
         let mut transfer = Transfer::new(backend, store, self.expect_offset.map(Offset::new));
         let ended = transfer.run(feed, &interrupt).await;
 

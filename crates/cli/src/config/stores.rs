@@ -1,0 +1,99 @@
+//! `[[stores]]`: the rules for each store.
+
+use std::{path::Path, time::Duration};
+
+use bucketlog::{Codec, Pattern, Rule};
+use serde::Deserialize;
+
+use crate::settings::{duration, retention, set};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StoreRule {
+    r#match: Pattern,
+    codec: Option<CodecName>,
+    flush_age: Option<Age>,
+    retain: Option<Retention>,
+    merge: Option<bool>,
+    table: Option<Address>,
+}
+
+impl StoreRule {
+    /// `folder` holds the file. A path is taken from there, since each command has its own working directory.
+    pub fn into_rule(self, folder: &Path) -> Rule {
+        let table = self
+            .table
+            .map(|Address(address)| match address.contains("://") {
+                true => address,
+                false => folder.join(address).display().to_string(),
+            });
+        let rule = Rule::new(self.r#match);
+        let rule = set(rule, self.codec.map(|codec| codec.0), Rule::codec);
+        let rule = set(rule, self.flush_age.map(|age| age.0), Rule::flush_age);
+        let rule = set(rule, self.retain.map(|age| age.0), Rule::retain);
+        let rule = set(rule, self.merge, Rule::merge);
+        set(rule, table, Rule::table)
+    }
+}
+
+// Each value is checked as it is deserialised, so that a refusal has its line.
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct CodecName(Codec);
+
+impl TryFrom<String> for CodecName {
+    type Error = bucketlog::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Age(Duration);
+
+impl TryFrom<toml::Value> for Age {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        duration(time_in_quotes(&value)?).map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Retention(Duration);
+
+impl TryFrom<toml::Value> for Retention {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match time_in_quotes(&value)? {
+            "forever" => Ok(Self(Duration::MAX)),
+            text => retention(text).map(Self),
+        }
+    }
+}
+
+fn time_in_quotes(value: &toml::Value) -> Result<&str, &'static str> {
+    (value.as_str()).ok_or(r#"write a duration in quotes and with its unit, as in "60s" or "30d""#)
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Address(String);
+
+impl TryFrom<String> for Address {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_address = match text.split_once("://") {
+            Some((scheme, rest)) => scheme == "s3" && !rest.is_empty() && !rest.starts_with('/'),
+            // No shell expands it here, so it would make a folder of that name.
+            None => !text.trim().is_empty() && !text.starts_with('~'),
+        };
+        (is_address.then_some(Self(text))).ok_or("write s3://NAME/PREFIX, or a path without ~")
+    }
+}

@@ -1,0 +1,117 @@
+//! The rulebook: which settings hold for which store. The rules may change while the store is open.
+
+mod pattern;
+mod rule;
+mod table;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use bucketlog_buffer::StoreState;
+use bucketlog_types::{Codec, Error, ErrorKind, Offset, Result, StoreName};
+pub use pattern::Pattern;
+pub use rule::{Rule, StoreRules};
+pub use table::TableProgress;
+use tokio::sync::watch;
+
+use crate::Options;
+
+pub(crate) struct Rulebook {
+    rules: watch::Sender<Vec<Rule>>,
+    codec: Codec,
+    flush_age: Duration,
+    retain: Option<Duration>,
+    tables: Option<Arc<dyn TableProgress>>,
+}
+
+impl Rulebook {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            rules: watch::Sender::new(options.rules.clone()),
+            codec: options.codec,
+            flush_age: options.flush_age,
+            retain: options.retain,
+            tables: options.tables.clone(),
+        }
+    }
+
+    pub fn replace(&self, rules: Vec<Rule>) -> Result<()> {
+        rules.iter().try_for_each(Rule::check)?;
+        self.rules.send_replace(rules);
+        Ok(())
+    }
+
+    /// Tells of each later [`replace`](Self::replace).
+    pub fn changes(&self) -> watch::Receiver<Vec<Rule>> {
+        self.rules.subscribe()
+    }
+
+    pub fn all(&self) -> Vec<Rule> {
+        self.rules.borrow().clone()
+    }
+
+    pub fn of(&self, store: &StoreName) -> StoreRules {
+        let rules = self.rules.borrow();
+        let matching = rules.iter().filter(|rule| rule.pattern.matches(store));
+        matching.fold(StoreRules::default(), |set, rule| set.or(&rule.sets))
+    }
+
+    /// The values that any rule gives a setting.
+    pub fn values<T: Ord>(&self, setting: impl Fn(&StoreRules) -> Option<T>) -> BTreeSet<T> {
+        let rules = self.rules.borrow();
+        rules
+            .iter()
+            .filter_map(|rule| setting(&rule.sets))
+            .collect()
+    }
+
+    /// One setting of [`of`](Self::of). It allocates nothing, since every push asks.
+    pub fn value<T>(
+        &self,
+        store: &StoreName,
+        setting: impl Fn(&StoreRules) -> Option<T>,
+    ) -> Option<T> {
+        let rules = self.rules.borrow();
+        (rules.iter()).find_map(|rule| setting(&rule.sets).filter(|_| rule.pattern.matches(store)))
+    }
+
+    pub fn codec(&self, store: &StoreName) -> Codec {
+        self.value(store, |sets| sets.codec).unwrap_or(self.codec)
+    }
+
+    pub fn flush_age(&self, store: &StoreName) -> Duration {
+        (self.value(store, |sets| sets.flush_age)).unwrap_or(self.flush_age)
+    }
+
+    /// Every flush age that a store may have, the shortest first.
+    pub fn flush_ages(&self) -> BTreeSet<Duration> {
+        let mut ages = self.values(|sets| sets.flush_age);
+        ages.insert(self.flush_age);
+        ages
+    }
+
+    pub fn retain(&self, store: &StoreName) -> Option<Duration> {
+        let age = self.value(store, |sets| sets.retain).or(self.retain);
+        age.filter(|age| *age != Duration::MAX)
+    }
+
+    pub fn shortest_retention(&self) -> Option<Duration> {
+        let ages = self.values(|sets| sets.retain).into_iter();
+        ages.chain(self.retain).min()
+    }
+
+    /// The offset from which the store's table still needs the records. Without a table it needs none.
+    pub async fn table_end(&self, state: &StoreState) -> Result<Offset> {
+        let Some(address) = self.of(&state.name).table else {
+            return Ok(Offset::MAX);
+        };
+        let Some(tables) = &self.tables else {
+            let message = format!(
+                "store {} keeps its old records for its table at {address}, which this program cannot look at; \
+                 build it with tables, or take `table` out of the rule",
+                state.name
+            );
+            return Err(Error::new(ErrorKind::Setup, message));
+        };
+        tables.end(&address, state).await
+    }
+}

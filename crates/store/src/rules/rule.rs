@@ -1,0 +1,153 @@
+//! A rule, and what the rules set for one store.
+
+use std::time::Duration;
+
+use bucketlog_types::{Codec, Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Pattern;
+
+/// Settings for the stores whose names match a pattern.
+///
+/// For each setting, the first rule that matches and sets it holds. The [`Options`](crate::Options)
+/// give the rest.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use bucketlog::{Codec, Options, Rule};
+///
+/// const DAY: Duration = Duration::from_secs(86_400);
+/// let options = Options::default()
+///     .rule(Rule::new("debug-*".parse()?).retain(DAY))
+///     .rule(Rule::new("*".parse()?).retain(365 * DAY).codec(Codec::Zstd).merge(true));
+/// # Ok::<(), bucketlog::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Rule {
+    pub(super) pattern: Pattern,
+    pub(super) sets: StoreRules,
+}
+
+impl Rule {
+    /// A rule that sets nothing yet.
+    pub fn new(pattern: Pattern) -> Self {
+        let sets = StoreRules::default();
+        Self { pattern, sets }
+    }
+
+    /// Like [`Options::codec`](crate::Options::codec).
+    #[must_use]
+    pub fn codec(mut self, codec: Codec) -> Self {
+        self.sets.codec = Some(codec);
+        self
+    }
+
+    /// Like [`Options::flush_age`](crate::Options::flush_age).
+    #[must_use]
+    pub fn flush_age(mut self, age: Duration) -> Self {
+        self.sets.flush_age = Some(age);
+        self
+    }
+
+    /// Like [`Options::retain`](crate::Options::retain). `Duration::MAX` keeps the records for ever,
+    /// whatever a later rule says.
+    #[must_use]
+    pub fn retain(mut self, age: Duration) -> Self {
+        self.sets.retain = Some(age);
+        self
+    }
+
+    /// Whether the timer merges small objects. By default it does not, since programs may hold
+    /// their addresses.
+    #[must_use]
+    pub fn merge(mut self, merge: bool) -> Self {
+        self.sets.merge = Some(merge);
+        self
+    }
+
+    /// Names the address under which the stores have their Parquet tables. Retention then drops
+    /// only what [the table has](crate::Options::tables).
+    #[must_use]
+    pub fn table(mut self, address: impl Into<String>) -> Self {
+        self.sets.table = Some(address.into());
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.sets.retain == Some(Duration::ZERO) {
+            let message = format!(
+                "the rule for {} would drop every record; to keep them all, leave out its retention",
+                self.pattern
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(())
+    }
+}
+
+/// What the [rules](Rule) set for one store. Where they set nothing, the options hold.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StoreRules {
+    /// See [`Rule::codec`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codec: Option<Codec>,
+    /// See [`Rule::flush_age`].
+    #[serde(
+        rename = "flush_age_ms",
+        with = "millis",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub flush_age: Option<Duration>,
+    /// See [`Rule::retain`].
+    #[serde(
+        rename = "retain_ms",
+        with = "millis",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub retain: Option<Duration>,
+    /// See [`Rule::merge`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge: Option<bool>,
+    /// See [`Rule::table`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+}
+
+impl StoreRules {
+    /// Whether no rule sets anything.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Takes from a `later` rule what is not set yet.
+    pub(super) fn or(self, later: &Self) -> Self {
+        Self {
+            codec: self.codec.or(later.codec),
+            flush_age: self.flush_age.or(later.flush_age),
+            retain: self.retain.or(later.retain),
+            merge: self.merge.or(later.merge),
+            table: self.table.or_else(|| later.table.clone()),
+        }
+    }
+}
+
+/// A time as milliseconds. The largest number stands for `Duration::MAX`.
+mod millis {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+        (time.map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX))).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::deserialize(from)?.map(|millis| match millis {
+            u64::MAX => Duration::MAX,
+            millis => Duration::from_millis(millis),
+        }))
+    }
+}
