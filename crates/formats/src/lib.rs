@@ -1,4 +1,4 @@
-//! Records in from files as people save them, and out as JSON, JSON Lines, CSV and XLSX.
+//! Records in from files as people save them, and out as JSON, JSON Lines, CSV, XLSX and Parquet.
 //!
 //! Every call blocks, so an async program makes them on a blocking thread.
 //!
@@ -54,6 +54,10 @@
 //!
 //! To use more cores, give the chunks to a [`Surveyor`] and then a [`Renderer`] on threads of your
 //! own, and hand what they make to the plan and the exporter in order. The output is the same.
+//!
+//! # Features
+//!
+//! `parquet`, which is on by default, writes [`Format::Parquet`] through the Apache crate.
 
 mod export;
 mod input;
@@ -66,5 +70,8 @@ pub use export::{
     Envelopes, ExportError, ExportOptions, Exporter, Flatten, Format, Plan, Renderer, Rows, Survey,
     Surveyor,
 };
+#[cfg(feature = "parquet")]
+#[doc(hidden)]
+pub use export::{TableColumns, TableFile};
 pub use input::{InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
 pub use output_file::OutputFile;

@@ -5,7 +5,7 @@ use bucketlog_types::limits::MAX_PUSH_BYTES;
 /// The largest piece size. Two such pieces and the largest record still fit one push.
 pub const MAX_PIECE_BYTES: usize = MAX_PUSH_BYTES / 4;
 
-/// The most columns in a table. It is Excel's limit, and holds for CSV too.
+/// The most columns in a table. It is Excel's limit, and holds for CSV and Parquet too.
 pub const MAX_COLUMNS: usize = 16_384;
 
 /// The most bytes of column names in a table.
@@ -28,3 +28,7 @@ pub const MAX_XLSX_ROWS: u32 = 1_048_576;
 
 /// The longest XLSX cell, in UTF-16 code units.
 pub const MAX_XLSX_CELL_CHARS: usize = 32_767;
+
+/// The most columns of a Parquet export times its row groups. Its footer lists each of these
+/// chunks, and stays in memory until the export ends.
+pub const MAX_PARQUET_CHUNKS: u64 = 1 << 18;

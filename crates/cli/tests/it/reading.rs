@@ -210,7 +210,7 @@ fn an_ending_that_the_file_would_belie_is_refused() {
         ("out.ZST --format jsonl", "compress"),
         ("out.tsv", "--delimiter tab"),
         ("out.xls", "*.xlsx"),
-        ("out.parquet", "--format"),
+        ("out.avro", "--format"),
     ] {
         sandbox
             .run(&format!("read s -o {flags}"))

@@ -5,8 +5,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{
     error::{invalid, quoted, too_large, two_values},
+    parquet::Kind,
     value::Member,
-    xlsx,
 };
 use crate::limits::{MAX_COLUMNS, MAX_HEADER_BYTES};
 
@@ -27,19 +27,18 @@ struct Column {
 /// apart, so two of these must join to what one would have found.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Values {
-    /// The width of the widest, in characters.
+    /// For XLSX, the width of the widest, in characters.
     pub width: usize,
+    /// For Parquet, what they all are, unless all are `null`, and the most room that they take.
+    pub kind: Option<Kind>,
+    pub bytes: u64,
 }
 
 impl Values {
-    fn of(json: &str) -> Self {
-        Self {
-            width: xlsx::width_of(json),
-        }
-    }
-
     fn join(&mut self, other: Self) {
         self.width = self.width.max(other.width);
+        self.kind = self.kind.into_iter().chain(other.kind).reduce(Kind::join);
+        self.bytes += other.bytes;
     }
 }
 
@@ -78,9 +77,14 @@ impl Columns {
         self.put_in_order(places)
     }
 
-    pub fn note_values(&mut self, row: &[Member<'_>], places: &[Place]) {
+    pub fn note_values(
+        &mut self,
+        row: &[Member<'_>],
+        places: &[Place],
+        of: impl Fn(&Member<'_>) -> Values,
+    ) {
         for place in places {
-            let values = Values::of(row[place.member].value);
+            let values = of(&row[place.member]);
             self.columns[place.column].values.join(values);
         }
     }
@@ -98,8 +102,10 @@ impl Columns {
         self.name_bytes = name_bytes;
         for (name, column) in later.columns {
             let values = column.values;
-            let known = self.columns.entry(name).or_insert(column);
-            known.values.join(values);
+            let known = self.columns.entry(name);
+            known
+                .and_modify(|known| known.values.join(values))
+                .or_insert(column);
         }
         true
     }

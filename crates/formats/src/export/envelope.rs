@@ -32,6 +32,7 @@ struct Shaped(mpsc::Sender<Vec<u8>>);
 impl ExportOptions {
     /// The options for exporting what [`Envelopes`] makes with these.
     pub fn for_envelopes(mut self) -> Self {
+        self.has_envelopes = true;
         if !self.is_table() {
             (self.fields, self.omit, self.unwind) = Default::default();
             (self.flatten, self.skip_hidden, self.skip_empty) = (Flatten::Nothing, false, false);

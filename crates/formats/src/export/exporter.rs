@@ -10,6 +10,7 @@ use super::{
     BUFFER_BYTES, ExportError, Format, Plan, Renderer, Rows,
     csv::Csv,
     json::{Brackets, Json},
+    parquet::ParquetWriter,
     renderer::{Form, Made},
     xlsx::XlsxWriter,
 };
@@ -20,6 +21,7 @@ use super::{
 /// rows before the refused one.
 ///
 /// XLSX rows wait in a temporary file, and all of the output is written by [`finish`](Self::finish).
+/// Parquet is written in row groups, each of which waits in memory until it is full.
 pub struct Exporter<W: Write> {
     renderer: Renderer,
     out: BufWriter<W>,
@@ -32,6 +34,7 @@ enum Frame {
     Lines,
     Array(Brackets),
     Workbook(Box<XlsxWriter>),
+    Parquet(Box<ParquetWriter>),
 }
 
 impl Frame {
@@ -41,6 +44,7 @@ impl Frame {
             Self::Lines => {}
             Self::Array(brackets) => brackets.open_before(&mut made.text),
             Self::Workbook(book) => book.write(mem::take(&mut made.cells))?,
+            Self::Parquet(file) => file.write(&mut made.typed, &mut made.text)?,
         }
         Ok(())
     }
@@ -48,9 +52,9 @@ impl Frame {
 
 impl<W: Write + Send> Exporter<W> {
     pub(super) fn new(plan: Plan, out: W) -> Result<Self, ExportError> {
-        let (options, columns) = (&plan.options, plan.found.columns);
+        let (options, columns) = (&plan.options, &plan.found.columns);
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
-        if options.bom && options.format != Format::Xlsx {
+        if options.bom && options.format.is_text() {
             out.write_all("\u{feff}".as_bytes())?;
         }
         let (form, frame) = match options.format {
@@ -60,19 +64,23 @@ impl<W: Write + Send> Exporter<W> {
                 Frame::Array(Brackets::default()),
             ),
             Format::Csv => {
-                let csv = Csv::new(&columns, plan.delimiter, options.allow_formulas);
+                let csv = Csv::new(columns, plan.delimiter, options.allow_formulas);
                 if !options.skip_header {
-                    out.write_all(&csv.header(&columns))?;
+                    out.write_all(&csv.header(columns))?;
                 }
                 (Form::Csv(csv.into()), Frame::Lines)
             }
             Format::Xlsx => {
-                let (book, cut_cells) = (XlsxWriter::new(&columns, options)?, options.cut_cells);
+                let (book, cut_cells) = (XlsxWriter::new(columns, options)?, options.cut_cells);
                 (Form::Xlsx { cut_cells }, Frame::Workbook(book.into()))
+            }
+            Format::Parquet => {
+                let (file, kinds) = ParquetWriter::new(&plan.found)?;
+                (Form::Parquet(kinds), Frame::Parquet(file.into()))
             }
         };
         Ok(Self {
-            renderer: Renderer::new(plan.shape, columns, form),
+            renderer: Renderer::new(plan.shape, plan.found.columns, form),
             out,
             frame,
             records: 0,
@@ -131,7 +139,7 @@ impl<W: Write + Send> Exporter<W> {
     pub fn cells_cut(&self) -> u64 {
         match &self.frame {
             Frame::Workbook(book) => book.cells_cut(),
-            Frame::Lines | Frame::Array(_) => 0,
+            Frame::Lines | Frame::Array(_) | Frame::Parquet(_) => 0,
         }
     }
 
@@ -154,6 +162,7 @@ impl<W: Write + Send> Exporter<W> {
             Frame::Lines => {}
             Frame::Array(brackets) => self.out.write_all(brackets.end())?,
             Frame::Workbook(book) => book.save_to(&mut self.out)?,
+            Frame::Parquet(file) => self.out.write_all(&file.finish()?)?,
         }
         self.out.flush()?;
         Ok(self.out.into_parts().0)

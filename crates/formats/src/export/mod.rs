@@ -13,7 +13,9 @@ mod envelope;
 mod error;
 mod exporter;
 mod json;
+mod number;
 mod options;
+mod parquet;
 mod pattern;
 mod plan;
 mod renderer;
@@ -26,6 +28,8 @@ pub use envelope::Envelopes;
 pub use error::ExportError;
 pub use exporter::Exporter;
 pub use options::{ExportOptions, Flatten, Format};
+#[cfg(feature = "parquet")]
+pub use parquet::table::{TableColumns, TableFile};
 pub use plan::Plan;
 pub use renderer::{Renderer, Rows};
 pub use survey::{Survey, Surveyor};

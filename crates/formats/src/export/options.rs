@@ -22,6 +22,8 @@ pub enum Format {
     Csv,
     /// An Excel workbook with one sheet.
     Xlsx,
+    /// A table with typed columns. Writing it needs the feature `parquet`.
+    Parquet,
 }
 
 impl Format {
@@ -37,6 +39,7 @@ impl Format {
             Self::Json => "json",
             Self::Csv => "csv",
             Self::Xlsx => "xlsx",
+            Self::Parquet => "parquet",
         }
     }
 
@@ -47,7 +50,13 @@ impl Format {
             Self::Json => "application/json; charset=utf-8",
             Self::Csv => "text/csv; charset=utf-8",
             Self::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+            Self::Parquet => "application/vnd.apache.parquet",
         }
+    }
+
+    /// Whether it is text. The others are compressed, and of use only once they are complete.
+    pub fn is_text(self) -> bool {
+        !matches!(self, Self::Xlsx | Self::Parquet)
     }
 }
 
@@ -60,8 +69,9 @@ impl FromStr for Format {
             "json" => Ok(Self::Json),
             "csv" => Ok(Self::Csv),
             "xlsx" => Ok(Self::Xlsx),
+            "parquet" => Ok(Self::Parquet),
             _ => Err(invalid(format!(
-                "there is no format {}; use jsonl, json, csv or xlsx",
+                "there is no format {}; use jsonl, json, csv, xlsx or parquet",
                 quoted(name)
             ))),
         }
@@ -104,6 +114,7 @@ pub struct ExportOptions {
     pub(super) allow_formulas: bool,
     pub(super) cut_cells: bool,
     pub(super) follow: bool,
+    pub(super) has_envelopes: bool,
 }
 
 impl ExportOptions {
@@ -185,7 +196,7 @@ impl ExportOptions {
     }
 
     /// Says that the records have no end, so there can be no first pass. CSV then needs
-    /// [`fields`](Self::fields), which are exactly its columns, and XLSX is refused.
+    /// [`fields`](Self::fields), which are exactly its columns, and XLSX and Parquet are refused.
     pub fn follow(mut self, follow: bool) -> Self {
         self.follow = follow;
         self
@@ -195,7 +206,8 @@ impl ExportOptions {
     ///
     /// # Errors
     ///
-    /// `InvalidInput` for a bad delimiter or a table that cannot be followed, and `TooLarge` for
+    /// `InvalidInput` for a bad delimiter, a table that cannot be followed or a format that is not
+    /// built in, and `TooLarge` for
     /// too many fields to unwind.
     pub fn plan(self) -> Result<Plan> {
         Plan::new(self)

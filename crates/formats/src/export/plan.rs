@@ -7,6 +7,7 @@ use bucketlog_types::Result;
 use super::{
     ExportError, ExportOptions, Exporter, Format, Survey, Surveyor, csv,
     error::{invalid, too_large},
+    parquet,
     shape::Shape,
     survey::Findings,
     xlsx,
@@ -26,6 +27,14 @@ impl Plan {
     pub(super) fn new(options: ExportOptions) -> Result<Self> {
         if options.follow && options.format == Format::Xlsx {
             return Err(invalid("XLSX cannot be followed; follow as jsonl or csv"));
+        }
+        if options.format == Format::Parquet && !cfg!(feature = "parquet") {
+            return Err(parquet::not_built());
+        }
+        if options.follow && options.format == Format::Parquet {
+            return Err(invalid(
+                "Parquet cannot be followed; follow as jsonl or csv, or keep a table with `bucketlog table`",
+            ));
         }
         if options.follow && options.format == Format::Csv && options.fields.is_empty() {
             return Err(invalid(
@@ -53,13 +62,14 @@ impl Plan {
 
     /// Whether all the records must go through [`survey`](Self::survey) before they are written.
     ///
-    /// CSV needs that for its columns, unless `fields` fixes them. XLSX always does, for its limits.
+    /// CSV needs that for its columns, unless `fields` fixes them. XLSX always does, for its limits,
+    /// and Parquet for its types.
     pub fn needs_first_pass(&self) -> bool {
         match self.options.format {
             Format::JsonLines | Format::Json => false,
             Format::Csv if self.options.follow => false,
             Format::Csv => self.shape.fields.is_none() || self.shape.makes_names(),
-            Format::Xlsx => true,
+            Format::Xlsx | Format::Parquet => true,
         }
     }
 
@@ -79,6 +89,14 @@ impl Plan {
     /// About how much memory the columns take that [`survey`](Self::survey) has found.
     pub fn column_bytes(&self) -> u64 {
         self.found.columns.bytes() as u64
+    }
+
+    /// About how much memory the [`Exporter`] will hold at most, besides its columns and one row.
+    pub fn exporter_bytes(&self) -> u64 {
+        match self.options.format {
+            Format::Parquet => parquet::Size::of(&self.found).memory_bytes(),
+            Format::JsonLines | Format::Json | Format::Csv | Format::Xlsx => 0,
+        }
     }
 
     /// Notes the columns of some whole lines of JSON Lines, and refuses what the table cannot hold.
@@ -101,6 +119,7 @@ impl Plan {
             shape: Arc::clone(&self.shape),
             format: self.options.format,
             cut_cells: self.options.cut_cells,
+            has_envelopes: self.options.has_envelopes,
         }
     }
 
@@ -128,9 +147,9 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// If the header is past a [limit](crate::limits), or the output fails.
+    /// If the header or Parquet's footer is past a [limit](crate::limits), or the output fails.
     pub fn start<W: Write + Send>(mut self, out: W) -> Result<Exporter<W>, ExportError> {
-        if let (Format::Csv | Format::Xlsx, Some(fields)) =
+        if let (Format::Csv | Format::Xlsx | Format::Parquet, Some(fields)) =
             (self.options.format, &self.shape.fields)
         {
             self.found.columns.arrange(fields)?;

@@ -9,6 +9,7 @@ use super::{
     columns::{Columns, Place},
     csv::Csv,
     json::Json,
+    parquet,
     shape::{Row, Shape},
     xlsx,
 };
@@ -31,6 +32,7 @@ pub(super) enum Form {
     Json(Json),
     Csv(Box<Csv>),
     Xlsx { cut_cells: bool },
+    Parquet(Vec<parquet::Kind>),
 }
 
 /// The rows of some records, for [`Exporter::write_rows`](super::Exporter::write_rows).
@@ -49,11 +51,12 @@ pub struct Rows {
 pub(super) struct Made {
     pub text: Vec<u8>,
     pub cells: xlsx::Cells,
+    pub typed: parquet::Cells,
 }
 
 impl Made {
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.cells.bytes()
+        self.text.len() + self.cells.bytes() + self.typed.bytes()
     }
 }
 
@@ -82,14 +85,16 @@ impl Renderer {
     /// A short record can make a long row, or many, so the size of a chunk is no bound.
     pub fn render(&self, chunk: &[u8], max_bytes: usize) -> Rows {
         let mut rows = Rows::default();
-        rows.made.text.reserve(chunk.len().min(max_bytes));
-        let mut whole_records = (0, 0);
+        if matches!(self.0.form, Form::Json(_) | Form::Csv(_)) {
+            rows.made.text.reserve(chunk.len().min(max_bytes));
+        }
+        let mut whole_records = (0, 0, 0);
         let outcome = self.add(chunk, &mut rows, |made, ends_record| {
             if made.bytes() > max_bytes {
                 return Err(io::Error::from(io::ErrorKind::OutOfMemory).into());
             }
             if ends_record {
-                whole_records = (made.text.len(), made.cells.rows());
+                whole_records = (made.text.len(), made.cells.rows(), made.typed.rows());
             }
             Ok(())
         });
@@ -101,6 +106,7 @@ impl Renderer {
             Err(ExportError::Output(_full)) => {
                 rows.made.text.truncate(whole_records.0);
                 rows.made.cells.truncate(whole_records.1);
+                rows.made.typed.truncate(whole_records.2);
             }
         }
         rows.made.text.shrink_to_fit();
@@ -153,6 +159,7 @@ impl Layout {
                 }
                 made.cells.add_row(row.members, places);
             }
+            Form::Parquet(kinds) => made.typed.add_row(row.members, places, kinds)?,
         }
         Ok(())
     }

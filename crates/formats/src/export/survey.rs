@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use bucketlog_types::Result;
 
-use super::{Format, columns::Columns, shape::Shape, xlsx};
+use super::{
+    Format,
+    columns::{Columns, Values},
+    parquet,
+    shape::Shape,
+    xlsx,
+};
 
 /// Does the first pass over one chunk at a time, apart from its [`Plan`](super::Plan). Any number
 /// of threads may use it at once.
@@ -13,6 +19,7 @@ pub struct Surveyor {
     pub(super) shape: Arc<Shape>,
     pub(super) format: Format,
     pub(super) cut_cells: bool,
+    pub(super) has_envelopes: bool,
 }
 
 /// What a [`Surveyor`] found in one chunk, for [`Plan::include`](super::Plan::include).
@@ -51,8 +58,17 @@ impl Surveyor {
             if !row.repeats_names {
                 found.columns.cover(row.members, &mut places)?;
             }
-            if self.format == Format::Xlsx {
-                found.columns.note_values(row.members, &places);
+            match self.format {
+                Format::Xlsx => found
+                    .columns
+                    .note_values(row.members, &places, |member| Values {
+                        width: xlsx::width_of(member.value),
+                        ..Values::default()
+                    }),
+                Format::Parquet => found.columns.note_values(row.members, &places, |member| {
+                    parquet::survey(member, self.has_envelopes)
+                }),
+                Format::JsonLines | Format::Json | Format::Csv => {}
             }
             Ok(())
         }) {

@@ -53,10 +53,15 @@ fn unquote(string: &str) -> &str {
 /// The text of a JSON string's inside. Half a surrogate pair is valid JSON but no text, so a string
 /// with one stays as typed.
 pub(super) fn unescape(typed: &str) -> Cow<'_, str> {
+    text_of(typed).unwrap_or(typed.into())
+}
+
+/// Like [`unescape`], but `None` for a string that has no text.
+pub(super) fn text_of(typed: &str) -> Option<Cow<'_, str>> {
     if memchr::memchr(b'\\', typed.as_bytes()).is_none() {
-        return typed.into();
+        return Some(typed.into());
     }
-    serde_json::from_str(&format!("\"{typed}\"")).map_or(typed.into(), Cow::Owned)
+    (serde_json::from_str(&format!("\"{typed}\"")).ok()).map(Cow::Owned)
 }
 
 /// An object's members, in order, repeated keys too.

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod files;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod pipes;
 mod reading;
 mod shaping;

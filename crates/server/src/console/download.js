@@ -11,7 +11,7 @@ const MAX_FETCHED = { records: 1_000_000, storedBytes: 32 << 20 };
 async function download(store, range) {
   const format = field('format').value;
   const path = `/v1/stores/${store.name}/records`;
-  const flatten = ['csv', 'xlsx'].includes(format) && field('flatten').checked;
+  const flatten = ['csv', 'xlsx', 'parquet'].includes(format) && field('flatten').checked;
   const query = { format, flatten, bom: format === 'csv', generation: store.generation, ...range };
   const save = (/** @type {string} */ href) => element('a', { href, download: `${store.name}.${format}` }).click();
 

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use super::{Lines, SecondPass, Source, first_pass::first_pass_within, started};
 
-/// How much of a finished workbook is read at a time.
+/// How much of a finished file is read at a time.
 const PIECE_BYTES: usize = 256 << 10;
 
 /// How an export's client learns of a record that cannot be exported.
@@ -50,9 +50,10 @@ pub(crate) async fn export(
         return Ok(records);
     }
     // A table holds its column names, and as much again in its header.
-    let columns = source.memory.reserve(2 * plan.column_bytes()).await?;
-    if format == Format::Xlsx {
-        return workbook(source, plan, records).await;
+    let held_bytes = 2 * plan.column_bytes() + plan.exporter_bytes();
+    let columns = source.memory.reserve(held_bytes).await?;
+    if !format.is_text() {
+        return through_a_file(source, plan, records).await;
     }
     let (ends, unwinds) = (Ends::default(), plan.unwinds());
     let mut exporter = plan.start(ends.clone())?;
@@ -77,14 +78,15 @@ pub(crate) async fn export(
     }
 }
 
-/// A workbook is a ZIP file that is written all at once, so it goes through a temporary file.
-async fn workbook(source: &Source, plan: Plan, records: Lines) -> Result<Lines> {
+/// A workbook is a ZIP file that is written all at once, and Parquet holds a row group in memory,
+/// which a slow client must not keep from other reads. So both go through a temporary file.
+async fn through_a_file(source: &Source, plan: Plan, records: Lines) -> Result<Lines> {
     let (workers, unwinds) = (&source.app.export_workers, plan.unwinds());
     let start = move || Ok::<_, Error>(plan.start(tempfile::tempfile().map_err(no_file)?)?);
     let mut exporter = workers.run(start).await??;
     let renderer = exporter.renderer();
     let mut pass = SecondPass::within(renderer, records, workers, &source.memory, unwinds);
-    // The workbook keeps its last row in memory.
+    // The exporter keeps its last row in memory.
     let mut _last_row = None;
     while let Some((rows, reservation)) = pass.next_counted().await? {
         _last_row = reservation;
@@ -115,7 +117,7 @@ async fn next_of_file((file, memory): Unsent) -> Result<Option<(Bytes, Unsent)>>
 }
 
 fn no_file(cause: io::Error) -> Error {
-    Error::io("cannot use a temporary file for the workbook", &cause)
+    Error::io("cannot use a temporary file for the export", &cause)
 }
 
 /// A text export that is under way.

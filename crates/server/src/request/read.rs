@@ -65,7 +65,7 @@ pub struct ReadRequest {
     pub generation: Option<u64>,
     /// Goes on into records that are not yet pushed. Server-sent events do by default.
     pub follow: Option<bool>,
-    /// `jsonl` (the default), `json`, `csv` or `xlsx`.
+    /// `jsonl` (the default), `json`, `csv`, `xlsx` or `parquet`.
     pub format: Option<String>,
     /// Keeps only these fields, in this order: `a,b`.
     pub fields: Option<String>,

@@ -37,7 +37,7 @@ const FIRST_PASS_PATIENCE: Duration = Duration::from_secs(5);
         InPath,
         ReadRequest,
         ("Last-Event-ID" = Option<String>, Header, description = "Resumes server-sent events after this id, or after this bare offset."),
-        ("Accept-Encoding" = Option<String>, Header, description = "`zstd` or `gzip` compresses any format but XLSX, and delays no record."),
+        ("Accept-Encoding" = Option<String>, Header, description = "`zstd` or `gzip` compresses any format but XLSX and Parquet, and delays no record."),
     ),
     responses((
         status = 200,
@@ -48,6 +48,7 @@ const FIRST_PASS_PATIENCE: Duration = Duration::from_secs(5);
             (String = "text/csv"),
             (String = "text/event-stream"),
             ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+            ("application/vnd.apache.parquet"),
         ),
         headers(
             ("Bucketlog-Generation" = u64, description = "The generation that the offsets belong to."),
@@ -140,7 +141,7 @@ async fn start(
         headers.insert(header::END, range.end.get().into());
     }
     // The store exists, so its name needs no quoting.
-    if request.download.unwrap_or(format == Format::Xlsx)
+    if request.download.unwrap_or(!format.is_text())
         && let Ok(value) =
             HeaderValue::try_from(format!("attachment; filename=\"{store}.{format}\""))
     {

@@ -19,10 +19,10 @@ pub fn format_for(path: &Path, asked: Option<Format>) -> Outcome<Format> {
         ("tsv" | "tab", _) => "add --format csv --delimiter tab",
         ("xls" | "xlsm" | "xlsb" | "ods", _) => "name the file *.xlsx",
         (
-            "parquet" | "avro" | "orc" | "arrow" | "feather" | "xml" | "html" | "yaml" | "yml"
-            | "sqlite" | "db",
+            "avro" | "orc" | "arrow" | "feather" | "xml" | "html" | "yaml" | "yml" | "sqlite"
+            | "db",
             _,
-        ) => "name the file *.jsonl, *.json, *.csv or *.xlsx, or give --format",
+        ) => "name the file *.jsonl, *.json, *.csv, *.xlsx or *.parquet, or give --format",
         _ => return Ok(Format::of_path(path).unwrap_or_default()),
     };
     Err(Failure::Usage(format!(

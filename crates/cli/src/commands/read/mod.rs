@@ -40,7 +40,8 @@ use crate::{
   bucketlog read events --offset 100 --limit 10
   bucketlog read events --since 1h --where level=error --where 'status>=500' --envelope
   bucketlog read events --cursor billing --follow
-  bucketlog read events --flatten --omit geometry -o events.xlsx")]
+  bucketlog read events --flatten --omit geometry -o events.xlsx
+  bucketlog read events --since 7d --envelope -o events.parquet")]
 pub struct Read {
     /// The store to read
     store: String,
@@ -89,7 +90,7 @@ pub struct Read {
     /// Write to this file, which appears only when it is complete
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// jsonl, json, csv or xlsx [default: by the ending of FILE, or else jsonl]
+    /// jsonl, json, csv, xlsx or parquet [default: by the ending of FILE, or else jsonl]
     #[arg(long)]
     format: Option<Format>,
     /// Keep only these fields, in this order
@@ -182,13 +183,12 @@ impl Read {
             Some(path) => ending::format_for(path, self.format)?,
             None => self.format.unwrap_or_default(),
         };
-        if format == Format::Xlsx
-            && self.output.is_none()
-            && io::IsTerminal::is_terminal(&io::stdout())
+        if !format.is_text() && self.output.is_none() && io::IsTerminal::is_terminal(&io::stdout())
         {
-            return Err(Failure::Usage(
-                "XLSX is not text; name a file for it with -o".into(),
-            ));
+            return Err(Failure::Usage(format!(
+                "{} is not text; name a file for it with -o",
+                format.name().to_uppercase()
+            )));
         }
         let flatten = match &self.flatten {
             None => Flatten::Nothing,

@@ -8,6 +8,7 @@ use crate::{
     export::{
         columns::Place,
         error::{quoted, too_large},
+        number::{exact_float, is_integer},
         value::{Cell, Member},
     },
     limits::MAX_XLSX_CELL_CHARS,
@@ -148,25 +149,8 @@ pub(super) fn width_of_text(text: &str) -> usize {
 
 /// The number, if a cell can hold it without losing a digit.
 fn exact_number(typed: &str) -> Option<f64> {
-    let number: f64 = typed.parse().ok()?;
-    let unsigned = typed.trim_start_matches('-');
-    let exact = if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
-        unsigned.len() <= EXCEL_DIGITS
-    } else if number.is_normal() {
-        typed.len() <= EXCEL_DIGITS || digits(typed) == digits(&format!("{number:e}"))
-    } else {
-        digits(typed).is_empty()
-    };
-    exact.then_some(number)
-}
-
-/// A number's significant digits.
-fn digits(number: &str) -> String {
-    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
-    mantissa
-        .replace(['-', '.'], "")
-        .trim_matches('0')
-        .to_owned()
+    let is_too_long = is_integer(typed) && typed.trim_start_matches('-').len() > EXCEL_DIGITS;
+    exact_float(typed).filter(|_| !is_too_long)
 }
 
 /// How many decimals make the number look as typed, where the general format would not.
