@@ -2,11 +2,17 @@
 
 use std::{fmt, sync::Arc};
 
-use axum::{Router, http::StatusCode, middleware::from_fn_with_state};
+use axum::{
+    Router,
+    http::{Method, StatusCode},
+    middleware::from_fn_with_state,
+};
 use bucketlog::{Result, SequentialStore};
 
 use crate::{
-    Options, apify,
+    Options,
+    access::{Need, Routes},
+    apify,
     app::{App, Host},
     console, monitor, openapi,
     reply::{Refusal, compress_whole},
@@ -38,17 +44,12 @@ impl Api {
 
     /// Every route, to serve as it is or to nest under a prefix.
     pub fn router<S>(&self) -> Router<S> {
-        Router::new()
-            .merge(v1::routes())
-            .merge(apify::routes())
-            .merge(console::routes())
-            .merge(monitor::routes())
-            .merge(openapi::routes())
+        let router = (whole_replies().into_iter())
+            .fold(Router::new(), |all, family| all.merge(family.into_router()))
             .layer(from_fn_with_state(Arc::clone(&self.app), compress_whole))
-            .merge(v1::record_routes())
-            .fallback(no_route)
-            .method_not_allowed_fallback(wrong_method)
-            .with_state(Arc::clone(&self.app))
+            .merge(v1::record_routes().into_router())
+            .fallback(no_route);
+        (self.app.gate.origins.wrap(router)).with_state(Arc::clone(&self.app))
     }
 
     /// Breaks off the replies that follow a store, now and from now on. They never end by
@@ -58,14 +59,25 @@ impl Api {
     }
 }
 
+/// The families of routes, but for that of the records.
+fn whole_replies() -> Vec<Routes> {
+    vec![
+        v1::routes(),
+        apify::routes(),
+        console::routes(),
+        monitor::routes(),
+        openapi::routes(),
+    ]
+}
+
+/// Every route's method, path and need.
+pub(crate) fn needs() -> impl Iterator<Item = (Method, &'static str, Need)> {
+    (whole_replies().into_iter().chain([v1::record_routes()])).flat_map(|family| family.needs)
+}
+
 async fn no_route() -> Refusal {
     let message = "there is no such route; /openapi.json lists them";
     Refusal::new(StatusCode::NOT_FOUND, "no_route", message)
-}
-
-pub(crate) async fn wrong_method() -> Refusal {
-    let message = "this route does not take that method; the Allow header has those that it takes";
-    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
 }
 
 impl fmt::Debug for Api {

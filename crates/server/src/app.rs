@@ -1,19 +1,18 @@
 //! What all requests share.
 
+use std::sync::Arc;
+
+use axum::extract::State;
 use bucketlog::{Error, ErrorKind, Result, SequentialStore};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Options, Workers,
-    monitor::Metrics,
-    request::{Access, Budget},
-};
+use crate::{Options, Workers, access::Gate, monitor::Metrics, request::Budget};
 
 pub(crate) struct App {
     pub store: SequentialStore,
     pub options: Options,
     pub host: Host,
-    pub access: Access,
+    pub gate: Gate,
     pub metrics: Metrics,
     /// The bytes of request bodies that are in memory.
     pub body_bytes: Budget,
@@ -28,6 +27,9 @@ pub(crate) struct App {
     pub compress_workers: Workers,
 }
 
+/// How a handler gets the [`App`].
+pub(crate) type Shared = State<Arc<App>>;
+
 /// Who holds the connections.
 #[derive(Clone, Copy)]
 pub(crate) enum Host {
@@ -41,7 +43,7 @@ impl App {
     pub fn new(store: SequentialStore, options: Options, host: Host) -> Result<Self> {
         Ok(Self {
             store,
-            access: Access::new(&options, random_hex()?),
+            gate: Gate::new(&options)?,
             metrics: Metrics::default(),
             body_bytes: Budget::new(options.max_in_flight),
             reads: Budget::new(options.max_reads),

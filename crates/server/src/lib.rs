@@ -23,7 +23,8 @@
 //! here. The routes and their bodies are described by `/openapi.json`.
 
 // Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
-// `request` (who is asking, for what, with which body) and `reply` (errors and streams of records).
+// `access` (who may ask), `request` (for what, with which body) and `reply` (errors and streams of records).
+mod access;
 mod api;
 mod apify;
 mod app;
@@ -42,6 +43,7 @@ mod workers;
 pub use axum;
 pub use bucketlog::{self, Error, ErrorKind, Result};
 
+pub use access::{Right, Token, Tokens};
 pub use api::Api;
 pub use options::Options;
 pub use serve::Server;

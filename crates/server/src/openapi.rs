@@ -1,8 +1,6 @@
 //! The API's description, generated from the handlers and their types.
 
-use std::sync::Arc;
-
-use axum::{Json, Router, routing::get};
+use axum::{Json, http::Method};
 use utoipa::{
     Modify, OpenApi, ToSchema,
     openapi::{
@@ -12,14 +10,18 @@ use utoipa::{
 };
 
 use crate::{
-    app::App,
+    access::{Need, Routes},
     monitor,
     v1::{cursors, push, read, stores},
     wire::ErrorReply,
 };
 
-pub(crate) fn routes() -> Router<Arc<App>> {
-    Router::new().route("/openapi.json", get(async || Json(Api::openapi())))
+pub(crate) fn routes() -> Routes {
+    Routes::default().get(
+        "/openapi.json",
+        Need::Nothing,
+        async || Json(Api::openapi()),
+    )
 }
 
 #[derive(OpenApi)]
@@ -27,7 +29,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
     info(title = "bucketlog", description = "Named, append-only stores of JSON records."),
     // Relative to this description, so it holds under any prefix.
     servers((url = ".")),
-    security(("token" = []), ()),
+    security(("token" = []), ("password" = []), ()),
     paths(
         push::push,
         read::read,
@@ -45,6 +47,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         stores::verify,
         stores::verify_all,
         stores::settings,
+        stores::limits,
         monitor::health,
         monitor::scrape,
     ),
@@ -53,32 +56,38 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 )]
 struct Api;
 
-/// Adds what every route has: the token and the refusals.
+/// Adds what every route has: the token, what it must grant, and the refusals.
 struct Common;
 
 impl Modify for Common {
     fn modify(&self, api: &mut Description) {
-        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-        (api.components.get_or_insert_default()).add_security_scheme("token", bearer);
+        let components = api.components.get_or_insert_default();
+        for (name, scheme) in [
+            ("token", HttpAuthScheme::Bearer),
+            ("password", HttpAuthScheme::Basic),
+        ] {
+            components.add_security_scheme(name, SecurityScheme::Http(Http::new(scheme)));
+        }
         let body = Content::new(Some(Ref::from_schema_name("ErrorReply")));
         let refusal = ResponseBuilder::new()
             .description("A refusal. A push stored nothing, unless the type is `outcome_unknown`.")
             .content("application/json", body)
             .build();
-        for path in api.paths.paths.values_mut() {
-            for operation in [
-                &mut path.get,
-                &mut path.post,
-                &mut path.put,
-                &mut path.delete,
-            ]
-            .into_iter()
-            .flatten()
-            {
-                operation.tags = None;
-                let responses = &mut operation.responses.responses;
-                responses.insert("default".to_owned(), refusal.clone().into());
-            }
+        for (method, path, need) in crate::api::needs() {
+            let operation = api.paths.paths.get_mut(path).and_then(|path| match method {
+                Method::GET => path.get.as_mut(),
+                Method::POST => path.post.as_mut(),
+                Method::PUT => path.put.as_mut(),
+                _ => path.delete.as_mut(),
+            });
+            let Some(operation) = operation else { continue };
+            operation.tags = None;
+            let about = operation.description.take().unwrap_or_default();
+            operation.description = Some(format!("{about}\n\nNeeds {need}.").trim().to_owned());
+            let responses = &mut operation.responses.responses;
+            responses
+                .entry("default".to_owned())
+                .or_insert_with(|| refusal.clone().into());
         }
     }
 }

@@ -4,12 +4,20 @@ use std::{fmt, time::Duration};
 
 use bucketlog::{Error, ErrorKind, Result, limits::MAX_PUSH_BYTES};
 
+use crate::{
+    Tokens,
+    access::{MIN_SECRET_BYTES, Origins},
+};
+
 /// Who may use the API, and how much of the machine they may hold.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Options {
-    pub(crate) write_token: Option<Token>,
-    pub(crate) read_token: Option<Token>,
+    pub(crate) write_token: Option<Secret>,
+    pub(crate) read_token: Option<Secret>,
+    pub(crate) tokens: Tokens,
+    pub(crate) jwt_key: Option<Secret>,
+    pub(crate) origins: Vec<String>,
     pub(crate) no_auth: bool,
     pub(crate) hosts: Vec<String>,
     pub(crate) max_body: usize,
@@ -25,6 +33,9 @@ impl Default for Options {
         Self {
             write_token: None,
             read_token: None,
+            tokens: Tokens::unused(),
+            jwt_key: None,
+            origins: Vec::new(),
             no_auth: false,
             hosts: Vec::new(),
             max_body: MAX_PUSH_BYTES,
@@ -41,13 +52,34 @@ impl Options {
     /// Lets whoever has this token do everything. Once there is any token, every request for
     /// records needs one.
     pub fn write_token(mut self, token: impl Into<String>) -> Self {
-        self.write_token = Some(Token(token.into()));
+        self.write_token = Some(Secret(token.into()));
         self
     }
 
     /// Lets whoever has this token read, and change nothing.
     pub fn read_token(mut self, token: impl Into<String>) -> Self {
-        self.read_token = Some(Token(token.into()));
+        self.read_token = Some(Secret(token.into()));
+        self
+    }
+
+    /// Lets whoever has one of these tokens use its rights on its stores.
+    pub fn tokens(mut self, tokens: Tokens) -> Self {
+        self.tokens = tokens;
+        self
+    }
+
+    /// Accepts JWTs that are signed with HS256 and this secret, of at least 32 bytes. They must have the
+    /// claims `stores`, a list of [patterns](bucketlog::Pattern); `rights`, a list of
+    /// [rights](crate::Right) in lower case; and `exp`.
+    pub fn jwt_secret(mut self, secret: impl Into<String>) -> Self {
+        self.jwt_key = Some(Secret(secret.into()));
+        self
+    }
+
+    /// Lets pages from this origin, such as `https://app.example.com`, call the server (CORS). `*`
+    /// stands for any, and needs a token or [`no_auth`](Self::no_auth).
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
         self
     }
 
@@ -106,16 +138,26 @@ impl Options {
     }
 
     pub(crate) fn has_token(&self) -> bool {
-        self.write_token.is_some() || self.read_token.is_some()
+        self.write_token.is_some()
+            || self.read_token.is_some()
+            || self.jwt_key.is_some()
+            || self.tokens.is_in_use()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         let timeouts = Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
-        let mut tokens = self.write_token.iter().chain(&self.read_token);
-        let fault = if !tokens.all(Token::fits_a_header) {
+        let tokens = || self.write_token.iter().chain(&self.read_token);
+        let (origins, jwt_secret) = (Origins::parse(&self.origins)?, self.jwt_key.as_ref());
+        let fault = if !tokens().all(Secret::fits_a_header) {
             "a token must be printable ASCII, not empty, and with no space"
-        } else if self.has_token() && self.write_token == self.read_token {
+        } else if self.write_token.is_some() && self.write_token == self.read_token {
             "the read token is the same as the write token; give each its own"
+        } else if jwt_secret.is_some_and(|secret| secret.0.len() < MIN_SECRET_BYTES) {
+            "--jwt-secret is too short, and could be guessed from a token; give at least 32 bytes, as from `openssl rand -hex 32`"
+        } else if tokens().any(|token| Some(token) == jwt_secret) {
+            "--jwt-secret is the same as a token, whose holder could sign any other; give each its own"
+        } else if matches!(origins, Origins::Any) && !self.has_token() && !self.no_auth {
+            "with --allow-origin '*' any web page could read and delete every store; give a token, or --no-auth if that is meant"
         } else if self.has_token() && self.no_auth {
             "--no-auth contradicts the token; leave one of them out"
         } else if self.hosts.iter().any(|name| name.contains([':', '/'])) {
@@ -140,15 +182,15 @@ impl Options {
 
 /// A secret, which `Debug` leaves out.
 #[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Token(pub String);
+pub(crate) struct Secret(pub String);
 
-impl Token {
+impl Secret {
     fn fits_a_header(&self) -> bool {
         !self.0.is_empty() && self.0.bytes().all(|byte| byte.is_ascii_graphic())
     }
 }
 
-impl fmt::Debug for Token {
+impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<hidden>")
     }

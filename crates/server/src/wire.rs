@@ -129,6 +129,33 @@ pub struct Settings {
     pub storage: Storage,
 }
 
+/// The part of the [`Settings`] that any token is told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest body that the server takes.
+    pub max_body: u64,
+    /// A store is flushed once it has this many bytes of open records.
+    pub flush_bytes: u64,
+    /// The most bytes of records that are not yet in the bucket.
+    pub max_buffer: u64,
+}
+
+impl From<Limits> for Settings {
+    fn from(limits: Limits) -> Self {
+        Self {
+            version: String::new(),
+            bucket: String::new(),
+            max_body: limits.max_body,
+            storage: Storage {
+                flush_bytes: Some(limits.flush_bytes),
+                max_buffer: Some(limits.max_buffer),
+                ..Storage::default()
+            },
+        }
+    }
+}
+
 /// What a store was opened with. A setting that does not apply is `null`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -179,7 +206,7 @@ pub fn rules_digest(rules: &[bucketlog::Rule]) -> Option<String> {
 pub struct Health {
     /// `ok`, or `failing`.
     pub status: String,
-    /// Why it is failing. Only a caller who may read is told.
+    /// Why it is failing. Only a caller who may read all stores is told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }

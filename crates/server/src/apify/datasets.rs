@@ -4,10 +4,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use axum::{
     Json,
+    extract::State,
     http::{StatusCode, header::LOCATION},
     response::{IntoResponse, Response},
 };
-use bucketlog::{ErrorKind, ListOptions, Records, Result, StoreInfo, Timestamp};
+use bucketlog::{ErrorKind, Records, Result, StoreInfo, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,9 +17,10 @@ use super::{
     request::{Apify, Flag, Home, Id},
 };
 use crate::{
-    app::{App, random_hex},
+    access::{Action, Caller, Listing},
+    app::{App, Shared, random_hex},
     reply::BODY_UNREAD,
-    request::{MayRead, MayWrite, Params},
+    request::Params,
 };
 
 const MAX_PAGE: usize = 1000;
@@ -33,7 +35,8 @@ pub(super) struct Named {
 
 /// The body can only hold a schema, which is ignored.
 pub(super) async fn get_or_create(
-    Apify(MayWrite(app)): Apify<MayWrite>,
+    State(app): Shared,
+    caller: Caller,
     Apify(Params(Named { name })): Apify<Params<Named>>,
     home: Home,
 ) -> Reply<Response> {
@@ -41,9 +44,16 @@ pub(super) async fn get_or_create(
         Some(name) => name.to_ascii_lowercase(),
         None => format!("{UNNAMED}{}", random_hex()?),
     };
+    caller.check(Action::Append, &store)?;
     match app.store.info(&store).await {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
-        found => return Ok((BODY_UNREAD, in_full(found?, &home)).into_response()),
+        found => {
+            let mut found = found?;
+            if caller.check(Action::Read, &store).is_err() {
+                found.fields.clear();
+            }
+            return Ok((BODY_UNREAD, in_full(found, &home)).into_response());
+        }
     }
     app.store.push(&store, Records::default()).await?;
     let location = [(LOCATION, format!("{}/v2/datasets/{store}", home.0))];
@@ -51,24 +61,17 @@ pub(super) async fn get_or_create(
     Ok((StatusCode::CREATED, BODY_UNREAD, location, dataset).into_response())
 }
 
-pub(super) async fn describe(
-    Apify(MayRead(app)): Apify<MayRead>,
-    Id(store): Id,
-    home: Home,
-) -> Reply<Json<Value>> {
+pub(super) async fn describe(State(app): Shared, Id(store): Id, home: Home) -> Reply<Json<Value>> {
     Ok(in_full(app.store.info(&store).await?, &home))
 }
 
 /// Apify has statistics only for the fields of a schema, and no dataset here has one.
-pub(super) async fn statistics(
-    Apify(MayRead(app)): Apify<MayRead>,
-    Id(store): Id,
-) -> Reply<Json<Value>> {
+pub(super) async fn statistics(State(app): Shared, Id(store): Id) -> Reply<Json<Value>> {
     app.store.info(&store).await?;
     Ok(Json(json!({ "data": { "fieldStatistics": {} } })))
 }
 
-pub(super) async fn update(_: Apify<MayWrite>) -> ApifyRefusal {
+pub(super) async fn update() -> ApifyRefusal {
     ApifyRefusal::invalid(
         "a dataset cannot be renamed or otherwise updated, since its name is its id; \
          create another and push the items to it",
@@ -76,14 +79,11 @@ pub(super) async fn update(_: Apify<MayWrite>) -> ApifyRefusal {
 }
 
 /// The clients wait five seconds for this, so the objects are removed afterwards.
-pub(super) async fn delete(
-    Apify(MayWrite(app)): Apify<MayWrite>,
-    Id(store): Id,
-) -> Reply<StatusCode> {
+pub(super) async fn delete(State(app): Shared, caller: Caller, Id(store): Id) -> Reply<StatusCode> {
     if !app.store.delete_in_background(&store).await? {
         return Err(ApifyRefusal::no_dataset(&store));
     }
-    tracing::info!(%store, "deleted a store");
+    tracing::info!(%store, token = caller.name(), "deleted a store");
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -107,11 +107,12 @@ enum Ownership {
 }
 
 pub(super) async fn list(
-    Apify(MayRead(app)): Apify<MayRead>,
+    State(app): Shared,
+    caller: Caller,
     Apify(Params(page)): Apify<Params<Page>>,
 ) -> Reply<Json<Value>> {
     let mut stores = match page.ownership {
-        Ownership::OwnedByMe => oldest_first(&app).await?,
+        Ownership::OwnedByMe => oldest_first(&app, &caller).await?,
         Ownership::SharedWithMe => Vec::new(),
     };
     stores.retain(|store| page.unnamed.0 || !is_unnamed(&store.name));
@@ -134,9 +135,15 @@ pub(super) async fn list(
     }})))
 }
 
-/// Every store, without its fields. Stores are kept by name, so no other order comes cheaper.
-async fn oldest_first(app: &App) -> Result<Vec<StoreInfo>> {
-    let mut stores = (app.store.list_with(ListOptions::default().fields(false))).await?;
+/// The caller's stores, without its fields. Stores are kept by name, so no other order comes cheaper.
+async fn oldest_first(app: &App, caller: &Caller) -> Result<Vec<StoreInfo>> {
+    let all = Listing {
+        prefix: String::new(),
+        after: None,
+        limit: usize::MAX,
+        fields: false,
+    };
+    let mut stores = all.of(caller, &app.store).await?;
     stores.sort_by_key(|store| store.created_at);
     Ok(stores)
 }

@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::Request,
+    extract::{Request, State},
     http::{
         HeaderValue, StatusCode,
         header::{CONTENT_DISPOSITION, LOCATION},
@@ -20,16 +20,18 @@ use super::{
     request::{Apify, Flag, Home, Id},
 };
 use crate::{
-    app::App,
+    access::Caller,
+    app::{App, Shared},
     reply::{self, AdmittedRead, Delivery},
-    request::{self, MayWrite, Params, ReadRequest, comma_list},
+    request::{self, Params, ReadRequest, comma_list},
 };
 
 /// What Apify reports as the limit of a read that has none.
 const NO_LIMIT: u64 = 999_999_999_999;
 
 pub(super) async fn push(
-    Apify(MayWrite(app)): Apify<MayWrite>,
+    State(app): Shared,
+    caller: Caller,
     Id(store): Id,
     Home(home): Home,
     request: Request,
@@ -41,7 +43,7 @@ pub(super) async fn push(
     let pushed = request::push(&app, &store, options, &head.headers, body).await;
     pushed.map_err(|refusal| match refusal.status {
         StatusCode::CONFLICT => ApifyRefusal::no_dataset(&store),
-        _ => refusal.into(),
+        _ => caller.may_hear(refusal).into(),
     })?;
     let location = [(LOCATION, format!("{home}/v2/datasets/{store}/items"))];
     Ok((StatusCode::CREATED, location, Json(json!({}))))

@@ -9,28 +9,23 @@ mod items;
 mod refusal;
 mod request;
 
-use std::sync::Arc;
-
-use axum::{
-    Router,
-    routing::{any, get},
+use crate::access::{
+    Action::{Admin, Append, Read},
+    Dialect,
+    Need::{OwnStores, Store},
+    Routes,
 };
 
-use crate::app::App;
-
-pub(crate) fn routes() -> Router<Arc<App>> {
-    let all = get(datasets::list).post(datasets::get_or_create);
-    let one = get(datasets::describe)
-        .put(datasets::update)
-        .delete(datasets::delete);
-    Router::new()
-        .route("/v2/datasets", all)
-        .route("/v2/datasets/{store}", one)
-        .route(
-            "/v2/datasets/{store}/items",
-            get(items::read).post(items::push),
-        )
-        .route("/v2/datasets/{store}/statistics", get(datasets::statistics))
-        .route("/v2/{*rest}", any(refusal::not_datasets))
-        .method_not_allowed_fallback(refusal::wrong_method)
+#[rustfmt::skip]
+pub(crate) fn routes() -> Routes {
+    Routes::speaking(Dialect { store: request::name_in, refuse: request::refuse })
+        .get("/v2/datasets", OwnStores(Read), datasets::list)
+        .post("/v2/datasets", OwnStores(Append), datasets::get_or_create)
+        .get("/v2/datasets/{store}", Store(Read), datasets::describe)
+        .put("/v2/datasets/{store}", Store(Admin), datasets::update)
+        .delete("/v2/datasets/{store}", Store(Admin), datasets::delete)
+        .get("/v2/datasets/{store}/items", Store(Read), items::read)
+        .post("/v2/datasets/{store}/items", Store(Append), items::push)
+        .get("/v2/datasets/{store}/statistics", Store(Read), datasets::statistics)
+        .refuse("/v2/{*rest}", refusal::not_datasets)
 }

@@ -60,10 +60,6 @@ impl IntoResponse for ApifyRefusal {
 }
 
 /// Not a 404, which a client would hand to its caller as "no such store" with no reason.
-pub(super) async fn not_datasets() -> ApifyRefusal {
-    ApifyRefusal::invalid("of Apify's API, bucketlog serves only datasets; use /v2/datasets")
-}
-
-pub(super) async fn wrong_method() -> ApifyRefusal {
-    crate::api::wrong_method().await.into()
+pub(super) fn not_datasets() -> Refusal {
+    Refusal::invalid("of Apify's API, bucketlog serves only datasets; use /v2/datasets")
 }

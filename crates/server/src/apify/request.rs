@@ -10,6 +10,7 @@ use axum::{
         request::Parts,
         uri::Authority,
     },
+    response::{IntoResponse, Response},
 };
 use bucketlog::StoreName;
 use serde::{Deserialize, Deserializer, de};
@@ -33,16 +34,16 @@ where
                 "?method= is not supported; send the request with that HTTP method",
             ));
         }
-        let extracted = T::from_request_parts(parts, app).await;
-        extracted.map(Self).map_err(|refusal| {
-            let offered =
-                parts.headers.contains_key(AUTHORIZATION) || has_parameter(parts, "token");
-            if refusal.status == StatusCode::UNAUTHORIZED && !offered {
-                return ApifyRefusal::no_token();
-            }
-            refusal.into()
-        })
+        Ok(Self(T::from_request_parts(parts, app).await?))
     }
+}
+
+pub(super) fn refuse(refusal: Refusal, request: &Parts) -> Response {
+    let offered = request.headers.contains_key(AUTHORIZATION) || has_parameter(request, "token");
+    if refusal.status == StatusCode::UNAUTHORIZED && !offered {
+        return ApifyRefusal::no_token().into_response();
+    }
+    ApifyRefusal::from(refusal).into_response()
 }
 
 fn has_parameter(request: &Parts, wanted: &str) -> bool {
@@ -50,16 +51,20 @@ fn has_parameter(request: &Parts, wanted: &str) -> bool {
     form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name == wanted)
 }
 
-/// The store that the path means by `ID`, `~NAME` or `USER~NAME`, in any case.
+/// The name that is meant by `ID`, `~NAME` or `USER~NAME`, in any case.
+pub(super) fn name_in(id: String) -> String {
+    (id.split_once('~').map_or(&*id, |(_user, name)| name)).to_ascii_lowercase()
+}
+
+/// The store that the path means.
 pub(super) struct Id(pub StoreName);
 
 impl FromRequestParts<Arc<App>> for Id {
     type Rejection = ApifyRefusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Reply<Self> {
-        let InPath { store: id } = InPath::from_request_parts(parts, app).await?;
-        let name = id.split_once('~').map_or(&*id, |(_user, name)| name);
-        let store = name.to_ascii_lowercase().parse();
+        let Apify(InPath { store: id }) = Apify::from_request_parts(parts, app).await?;
+        let store = name_in(id.clone()).parse();
         store.map(Self).map_err(|_| ApifyRefusal::no_dataset(&id))
     }
 }

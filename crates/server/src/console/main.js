@@ -5,6 +5,8 @@ const REFRESH_MS = 2000;
 const list = new StoreList();
 /** @type {StoreView | null} */
 let view = null;
+/** @type {string | null} A token that is not told the server's settings. */
+let tokenForSomeStores = null;
 
 function openAddress() {
   const [, name, place] = location.hash.match(/^#(\w[\w.-]*)(?:\/(live|\d{1,15}))?$/) ?? [];
@@ -43,7 +45,13 @@ async function refresh() {
 }
 
 async function showBucket() {
-  if (!byId('bucket').textContent) say('bucket', (await getJson('/v1/settings')).bucket);
+  if (byId('bucket').textContent || tokenForSomeStores === token.get()) return;
+  try {
+    say('bucket', (await getJson('/v1/settings')).bucket);
+  } catch (error) {
+    if (!isRefusal(error, 'forbidden')) throw error;
+    tokenForSomeStores = token.get();
+  }
 }
 
 function askForToken() {

@@ -2,19 +2,16 @@
 //!
 //! Its style and scripts are inside it, so no address depends on where the router is mounted.
 
-use std::sync::Arc;
-
 use axum::{
-    Router,
     http::header::{
         CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
     },
     response::{Html, IntoResponse},
-    routing::get,
 };
 
 use crate::{
-    app::{App, random_hex},
+    access::{Need, Routes},
+    app::random_hex,
     reply::Refusal,
 };
 
@@ -40,8 +37,8 @@ const POLICY: &str = "default-src 'none'; script-src 'nonce-NONCE'; style-src 'n
     connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub(crate) fn routes() -> Router<Arc<App>> {
-    Router::new().route("/", get(page))
+pub(crate) fn routes() -> Routes {
+    Routes::default().get("/", Need::Nothing, page)
 }
 
 async fn page() -> Result<impl IntoResponse, Refusal> {

@@ -77,7 +77,7 @@ pub(crate) fn refuse_events(refusal: Refusal) -> Response {
     (headers(EVENT_STREAM), failure(refusal)).into_response()
 }
 
-fn failure(refusal: Refusal) -> String {
+pub(super) fn failure(refusal: Refusal) -> String {
     // In milliseconds, and as long as a refusal's `Retry-After`.
     let retry = if refusal.is_passing() {
         "retry: 1000\n"

@@ -6,6 +6,7 @@ mod events;
 mod export;
 mod first_pass;
 mod framed;
+mod lapse;
 mod patient;
 mod places;
 mod progress;

@@ -40,6 +40,12 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", message)
     }
 
+    pub fn wrong_method() -> Self {
+        let message =
+            "this route does not take that method; the Allow header has those that it takes";
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+    }
+
     /// Whether the same request may succeed shortly.
     pub fn is_passing(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE

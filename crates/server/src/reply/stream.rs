@@ -24,11 +24,12 @@ use futures_util::{
 use super::{
     Refusal,
     compress::{self, Accepted},
-    stalled,
+    lapse, stalled,
 };
 use crate::{
+    access::Pass,
     app::{App, Host},
-    request::{MayRead, ReadRequest, Share},
+    request::{ReadRequest, Share},
 };
 
 /// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.
@@ -81,20 +82,21 @@ pub(crate) async fn started<T: Send + 'static>(
     Ok(stream::iter(first.map(Ok)).chain(lines).boxed())
 }
 
-/// A [`MayRead`] that has one of the places for streaming replies.
+/// A read that has one of the places for streaming replies.
 pub(crate) struct AdmittedRead {
     pub source: Source,
     /// Whether the reply may be idle for long.
     pub follows: bool,
     accepted: Accepted,
     place: Share,
+    pass: Pass,
 }
 
 impl FromRequestParts<Arc<App>> for AdmittedRead {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
-        let MayRead(app) = MayRead::from_request_parts(parts, app).await?;
+        let (pass, app) = (Pass::from_request_parts(parts, app).await?, Arc::clone(app));
         if parts.version < Version::HTTP_11 {
             return Err(Refusal::new(
                 StatusCode::HTTP_VERSION_NOT_SUPPORTED,
@@ -116,6 +118,7 @@ impl FromRequestParts<Arc<App>> for AdmittedRead {
             follows: false,
             accepted: Accepted::of(&parts.headers),
             place,
+            pass,
         })
     }
 }
@@ -123,6 +126,7 @@ impl FromRequestParts<Arc<App>> for AdmittedRead {
 impl AdmittedRead {
     /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
     pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
+        let pieces = lapse::while_allowed(pieces, self.pass.clone(), media_type);
         // A workbook is compressed already.
         let is_text = media_type != Format::Xlsx.media_type();
         let coding = self.accepted.coding(self.follows).filter(|_| is_text);
@@ -135,12 +139,13 @@ impl AdmittedRead {
             Host::OwnServer => pieces,
             Host::Application => stalled::relayed(pieces, app.store.read_memory().clone()),
         };
-        let state = (pieces, app, self.place);
-        let body = stream::try_unfold(state, async |(mut pieces, app, place)| {
+        let state = (pieces, app, (self.place, self.pass));
+        let body = stream::try_unfold(state, async |(mut pieces, app, (place, pass))| {
             match pieces.try_next().await {
-                Ok(piece) => Ok(piece.map(|piece| (piece, (pieces, app, place)))),
+                Ok(piece) => Ok(piece.map(|piece| (piece, (pieces, app, (place, pass))))),
                 Err(error) => {
-                    if !app.stopping.is_cancelled() && error.kind() != ErrorKind::NotFound {
+                    let is_meant = app.stopping.is_cancelled() || pass.check().is_err();
+                    if !is_meant && error.kind() != ErrorKind::NotFound {
                         app.metrics.broken_reads.inc();
                         tracing::warn!("a read broke off: {error}");
                     }

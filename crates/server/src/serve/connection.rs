@@ -74,7 +74,7 @@ async fn answer(
     seat.prepare_for(store.is_some() && is_small_body(&head.headers, &body))
         .await;
     match store {
-        Some(store) => Ok(v1::push::push_to(app, store, &head, body)
+        Some(store) => Ok(v1::push::unrouted(app, store, &head, body)
             .await
             .into_response()),
         None => router.clone().call(Request::from_parts(head, body)).await,

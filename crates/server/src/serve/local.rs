@@ -14,7 +14,7 @@ use bucketlog::{Error, ErrorKind, Result};
 use bucketlog_types::blocking;
 use serde::{Deserialize, Serialize};
 
-use crate::{app::App, options::Token};
+use crate::{app::App, options::Secret};
 
 const FILE: &str = "server.json";
 const VERSION: u64 = 1;
@@ -29,7 +29,7 @@ pub struct LocalServer {
     version: u64,
     url: String,
     instance: String,
-    token: Token,
+    token: Secret,
 }
 
 impl LocalServer {
@@ -114,7 +114,7 @@ impl ServerFile {
             version: VERSION,
             url: format!("http://{address}"),
             instance: app.instance.clone(),
-            token: app.access.local_token.clone(),
+            token: app.gate.local_token.clone(),
         };
         blocking::run(move || {
             let path = dir.join(FILE);

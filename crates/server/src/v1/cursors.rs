@@ -1,6 +1,6 @@
 //! A store's cursors.
 
-use axum::{Json, body::Body, http::HeaderValue};
+use axum::{Json, body::Body, extract::State, http::HeaderValue};
 use bucketlog::{Cursor, CursorName, CursorOptions, Error, ErrorKind, Generation};
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,9 +8,10 @@ use utoipa::IntoParams;
 
 use super::stores::Nothing;
 use crate::{
+    app::Shared,
     openapi,
     reply::Refusal,
-    request::{CursorInPath, InPath, MayRead, MayWrite, Params, small_body},
+    request::{CursorInPath, InPath, Params, small_body},
     wire::{CursorMove, Cursors, Deleted, header},
 };
 
@@ -26,7 +27,7 @@ fn in_generation<T>(generation: Generation, body: T) -> InGeneration<T> {
     responses((status = 200, description = "The cursors, by name.", body = Cursors, headers(
         ("Bucketlog-Generation" = u64, description = "The generation that the offsets belong to.")))))]
 pub(crate) async fn list(
-    MayRead(app): MayRead,
+    State(app): Shared,
     InPath { store }: InPath,
     _: Params<Nothing>,
 ) -> Result<InGeneration<Cursors>, Refusal> {
@@ -40,7 +41,7 @@ pub(crate) async fn list(
     responses((status = 200, description = "The cursor, now.", body = openapi::Cursor, headers(
         ("Bucketlog-Generation" = u64, description = "The generation that the offset belongs to.")))))]
 pub(crate) async fn describe(
-    MayRead(app): MayRead,
+    State(app): Shared,
     CursorInPath { store, name }: CursorInPath,
     _: Params<Nothing>,
 ) -> Result<InGeneration<Cursor>, Refusal> {
@@ -70,7 +71,7 @@ pub(crate) struct MoveConditions {
     params(CursorInPath, MoveConditions), request_body = CursorMove,
     responses((status = 200, description = "The cursor stands there.", body = openapi::Cursor)))]
 pub(crate) async fn set(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
     CursorInPath { store, name }: CursorInPath,
     Params(conditions): Params<MoveConditions>,
     body: Body,
@@ -99,7 +100,7 @@ pub(crate) async fn set(
 #[utoipa::path(delete, path = "/v1/stores/{store}/cursors/{name}", operation_id = "delete_cursor", params(CursorInPath),
     responses((status = 200, description = "The cursor is gone.", body = Deleted)))]
 pub(crate) async fn delete(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
     CursorInPath { store, name }: CursorInPath,
     _: Params<Nothing>,
 ) -> Result<Json<Deleted>, Refusal> {

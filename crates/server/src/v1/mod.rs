@@ -5,42 +5,35 @@ pub(crate) mod push;
 pub(crate) mod read;
 pub(crate) mod stores;
 
-use std::sync::Arc;
-
-use axum::{
-    Router,
-    routing::{get, post},
+use crate::access::{
+    Action::{Admin, Append, Cursor, Read, Verify},
+    Need::{AnyToken, OwnStores, Server, Store},
+    Routes,
 };
 
-use crate::app::App;
-
 /// These are apart from the rest, so that a push passes through no layer.
-pub(crate) fn record_routes() -> Router<Arc<App>> {
-    Router::new().route(
-        "/v1/stores/{store}/records",
-        post(push::push).get(read::read),
-    )
+pub(crate) fn record_routes() -> Routes {
+    Routes::default()
+        .post("/v1/stores/{store}/records", push::NEED, push::push)
+        .get("/v1/stores/{store}/records", Store(Read), read::read)
 }
 
-pub(crate) fn routes() -> Router<Arc<App>> {
-    Router::new()
-        .route("/v1/stores", get(stores::list))
-        .route(
-            "/v1/stores/{store}",
-            get(stores::describe).delete(stores::delete),
-        )
-        .route("/v1/stores/{store}/cursors", get(cursors::list))
-        .route(
-            "/v1/stores/{store}/cursors/{name}",
-            get(cursors::describe)
-                .put(cursors::set)
-                .delete(cursors::delete),
-        )
-        .route("/v1/stores/{store}/objects", get(stores::objects))
-        .route("/v1/stores/{store}/flush", post(stores::flush))
-        .route("/v1/stores/{store}/trim", post(stores::trim))
-        .route("/v1/stores/{store}/verify", get(stores::verify))
-        .route("/v1/flush", post(stores::flush_all))
-        .route("/v1/verify", get(stores::verify_all))
-        .route("/v1/settings", get(stores::settings))
+#[rustfmt::skip]
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .get("/v1/stores", OwnStores(Read), stores::list)
+        .get("/v1/stores/{store}", Store(Read), stores::describe)
+        .delete("/v1/stores/{store}", Store(Admin), stores::delete)
+        .get("/v1/stores/{store}/cursors", Store(Read), cursors::list)
+        .get("/v1/stores/{store}/cursors/{name}", Store(Read), cursors::describe)
+        .put("/v1/stores/{store}/cursors/{name}", Store(Cursor), cursors::set)
+        .delete("/v1/stores/{store}/cursors/{name}", Store(Cursor), cursors::delete)
+        .get("/v1/stores/{store}/objects", Store(Read), stores::objects)
+        .post("/v1/stores/{store}/flush", Store(Append), stores::flush)
+        .post("/v1/stores/{store}/trim", Store(Admin), stores::trim)
+        .get("/v1/stores/{store}/verify", Store(Verify), stores::verify)
+        .post("/v1/flush", Server(Append), stores::flush_all)
+        .get("/v1/verify", Server(Verify), stores::verify_all)
+        .get("/v1/settings", Server(Read), stores::settings)
+        .get("/v1/limits", AnyToken, stores::limits)
 }

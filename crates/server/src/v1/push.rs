@@ -3,22 +3,25 @@
 use axum::{
     Json,
     body::Body,
-    extract::Request,
-    http::{HeaderMap, Method, request::Parts},
+    extract::{Request, State},
+    http::{HeaderMap, Method, header::ORIGIN, request::Parts},
 };
 use bucketlog::PushOptions;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
-    app::App,
+    access::{Action, Caller, Need},
+    app::{App, Shared},
     reply::Refusal,
-    request::{InPath, MayWrite, Params, header_text},
+    request::{InPath, Params, header_text},
     wire::{
         Pushed,
         header::{PRODUCER_ID, PRODUCER_SEQ},
     },
 };
+
+pub(crate) const NEED: Need = Need::Store(Action::Append);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -49,30 +52,41 @@ pub(crate) struct Conditions {
     responses((status = 200, description = "The records are synced.", body = Pushed)),
 )]
 pub(crate) async fn push(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
+    caller: Caller,
     InPath { store }: InPath,
     request: Request,
 ) -> Result<Json<Pushed>, Refusal> {
     let (head, body) = request.into_parts();
-    push_to(&app, &store, &head, body).await
+    push_to(&app, &caller, &store, &head, body).await
 }
 
-/// The store that a request pushes to, unless it is no push or its path needs decoding. A server of
-/// our own then calls [`push_to`] without the router.
+/// The store that a request pushes to, unless it is no push, its path needs decoding, or its reply
+/// the headers of CORS. A server of our own then calls [`unrouted`].
 pub(crate) fn store_of(head: &Parts) -> Option<&str> {
     let store = (head.uri.path().strip_prefix("/v1/stores/")?).strip_suffix("/records")?;
-    (head.method == Method::POST && !store.is_empty() && !store.contains(['/', '%']))
-        .then_some(store)
+    let is_plain = !store.is_empty() && !store.contains(['/', '%']);
+    (head.method == Method::POST && is_plain && !head.headers.contains_key(ORIGIN)).then_some(store)
 }
 
-/// All of a push, with its checks.
-pub(crate) async fn push_to(
+/// A push that skips the router, but not the gate.
+pub(crate) async fn unrouted(
     app: &App,
     store: &str,
     head: &Parts,
     body: Body,
 ) -> Result<Json<Pushed>, Refusal> {
-    app.access.check_may_write(head)?;
+    let caller = app.gate.admit(head, NEED, Some(store))?;
+    push_to(app, &caller, store, head, body).await
+}
+
+async fn push_to(
+    app: &App,
+    caller: &Caller,
+    store: &str,
+    head: &Parts,
+    body: Body,
+) -> Result<Json<Pushed>, Refusal> {
     let Params::<Conditions>(conditions) = Params::of(head)?;
     let mut options = producer(&head.headers)?;
     if let Some(offset) = conditions.expect_offset {
@@ -81,7 +95,8 @@ pub(crate) async fn push_to(
     if let Some(generation) = conditions.generation {
         options = options.generation(generation);
     }
-    let pushed = crate::request::push(app, store, options, &head.headers, body).await?;
+    let pushed = crate::request::push(app, store, options, &head.headers, body).await;
+    let pushed = pushed.map_err(|refusal| caller.may_hear(refusal))?;
     Ok(Json(Pushed {
         offset: pushed.offset,
         count: pushed.count,

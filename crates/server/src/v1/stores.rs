@@ -1,15 +1,17 @@
 //! Describing and looking after stores. Each route is one call of the store's.
 
-use axum::Json;
-use bucketlog::{Clock, ListOptions, StoreInfo, SystemClock, Verification};
+use axum::{Json, extract::State};
+use bucketlog::{Clock, StoreInfo, SystemClock, Verification};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
+    access::{Caller, Listing},
+    app::Shared,
     openapi,
     reply::Refusal,
-    request::{Calendar, InPath, MayRead, MayWrite, Params},
-    wire::{Deleted, Flushed, Objects, Settings, StorePage, Trimmed},
+    request::{Calendar, InPath, Params},
+    wire::{Deleted, Flushed, Limits, Objects, Settings, StorePage, Trimmed},
 };
 
 const MAX_PAGE: usize = 1000;
@@ -36,17 +38,26 @@ pub(crate) struct Page {
 }
 
 /// List stores
+///
+/// Only those that the token is for.
 #[utoipa::path(get, path = "/v1/stores", params(Page),
     responses((status = 200, description = "One page, by name.", body = StorePage)))]
-pub(crate) async fn list(MayRead(app): MayRead, Params(page): Params<Page>) -> Reply<StorePage> {
+pub(crate) async fn list(
+    State(app): Shared,
+    caller: Caller,
+    Params(page): Params<Page>,
+) -> Reply<StorePage> {
     let limit = page.limit.unwrap_or(MAX_PAGE).min(MAX_PAGE);
     if limit == 0 {
         return Err(Refusal::invalid("a page's limit must be 1 or more"));
     }
-    let options = (ListOptions::default().limit(limit + 1)).fields(page.fields.unwrap_or(true));
-    let options = options.prefix(page.prefix.unwrap_or_default());
-    let after = page.after.into_iter().filter(|name| !name.is_empty());
-    let mut stores = (app.store.list_with(after.fold(options, ListOptions::after))).await?;
+    let listing = Listing {
+        prefix: page.prefix.unwrap_or_default(),
+        after: page.after.filter(|name| !name.is_empty()),
+        limit: limit + 1,
+        fields: page.fields.unwrap_or(true),
+    };
+    let mut stores = listing.of(&caller, &app.store).await?;
     let next = (stores.len() > limit).then(|| stores[limit - 1].name.clone());
     stores.truncate(limit);
     Ok(Json(StorePage { stores, next }))
@@ -55,7 +66,7 @@ pub(crate) async fn list(MayRead(app): MayRead, Params(page): Params<Page>) -> R
 /// Describe a store
 #[utoipa::path(get, path = "/v1/stores/{store}", params(InPath),
     responses((status = 200, description = "The store, now.", body = openapi::Store)))]
-pub(crate) async fn describe(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<StoreInfo> {
+pub(crate) async fn describe(State(app): Shared, InPath { store }: InPath) -> Reply<StoreInfo> {
     Ok(Json(app.store.info(&store).await?))
 }
 
@@ -73,7 +84,7 @@ pub(crate) struct Period {
 #[utoipa::path(get, path = "/v1/stores/{store}/objects", params(InPath, Period),
     responses((status = 200, description = "Addresses for other tools.", body = Objects)))]
 pub(crate) async fn objects(
-    MayRead(app): MayRead,
+    State(app): Shared,
     InPath { store }: InPath,
     Params(period): Params<Period>,
 ) -> Reply<Objects> {
@@ -101,7 +112,8 @@ pub(crate) struct DeleteCondition {
 #[utoipa::path(delete, path = "/v1/stores/{store}", params(InPath, DeleteCondition),
     responses((status = 200, description = "The store and its objects are gone.", body = Deleted)))]
 pub(crate) async fn delete(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
+    caller: Caller,
     InPath { store }: InPath,
     Params(condition): Params<DeleteCondition>,
 ) -> Reply<Deleted> {
@@ -109,7 +121,12 @@ pub(crate) async fn delete(
         Some(generation) => app.store.delete_generation(&store, generation).await?,
         None => app.store.delete(&store).await?,
     };
-    tracing::info!(store, existed = deleted, "deleted a store");
+    tracing::info!(
+        store,
+        existed = deleted,
+        token = caller.name(),
+        "deleted a store"
+    );
     Ok(Json(Deleted { deleted }))
 }
 
@@ -117,7 +134,7 @@ pub(crate) async fn delete(
 #[utoipa::path(post, path = "/v1/stores/{store}/flush", params(InPath),
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
 pub(crate) async fn flush(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
     InPath { store }: InPath,
     _: Params<Nothing>,
 ) -> Reply<Flushed> {
@@ -128,7 +145,7 @@ pub(crate) async fn flush(
 /// Flush every store
 #[utoipa::path(post, path = "/v1/flush",
     responses((status = 200, description = "All that was pushed before is in the bucket.", body = Flushed)))]
-pub(crate) async fn flush_all(MayWrite(app): MayWrite, _: Params<Nothing>) -> Reply<Flushed> {
+pub(crate) async fn flush_all(State(app): Shared, _: Params<Nothing>) -> Reply<Flushed> {
     app.store.flush_all().await?;
     Ok(Json(Flushed {}))
 }
@@ -149,7 +166,8 @@ pub(crate) struct TrimPoint {
 #[utoipa::path(post, path = "/v1/stores/{store}/trim", params(InPath, TrimPoint),
     responses((status = 200, description = "The older records are gone.", body = Trimmed)))]
 pub(crate) async fn trim(
-    MayWrite(app): MayWrite,
+    State(app): Shared,
+    caller: Caller,
     InPath { store }: InPath,
     Params(point): Params<TrimPoint>,
 ) -> Reply<Trimmed> {
@@ -163,7 +181,7 @@ pub(crate) async fn trim(
             ));
         }
     };
-    tracing::info!(store, %first_offset, "trimmed a store");
+    tracing::info!(store, %first_offset, token = caller.name(), "trimmed a store");
     Ok(Json(Trimmed { first_offset }))
 }
 
@@ -172,25 +190,37 @@ pub(crate) async fn trim(
 /// Reads all its objects. Damage is a finding, not an error.
 #[utoipa::path(get, path = "/v1/stores/{store}/verify", params(InPath),
     responses((status = 200, description = "What was found.", body = openapi::Verification)))]
-pub(crate) async fn verify(MayRead(app): MayRead, InPath { store }: InPath) -> Reply<Verification> {
+pub(crate) async fn verify(State(app): Shared, InPath { store }: InPath) -> Reply<Verification> {
     Ok(Json(app.store.verify(Some(&store)).await?))
 }
 
 /// Verify every store
 #[utoipa::path(get, path = "/v1/verify",
     responses((status = 200, description = "What was found.", body = openapi::Verification)))]
-pub(crate) async fn verify_all(MayRead(app): MayRead) -> Reply<Verification> {
+pub(crate) async fn verify_all(State(app): Shared) -> Reply<Verification> {
     Ok(Json(app.store.verify(None).await?))
 }
 
 /// Show the server's settings
 #[utoipa::path(get, path = "/v1/settings",
     responses((status = 200, description = "How it is set up.", body = Settings)))]
-pub(crate) async fn settings(MayRead(app): MayRead) -> Json<Settings> {
+pub(crate) async fn settings(State(app): Shared) -> Json<Settings> {
     Json(Settings {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         bucket: app.store.bucket_address(),
         max_body: app.options.max_body as u64,
         storage: app.store.settings().into(),
+    })
+}
+
+/// Show the sizes that a push should keep to
+#[utoipa::path(get, path = "/v1/limits",
+    responses((status = 200, description = "The sizes, in bytes.", body = Limits)))]
+pub(crate) async fn limits(State(app): Shared) -> Json<Limits> {
+    let settings = app.store.settings();
+    Json(Limits {
+        max_body: app.options.max_body as u64,
+        flush_bytes: settings.flush_bytes,
+        max_buffer: settings.max_buffer,
     })
 }

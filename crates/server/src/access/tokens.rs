@@ -1,0 +1,194 @@
+//! Named tokens. Only their hashes are kept, and the list can change while a server runs.
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use bucketlog::{Error, ErrorKind, Pattern, Result};
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+
+use super::grant::{Grant, Right, Scope};
+use crate::app::random_hex;
+
+pub(super) type Hash = [u8; 32];
+
+pub(super) fn hash_of(secret: &str) -> Hash {
+    Sha256::digest(secret).into()
+}
+
+/// One of a server's [`Tokens`]: a name, a secret's hash, and what the secret's holder may do.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Token {
+    hash: Hash,
+    scope: Scope,
+}
+
+impl Token {
+    /// Makes a secret of 256 random bits, and the token that it unlocks, which has no stores or rights yet.
+    ///
+    /// # Errors
+    ///
+    /// `Unavailable` if the system gives no random bytes.
+    pub fn generate(name: impl Into<String>) -> Result<(String, Self)> {
+        let secret = format!("bl_{}{}", random_hex()?, random_hex()?);
+        let token = Self::new(name, &secret);
+        Ok((secret, token))
+    }
+
+    /// The token that `secret` unlocks. The hash has no salt, so the secret must be long and random.
+    pub fn new(name: impl Into<String>, secret: &str) -> Self {
+        Self::with_hash(name.into(), hash_of(secret))
+    }
+
+    /// The token that the secret with this SHA-256, in hexadecimal, unlocks.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` unless it is 64 hexadecimal digits.
+    pub fn from_sha256(name: impl Into<String>, sha256: &str) -> Result<Self> {
+        let mut hash = Hash::default();
+        // The text stays out of the message, as it may be the secret itself.
+        hex::decode_to_slice(sha256, &mut hash).map_err(|_| {
+            invalid("sha256 must be the token's hash, in 64 hexadecimal digits; `bucketlog token new` prints one")
+        })?;
+        Ok(Self::with_hash(name.into(), hash))
+    }
+
+    fn with_hash(name: String, hash: Hash) -> Self {
+        let scope = Scope {
+            name,
+            ..Scope::default()
+        };
+        Self { hash, scope }
+    }
+
+    /// Adds the stores whose names match any of these.
+    pub fn stores(mut self, patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        self.scope.stores.extend(patterns);
+        self
+    }
+
+    /// Adds these rights, for all of its stores.
+    pub fn rights(mut self, rights: impl IntoIterator<Item = Right>) -> Self {
+        self.scope.rights.extend(rights);
+        self
+    }
+
+    /// The hash of its secret, in hexadecimal.
+    pub fn sha256(&self) -> String {
+        hex::encode(self.hash)
+    }
+
+    /// Checks what [`Tokens`] asks of each token.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if it has no name, stores or rights, or if its secret is empty.
+    pub fn check(&self) -> Result<()> {
+        let Scope {
+            name,
+            stores,
+            rights,
+        } = &self.scope;
+        let fault = if name.is_empty() || name.contains(char::is_control) {
+            "needs a name of one line"
+        } else if stores.is_empty() {
+            "has no stores; name some, or `*` for all"
+        } else if rights.is_empty() {
+            "has no rights; give it some of read, append, cursor and admin"
+        } else if self.hash == hash_of("") {
+            "has the hash of an empty secret; `bucketlog token new` makes a good one"
+        } else {
+            return Ok(());
+        };
+        Err(invalid(format!("the token {name:?} {fault}")))
+    }
+}
+
+/// The named tokens of a server. Clones share one list, so keep one to [change](Self::replace) it.
+///
+/// ```
+/// use bucketlog_server::{Options, Right, Token, Tokens};
+///
+/// let (secret, token) = Token::generate("checkout")?;
+/// let token = token.stores(["checkout-*".parse()?]).rights([Right::Read, Right::Append]);
+/// let tokens = Tokens::new([token])?;
+/// let options = Options::default().tokens(tokens.clone());
+///
+/// // Later, while the server runs. It then answers nobody.
+/// tokens.replace([])?;
+/// # Ok::<(), bucketlog_server::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tokens(watch::Sender<Option<List>>);
+
+type List = HashMap<Hash, Arc<Grant>>;
+
+impl Tokens {
+    /// A server with these needs a token from every caller, even if there are none.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if one fails its [check](Token::check), or two have the same secret.
+    pub fn new(tokens: impl IntoIterator<Item = Token>) -> Result<Self> {
+        Ok(Self(watch::Sender::new(Some(list(tokens)?))))
+    }
+
+    /// A list that counts for nothing until it is given its first token, and for good from then on.
+    pub fn unused() -> Self {
+        Self(watch::Sender::new(None))
+    }
+
+    /// Puts these in place of all others, at once. Open reads that they do not allow are broken off.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new). Nothing has changed then.
+    pub fn replace(&self, tokens: impl IntoIterator<Item = Token>) -> Result<()> {
+        let new = list(tokens)?;
+        self.0.send_modify(|list| {
+            if list.is_some() || !new.is_empty() {
+                *list = Some(new);
+            }
+        });
+        Ok(())
+    }
+
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    /// The time that this takes can only tell about hashes, which give no secret away.
+    pub(super) fn find(&self, hash: &Hash) -> Option<Arc<Grant>> {
+        self.0.borrow().as_ref()?.get(hash).cloned()
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<Option<List>> {
+        self.0.subscribe()
+    }
+}
+
+fn list(tokens: impl IntoIterator<Item = Token>) -> Result<List> {
+    let mut list = List::new();
+    for token in tokens {
+        token.check()?;
+        if list.contains_key(&token.hash) {
+            return Err(invalid(format!(
+                "the token {:?} has the same secret as one before it; give each its own",
+                token.scope.name
+            )));
+        }
+        list.insert(token.hash, Arc::new(Grant::Scoped(token.scope)));
+    }
+    Ok(list)
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message.into())
+}
+
+impl fmt::Debug for Tokens {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokens").finish_non_exhaustive()
+    }
+}
