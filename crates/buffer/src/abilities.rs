@@ -20,6 +20,12 @@ pub struct Abilities<'a> {
     pub follow: Option<&'a dyn Follow>,
     /// Keeping named positions with each store.
     pub keep_cursors: Option<&'a dyn KeepCursors>,
+    /// Closing a store, so that it takes no more pushes.
+    pub close_store: Option<&'a dyn CloseStore>,
+    /// Deleting a store only if nothing is pushed to it meanwhile.
+    pub delete_idle: Option<&'a dyn DeleteIdle>,
+    /// Waking those who wait for a store that does not exist.
+    pub wait_for_store: Option<&'a dyn WaitForStore>,
 }
 
 /// Without it, the store looks at the generation and then calls `end_generation`. Two deletes that
@@ -89,6 +95,34 @@ pub trait KeepCursors: Send + Sync {
     /// Stores the cursors of a recovery, before [`set_claim`](crate::Buffer::set_claim) adds their
     /// stores. So the stores never exist without them.
     async fn restore_cursors(&self, sets: &[(StoreName, CursorSet)]) -> Result<()>;
+}
+
+/// Without it, closing a store is refused, and so is recovering one that is closed.
+///
+/// A buffer that has it keeps [`StoreState::closed`], also of the stores that
+/// [`set_claim`](crate::Buffer::set_claim) adds.
+#[async_trait]
+pub trait CloseStore: Send + Sync {
+    /// Applies [`StoreState::close`], wakes the store's followers, and gives the state. A name that has
+    /// never been used is `NotFound`. A buffer that several nodes share refuses it like a push once
+    /// the claim is lost.
+    async fn close_store(&self, store: &StoreName, generation: Generation) -> Result<StoreState>;
+}
+
+/// Without it, no store expires: a push could come between the look at the store and its delete.
+#[async_trait]
+pub trait DeleteIdle: Send + Sync {
+    /// Like [`Buffer::end_generation`](crate::Buffer::end_generation), but only if the store
+    /// [is idle since](StoreState::is_idle_since) `seen`. Tells whether this call ended it.
+    async fn delete_idle(&self, seen: &StoreState, settle: Duration) -> Result<bool>;
+}
+
+/// Without it, a read that waits for its store looks for it a few times a second.
+#[async_trait]
+pub trait WaitForStore: Send + Sync {
+    /// Waits until the store exists. Like [`Buffer::wait_for_push`](crate::Buffer::wait_for_push), it
+    /// may return sooner.
+    async fn wait_for_store(&self, store: &StoreName) -> Result<()>;
 }
 
 impl fmt::Debug for Abilities<'_> {

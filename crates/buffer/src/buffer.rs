@@ -72,7 +72,7 @@ pub trait Buffer: Send + Sync {
         max_bytes: u64,
     ) -> Result<Vec<BufferedBlock>>;
 
-    /// Waits until the store has records past `count`, or `generation` has ended.
+    /// Waits until the store has records past `count` or is closed, or `generation` has ended.
     ///
     /// `count` may be beyond the store's end. The call may return sooner, and its caller then asks
     /// again at once. So while the store does not change, it must wait for at least 20 ms.

@@ -60,7 +60,10 @@ pub use bucketlog_types::{
     Timestamp, WriterId,
 };
 
-pub use abilities::{Abilities, DeleteGeneration, Feed, Follow, KeepCursors, ListLive};
+pub use abilities::{
+    Abilities, CloseStore, DeleteGeneration, DeleteIdle, Feed, Follow, KeepCursors, ListLive,
+    WaitForStore,
+};
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
 pub use buffer::Buffer;
 pub use cursors::{CursorChange, CursorSet};

@@ -70,7 +70,7 @@ impl Push {
     ///
     /// # Errors
     ///
-    /// `Conflict` if one does not hold.
+    /// `Conflict` if one does not hold, and `Closed` if the store is.
     pub fn admit(
         &self,
         store: &StoreName,
@@ -99,15 +99,19 @@ impl Push {
                 }
             }
         }
-        // A repeat comes before the offset, which its first time has moved.
-        if let Some(producer) = &self.producer
-            && let Some(offset) = producer.repeats(latest.filter(|mark| !mark.is_expired(now)))?
-        {
+        // A repeat comes before the offset, which its first time has moved, and before a close.
+        let latest = latest.filter(|mark| !mark.is_expired(now));
+        let repeats = (self.producer.as_ref()).map_or(Ok(None), |stamp| stamp.repeats(latest));
+        if let Ok(Some(offset)) = repeats {
             return Ok(Admission::Repeat(Pushed {
                 repeated: true,
                 ..Pushed::new(generation, offset, self.count())
             }));
         }
+        if let Some(closed) = state.filter(|state| state.closed) {
+            return Err(closed.refuses_pushes());
+        }
+        repeats?;
         match self.expect_offset {
             Some(expected) if expected != count => Err(Error::new(
                 ErrorKind::Conflict,

@@ -29,8 +29,10 @@ pub struct StoreState {
     pub created_at: Timestamp,
     /// When records were last pushed, or else the store created.
     pub pushed_at: Timestamp,
-    /// Work that a delete or a trim has left for the bucket.
+    /// Work that a delete, a trim or a close has left for the bucket.
     pub cleanup: Option<Cleanup>,
+    /// Whether it takes no more pushes, so that `count` is final. A deleted store is not closed.
+    pub closed: bool,
 }
 
 /// An earlier generation, which a recovery went on from.
@@ -53,7 +55,7 @@ impl Inherited {
     }
 }
 
-/// A note that the bucket does not yet reflect a delete or a trim. It outlives a crash.
+/// A note that the bucket does not yet reflect a delete, a trim or a close. It outlives a crash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cleanup {
@@ -91,6 +93,7 @@ impl StoreState {
             created_at: now,
             pushed_at: now,
             cleanup: None,
+            closed: false,
         }
     }
 
@@ -192,19 +195,53 @@ impl StoreState {
         }
         if before > self.first_offset {
             self.first_offset = before;
-            self.cleanup = Some(Cleanup {
-                due: now,
-                sweep_after: self.sweep_after(),
-            });
+            self.cleanup = Some(Cleanup::new(now, self.sweep_after()));
         }
         Ok(())
     }
 
+    /// Closes the store, unless it is closed already.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if it is deleted, and `Conflict` if it is in another generation.
+    pub fn close(&mut self, generation: Generation, now: Timestamp) -> Result<()> {
+        if self.deleted {
+            return Err(Self::not_found(&self.name));
+        }
+        self.check_generation(generation)?;
+        if !self.closed {
+            self.closed = true;
+            self.cleanup = Some(Cleanup::new(now, self.sweep_after()));
+        }
+        Ok(())
+    }
+
+    /// Whether it is closed and all its records are persisted. Only then may the bucket call it
+    /// closed, or a recovery would pass off a part of the records as all of them.
+    pub fn is_complete(&self) -> bool {
+        self.closed && self.emptied == self.count
+    }
+
+    /// Whether the store is in the generation of `seen`, and has had no records since.
+    pub fn is_idle_since(&self, seen: &Self) -> bool {
+        self.is_live(seen.generation) && self.count == seen.count
+    }
+
+    /// The error for a push to this store once it is closed.
+    pub(crate) fn refuses_pushes(&self) -> Error {
+        let message = format!(
+            "store {} is closed, so this push stored nothing; push to another store, or delete this one first",
+            self.name
+        );
+        Error::new(ErrorKind::Closed, message).with_detail(Detail::Count(self.count.get()))
+    }
+
     /// Notes that a cleanup which `began` at that time has brought the bucket up to the state `seen`.
-    /// A delete or trim since then keeps its own cleanup due.
+    /// A delete, trim or close since then keeps its own cleanup due.
     pub fn note_cleaned(&mut self, seen: &Self, began: Timestamp) {
         let reflected = |state: &Self| (state.generation, state.deleted, state.first_offset);
-        if reflected(self) == reflected(seen) {
+        if reflected(self) == reflected(seen) && self.closed == seen.is_complete() {
             let last_sweep = self.sweep_after().filter(|&after| after > began);
             self.cleanup = last_sweep.map(|due| Cleanup {
                 due,

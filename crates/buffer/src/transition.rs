@@ -40,7 +40,7 @@ impl Push {
     ///
     /// # Errors
     ///
-    /// `Conflict` for a condition that does not hold, and `Full` or `TooLarge` past a limit.
+    /// Those of [`admit`](Self::admit), and `Full` or `TooLarge` past a limit.
     pub fn transition(
         &self,
         store: &StoreName,

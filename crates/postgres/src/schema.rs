@@ -12,11 +12,15 @@ use crate::db::{Columns, Database, Guard, Statement, Transaction};
 /// Version N is the first N of these. One that has been released never changes.
 const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/1-tables.sql"),
-    include_str!("../migrations/2-cursors.sql"),
+    concat!(
+        include_str!("../migrations/2-closing.sql"),
+        include_str!("../migrations/2-cursors.sql")
+    ),
 ];
 
 const BASE: u64 = 1;
 pub(crate) const WITH_CURSORS: u64 = 2;
+pub(crate) const WITH_CLOSING: u64 = 2;
 
 /// Asks the catalog's tables, since a session's cached view of them may be from before the lock.
 const SURVEY: &str = "

@@ -43,6 +43,7 @@ pub(crate) fn routes() -> Routes {
         cursors::delete,
         stores::flush,
         stores::flush_all,
+        stores::close,
         stores::trim,
         stores::verify,
         stores::verify_all,
@@ -121,6 +122,8 @@ pub(crate) struct Store {
     created_at: u64,
     /// Milliseconds since 1970.
     pushed_at: u64,
+    /// Whether it takes no more pushes, so that `count` is final.
+    closed: bool,
     /// What the rules for each store set for this one. It is left out if they set nothing.
     rules: Option<Rules>,
 }

@@ -100,6 +100,14 @@ pub struct Deleted {
     pub deleted: bool,
 }
 
+/// The store takes no more pushes, and all its records are in the bucket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Closed {
+    /// Its count, which is final.
+    pub count: u64,
+}
+
 /// What a trim left.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -228,7 +236,7 @@ pub struct Problem {
     pub kind: String,
     /// One line that names the cause and the way out.
     pub message: String,
-    /// The store's count, which was not `expect_offset`.
+    /// The store's count, which was not `expect_offset`, or at which it is closed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     /// The store's generation, which was not the expected one.
@@ -251,7 +259,7 @@ pub struct Problem {
     pub column: Option<u64>,
 }
 
-const KINDS: [(ErrorKind, &str); 10] = [
+const KINDS: [(ErrorKind, &str); 11] = [
     (ErrorKind::InvalidInput, "invalid_input"),
     (ErrorKind::TooLarge, "too_large"),
     (ErrorKind::NotFound, "not_found"),
@@ -262,6 +270,7 @@ const KINDS: [(ErrorKind, &str); 10] = [
     (ErrorKind::OutcomeUnknown, "outcome_unknown"),
     (ErrorKind::Setup, "setup"),
     (ErrorKind::Damaged, "damaged"),
+    (ErrorKind::Closed, "closed"),
 ];
 
 impl From<&Error> for Problem {

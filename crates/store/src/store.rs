@@ -122,9 +122,9 @@ impl SequentialStore {
     ///
     /// # Errors
     ///
-    /// `TooLarge` past a [limit](crate::limits), and `Full` if the buffer stays full. An error means
-    /// that nothing was stored, unless its kind is [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
-    /// So is the outcome of a dropped future.
+    /// `TooLarge` past a [limit](crate::limits), `Closed` if the store is, and `Full` if the buffer stays
+    /// full. An error means that nothing was stored, unless its kind is
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown). So is the outcome of a dropped future.
     pub async fn push(&self, store: &str, records: Records) -> Result<Pushed> {
         self.push_with(store, records, PushOptions::default()).await
     }
@@ -401,6 +401,51 @@ impl SequentialStore {
         let name = name.parse()?;
         let state = self.live_state(store).await?;
         self.wiring.cursors.delete(&state, name).await
+    }
+
+    /// Ends a store for good, and gives its count. It takes no more pushes, and its followers end once
+    /// they have its last record. It can still be read, trimmed and deleted.
+    ///
+    /// It returns once the bucket has the records and the close, so both survive a recovery.
+    ///
+    /// ```
+    /// use bucketlog::{ErrorKind, ReadOptions, Records, SequentialStore};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let dir = tempfile::tempdir()?;
+    /// # let store = SequentialStore::open(dir.path()).await?;
+    /// store.push("job-7", Records::parse("{}")?).await?;
+    /// let follower = store.get_stream("job-7", ReadOptions::default().follow(true)).await?;
+    /// store.close_store("job-7").await?;
+    /// assert_eq!(follower.read_to_end().await?, b"{}\n");
+    /// let late = store.push("job-7", Records::parse("{}")?).await;
+    /// assert_eq!(late.map_err(|refusal| refusal.kind()), Err(ErrorKind::Closed));
+    /// # Ok(store.close().await?)
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `Conflict` if it is replaced during the call. If only
+    /// the bucket fails, the store is closed all the same, and the message says so.
+    pub async fn close_store(&self, store: &str) -> Result<Offset> {
+        let generation = self.live_state(store).await?.generation;
+        self.close_generation(store, generation).await
+    }
+
+    /// Like [`close_store`](Self::close_store), but never of a later store of the same name.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`close_store`](Self::close_store), and `Conflict` if the store is in another generation.
+    pub async fn close_generation(
+        &self,
+        store: &str,
+        generation: impl Into<Generation>,
+    ) -> Result<Offset> {
+        let (store, generation) = (store.parse()?, generation.into());
+        self.wiring.cleaner.close(&store, generation).await
     }
 
     /// Deletes a store with its objects and cursors, and tells whether it existed. Its name is free at once.

@@ -34,6 +34,8 @@ pub enum ErrorKind {
     Setup,
     /// Stored data is damaged or missing. The message names the place.
     Damaged,
+    /// The store is closed, and takes no more pushes. [`Error::detail`] has its count.
+    Closed,
 }
 
 impl ErrorKind {
@@ -52,7 +54,7 @@ impl ErrorKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Detail {
-    /// The store's count, which was not the expected offset.
+    /// The store's count, which was not the expected offset, or at which it is closed.
     Count(u64),
     /// The store's generation, which was not the expected one.
     Generation(u64),

@@ -4,6 +4,7 @@
 
 mod batches;
 mod cursors;
+mod ending;
 mod feeds;
 mod pushes;
 mod stores;
@@ -39,6 +40,7 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Buffer>) {
     stores::a_deleted_store_is_listed_but_not_as_live(&*make().await).await;
     stores::a_cleanup_stays_due_until_the_latest_trim_is_done(&*make().await).await;
     stores::the_first_claim_holds(&*make().await).await;
+    ending::check(&mut make).await;
     cursors::check(make).await;
 }
 

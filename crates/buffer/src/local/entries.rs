@@ -55,12 +55,12 @@ impl Entries {
     }
 
     pub fn put_store(&mut self, state: &StoreState) -> Result<()> {
-        self.add(
-            Op::Put,
-            store_key(&state.name),
-            &Value::Store(Header::of(state)),
-            &[],
-        )
+        let value = if state.closed {
+            Value::ClosedStore(Header::of(state))
+        } else {
+            Value::Store(Header::of(state))
+        };
+        self.add(Op::Put, store_key(&state.name), &value, &[])
     }
 
     /// Adds a push or a seal to the batch that has this key.

@@ -85,6 +85,10 @@ impl PendingChange<'_> {
     }
 
     pub fn publish(self, push: &Push, pushed: &Pushed, pushed_at: Timestamp) {
+        // It may have created the store, which those who wait for that must see for themselves.
+        if pushed.count == 0 && pushed.offset == Offset::ZERO {
+            return;
+        }
         let senders = &self.feeds.senders;
         let sender = self
             .store

@@ -16,8 +16,9 @@ use super::{
     reserve::disk_full,
 };
 use crate::{
-    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Feed, Follow,
-    Lease, Limits, ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
+    Abilities, Backlog, Buffer, BufferedBlock, Claim, CloseStore, Contents, DeleteGeneration,
+    DeleteIdle, Feed, Follow, Lease, Limits, ListLive, Lock, Prepared, Push, Pushed, StoreState,
+    WaitForStore, Writer,
 };
 
 #[async_trait]
@@ -124,7 +125,8 @@ impl Buffer for LocalBuffer {
         // Looking after subscribing leaves no gap for a push to slip through.
         let mut subscription = self.feeds.subscribe(store);
         let is_waiting = |index: &LogIndex| {
-            (index.live(store, generation)).is_some_and(|store| store.state.count <= count)
+            (index.live(store, generation))
+                .is_some_and(|store| store.state.count <= count && !store.state.closed)
         };
         if self.indexed.view(is_waiting).await? {
             subscription.changed().await;
@@ -249,6 +251,9 @@ impl Buffer for LocalBuffer {
             list_live: Some(self),
             follow: Some(self),
             keep_cursors: Some(self),
+            close_store: Some(self),
+            delete_idle: Some(self),
+            wait_for_store: Some(self),
         }
     }
 
@@ -277,7 +282,41 @@ impl DeleteGeneration for LocalBuffer {
         generation: Generation,
         settle: Duration,
     ) -> Result<bool> {
-        (self.delete_if(store, settle, |live| live == generation)).await
+        (self.delete_if(store, settle, |live| live.generation == generation)).await
+    }
+}
+
+#[async_trait]
+impl DeleteIdle for LocalBuffer {
+    async fn delete_idle(&self, seen: &StoreState, settle: Duration) -> Result<bool> {
+        (self.delete_if(&seen.name, settle, |live| live.is_idle_since(seen))).await
+    }
+}
+
+#[async_trait]
+impl CloseStore for LocalBuffer {
+    async fn close_store(&self, store: &StoreName, generation: Generation) -> Result<StoreState> {
+        let _pending = self.feeds.change(store);
+        self.indexed
+            .change(|change| {
+                (change.index.stores.get(store)).map_or(Ok(()), BufferedStore::check_is_whole)?;
+                change.update(store, |state| state.close(generation, self.clock.now()))?;
+                let closed = change.index.state(store).map(Cow::into_owned);
+                closed.ok_or_else(|| StoreState::not_found(store))
+            })
+            .await
+    }
+}
+
+#[async_trait]
+impl WaitForStore for LocalBuffer {
+    async fn wait_for_store(&self, store: &StoreName) -> Result<()> {
+        let mut subscription = self.feeds.subscribe(store);
+        let is_missing = |index: &LogIndex| index.state(store).is_none_or(|state| state.deleted);
+        if self.indexed.view(is_missing).await? {
+            subscription.changed().await;
+        }
+        Ok(())
     }
 }
 
@@ -304,13 +343,13 @@ impl LocalBuffer {
         &self,
         store: &StoreName,
         settle: Duration,
-        is_meant: impl Fn(Generation) -> bool,
+        is_meant: impl Fn(&StoreState) -> bool,
     ) -> Result<bool> {
         let _pending = self.feeds.change(store);
         self.indexed
             .change(|change| {
                 let state = change.index.state(store);
-                if !state.is_some_and(|state| !state.deleted && is_meant(state.generation)) {
+                if !state.is_some_and(|state| !state.deleted && is_meant(&state)) {
                     return Ok(false);
                 }
                 change.update(store, |state| {

@@ -3,7 +3,7 @@
 //! | Key | Entries |
 //! |---|---|
 //! | `writer` | A put of the `Writer` |
-//! | `store/NAME` | A put of the store's `Header` |
+//! | `store/NAME` | A put of the store's `Header`, in version 2 while it is closed |
 //! | `batch/NAME/GENERATION/OFFSET` | An append for each push, one for the seal, and a delete that empties it |
 //! | `producer/NAME/ID` | A put of its latest `ProducerMark`, in the same atomic write as the push |
 //! | `cursors/NAME` | A put of the store's `Cursors`, and a put of none when the store is deleted |

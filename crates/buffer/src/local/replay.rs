@@ -101,7 +101,10 @@ impl Gathered {
         match (Key::of(entry)?, value) {
             (Key::Writer, Some(Value::Writer(writer))) => self.writer = Some(writer),
             (Key::Store(name), Some(Value::Store(header))) => {
-                self.index.reset(header.into_state(name));
+                self.index.reset(header.into_state(name, false));
+            }
+            (Key::Store(name), Some(Value::ClosedStore(header))) => {
+                self.index.reset(header.into_state(name, true));
             }
             (Key::Batch(name, generation, start), Some(Value::Push(push))) => {
                 if push.new_fields != FieldSet::new() {

@@ -21,6 +21,7 @@ pub(super) enum Value {
     Seal(Seal),
     Producer(ProducerMark),
     Cursors(Cursors),
+    ClosedStore(Header),
 }
 
 impl logged::Versioned for Value {
@@ -33,7 +34,7 @@ impl logged::Versioned for Value {
             | Self::Push(_)
             | Self::Seal(_)
             | Self::Producer(_) => 1,
-            Self::Cursors(_) => 2,
+            Self::Cursors(_) | Self::ClosedStore(_) => 2,
         }
     }
 }
@@ -48,17 +49,19 @@ impl Value {
                 entry,
                 "its blocks have impossible sizes",
             )),
-            (Self::Store(header), _) if !header.is_possible() => Err(logged::damaged(
-                LOG_NAME,
-                entry,
-                "its offsets or generations are out of order",
-            )),
+            (Self::Store(header) | Self::ClosedStore(header), _) if !header.is_possible() => {
+                Err(logged::damaged(
+                    LOG_NAME,
+                    entry,
+                    "its offsets or generations are out of order",
+                ))
+            }
             decoded => Ok(decoded),
         }
     }
 }
 
-/// A store's state, less the count, which follows from its batches.
+/// A store's state, less the count, which follows from its batches, and `closed`, which its [`Value`] tells.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
     generation: Generation,
@@ -85,6 +88,7 @@ impl Header {
             created_at,
             pushed_at,
             cleanup,
+            closed: _,
         } = state.clone();
         Self {
             generation,
@@ -107,7 +111,7 @@ impl Header {
         self.first_offset <= self.emptied && lineage.is_sorted_by(|a, b| a.0 < b.0 && a.1 <= b.1)
     }
 
-    pub fn into_state(self, name: StoreName) -> StoreState {
+    pub fn into_state(self, name: StoreName, closed: bool) -> StoreState {
         StoreState {
             name,
             generation: self.generation,
@@ -119,6 +123,7 @@ impl Header {
             created_at: self.created_at,
             pushed_at: self.pushed_at,
             cleanup: self.cleanup,
+            closed,
         }
     }
 }

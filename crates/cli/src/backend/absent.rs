@@ -27,6 +27,10 @@ impl Absent {
 
 #[async_trait]
 impl Backend for Absent {
+    fn is_absent(&self) -> bool {
+        true
+    }
+
     async fn push(&self, store: &StoreName, _: PushPiece, _: Expected) -> Result<Receipt> {
         self.not_found(store)
     }
@@ -66,6 +70,10 @@ impl Backend for Absent {
     }
 
     async fn delete_cursor(&self, store: &StoreName, _: &CursorName) -> Result<bool> {
+        self.not_found(store)
+    }
+
+    async fn close_store(&self, store: &StoreName, _: Option<Generation>) -> Result<u64> {
         self.not_found(store)
     }
 

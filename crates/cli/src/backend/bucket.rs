@@ -65,6 +65,10 @@ impl Backend for BucketReader {
         Err(read_only())
     }
 
+    async fn close_store(&self, _: &StoreName, _: Option<Generation>) -> Result<u64> {
+        Err(read_only())
+    }
+
     async fn delete(&self, _: &StoreName, _: Option<Generation>) -> Result<bool> {
         Err(read_only())
     }

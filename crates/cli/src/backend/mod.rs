@@ -28,6 +28,10 @@ pub use piece::{PieceMaker, PushPiece};
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.
 #[async_trait]
 pub trait Backend: Send + Sync {
+    /// Whether it must be opened anew to see the stores that others create.
+    fn is_absent(&self) -> bool {
+        false
+    }
     /// The size that each push of a large input should keep to.
     fn piece_limit(&self) -> u64 {
         u64::MAX
@@ -70,6 +74,8 @@ pub trait Backend: Send + Sync {
     ) -> Result<Cursor>;
     /// Tells whether it existed.
     async fn delete_cursor(&self, store: &StoreName, name: &CursorName) -> Result<bool>;
+    /// Closes the store, or only that generation of it, and gives its count.
+    async fn close_store(&self, store: &StoreName, generation: Option<Generation>) -> Result<u64>;
     /// Deletes the store, or only that generation of it, and tells whether it existed.
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool>;
     /// Gives the store's first offset.

@@ -133,6 +133,14 @@ impl Backend for SequentialStore {
         self.delete_cursor(store.as_str(), name).await
     }
 
+    async fn close_store(&self, store: &StoreName, generation: Option<Generation>) -> Result<u64> {
+        let count = match generation {
+            Some(generation) => self.close_generation(store.as_str(), generation).await?,
+            None => self.close_store(store.as_str()).await?,
+        };
+        Ok(count.get())
+    }
+
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {
         match generation {
             Some(generation) => self.delete_generation(store.as_str(), generation).await,

@@ -71,6 +71,7 @@ fn table(info: &StoreInfo) -> impl Iterator<Item = String> {
         ("name", info.name.to_string()),
         ("generation", info.generation.get().to_string()),
         ("count", info.count.to_string()),
+        ("closed", if info.closed { "yes" } else { "no" }.to_owned()),
         ("first offset", info.first_offset.to_string()),
         ("persisted", info.persisted.to_string()),
         ("buffered", info.buffered.to_string()),

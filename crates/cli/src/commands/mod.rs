@@ -1,5 +1,6 @@
 //! The subcommands. Each has its flags, its help and its work in one place.
 
+mod close;
 mod completions;
 mod cursors;
 mod delete;
@@ -25,6 +26,7 @@ pub enum Command {
     Read(read::Read),
     Cursors(cursors::Cursors),
     Flush(flush::Flush),
+    Close(close::Close),
     List(list::List),
     Info(info::Info),
     Delete(delete::Delete),
@@ -43,6 +45,7 @@ impl Command {
             Self::Read(command) => command.run(settings).await,
             Self::Cursors(command) => command.run(settings).await,
             Self::Flush(command) => command.run(settings).await,
+            Self::Close(command) => command.run(settings).await,
             Self::List(command) => command.run(settings).await,
             Self::Info(command) => command.run(settings).await,
             Self::Delete(command) => command.run(settings).await,

@@ -15,12 +15,12 @@ use tokio::{
     time::sleep,
 };
 
-use super::stores;
-use crate::db::{Columns, Database, Rows, Statement};
+use super::stores::{self, select_state};
+use crate::db::{Database, Rows, Statement};
 
 const CHANNEL: &str = "bucketlog";
 const NOTIFY: &str = "SELECT pg_notify('bucketlog', payload) FROM unnest($1::text[]) AS payload";
-const POSITIONS: &str = "SELECT name, generation, deleted, count FROM stores WHERE name = ANY($1)";
+const POSITIONS: &str = select_state!(" FROM stores WHERE name = ANY($1)");
 
 /// A busy node tells the others no more often than this.
 const NOTIFY_INTERVAL: Duration = Duration::from_millis(10);
@@ -28,16 +28,39 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// For a node that hears no notifications.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A store's generation, whether that has ended, and its count. Later ones compare as greater.
-type Position = (Generation, bool, Offset);
+/// A store's generation, how far that has come, and its count. Later ones compare as greater.
+type Position = (Generation, Phase, Offset);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Open,
+    Closed,
+    Deleted,
+}
+
+impl Phase {
+    /// Release 0.1 reads this word of a notification as "is deleted", and passes over any other.
+    fn word(self) -> &'static str {
+        match self {
+            Self::Open => "false",
+            Self::Closed => "closed",
+            Self::Deleted => "true",
+        }
+    }
+}
 
 fn position(state: &StoreState) -> Position {
-    (state.generation, state.deleted, state.count)
+    let phase = match (state.deleted, state.closed) {
+        (true, _) => Phase::Deleted,
+        (false, true) => Phase::Closed,
+        (false, false) => Phase::Open,
+    };
+    (state.generation, phase, state.count)
 }
 
 #[derive(Default)]
 pub(super) struct Followers {
-    followed: Mutex<BTreeMap<StoreName, watch::Sender<Position>>>,
+    followed: Mutex<BTreeMap<StoreName, watch::Sender<Option<Position>>>>,
     has_follower: Notify,
     untold: Mutex<BTreeMap<StoreName, Position>>,
     has_untold: Notify,
@@ -52,18 +75,35 @@ impl Followers {
         generation: Generation,
         count: Offset,
     ) -> Result<()> {
-        let seen = (generation, false, count);
-        let mut latest = (self.followed.lock().entry(store.clone()))
-            .or_insert_with(|| watch::Sender::new((Generation::FIRST, false, Offset::ZERO)))
-            .subscribe();
-        self.has_follower.notify_one();
+        let seen = (generation, Phase::Open, count);
+        let mut latest = self.subscribe(store);
         // Asking after subscribing leaves no gap for a push to slip through.
         let state = stores::get(database, store).await?;
         // A follower that starts beyond the store's end has `seen` more than there is.
         if state.is_some_and(|state| state.generation == generation && position(&state) <= seen) {
+            latest
+                .wait_for(|&position| position > Some(seen))
+                .await
+                .ok();
+        }
+        Ok(())
+    }
+
+    /// Returns once the store has been created.
+    pub async fn wait_for_store(&self, database: &Database, store: &StoreName) -> Result<()> {
+        let mut latest = self.subscribe(store);
+        let state = stores::get(database, store).await?;
+        if state.as_ref().is_none_or(|state| state.deleted) {
+            let seen = state.as_ref().map(position);
             latest.wait_for(|&position| position > seen).await.ok();
         }
         Ok(())
+    }
+
+    fn subscribe(&self, store: &StoreName) -> watch::Receiver<Option<Position>> {
+        let latest = (self.followed.lock().entry(store.clone()).or_default()).subscribe();
+        self.has_follower.notify_one();
+        latest
     }
 
     /// Tells of a change that has been committed.
@@ -90,8 +130,8 @@ impl Followers {
             return;
         }
         let notify = Statement::new(NOTIFY).column(&untold, |(store, position)| {
-            let (generation, deleted, count) = position;
-            format!("{store} {generation} {deleted} {count}")
+            let (generation, phase, count) = position;
+            format!("{store} {generation} {} {count}", phase.word())
         });
         database.query(notify).await.ok();
         (self.untold.lock()).retain(|store, position| untold.get(store) != Some(position));
@@ -142,31 +182,29 @@ impl Followers {
 
     fn wake_all(&self, positions: &Rows) -> Result<()> {
         for row in &positions.0 {
-            let position = (
-                row.number("generation")?,
-                row.value("deleted")?,
-                row.number("count")?,
-            );
-            self.wake(&row.parsed("name")?, position);
+            let state = stores::state(row)?;
+            self.wake(&state.name, position(&state));
         }
         Ok(())
     }
 
     fn wake(&self, store: &StoreName, position: Position) {
         if let Some(latest) = self.followed.lock().get(store) {
-            latest.send_if_modified(|known| std::mem::replace(known, position) != position);
+            latest.send_if_modified(|known| known.replace(position) != Some(position));
         }
     }
 }
 
 fn parse(payload: &str) -> Option<(StoreName, Position)> {
-    let [store, generation, deleted, count] = Vec::from_iter(payload.split(' '))[..] else {
+    let [store, generation, word, count] = Vec::from_iter(payload.split(' '))[..] else {
         return None;
     };
     let number = |text: &str| text.parse::<u64>().ok();
     let position = (
         number(generation)?.into(),
-        deleted.parse().ok()?,
+        [Phase::Open, Phase::Closed, Phase::Deleted]
+            .into_iter()
+            .find(|phase| phase.word() == word)?,
         number(count)?.into(),
     );
     Some((store.parse().ok()?, position))

@@ -54,7 +54,7 @@ impl Group {
         });
         let is_new_producer = before.latest.is_none();
         let transition = push.transition(name, before, limits, self.now);
-        let is_conflict = matches!(&transition, Err(error) if error.kind() == ErrorKind::Conflict);
+        let is_conflict = matches!(&transition, Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Closed));
         if transition.is_ok() || (is_conflict && known.is_some()) {
             // A repeat or a conflict tells a retry that its first attempt is stored, which may have
             // committed here without reaching a synchronous standby. Only a commit that writes

@@ -15,8 +15,9 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog_buffer::{
-    Abilities, Backlog, Buffer, BufferedBlock, Claim, Contents, DeleteGeneration, Lease, Limits,
-    ListLive, Lock, Prepared, Push, Pushed, StoreState, Writer,
+    Abilities, Backlog, Buffer, BufferedBlock, Claim, CloseStore, Contents, DeleteGeneration,
+    DeleteIdle, Lease, Limits, ListLive, Lock, Prepared, Push, Pushed, StoreState, WaitForStore,
+    Writer,
 };
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
@@ -38,7 +39,7 @@ use self::{
 };
 use crate::{
     db::{Columns, Database, Guard, Statement, Transaction, closed},
-    schema::SchemaVersion,
+    schema::{SchemaVersion, WITH_CLOSING},
 };
 
 /// How often a node looks for idle producers, void cursors, and leases that nobody gave back.
@@ -94,14 +95,14 @@ impl PostgresBuffer {
         &self,
         name: &StoreName,
         settle: Duration,
-        is_meant: impl Fn(Generation) -> bool,
+        is_meant: impl Fn(&StoreState) -> bool,
     ) -> Result<bool> {
         // If the table is created just after this, `forget_void_cursors` does the rest.
         let has_cursors = self.has_cursors().await?;
         let (transaction, mut loaded) = self.load(name).await?;
         loaded.check_claim()?;
         let live = loaded.stores.pop().filter(|store| !store.state.deleted);
-        let Some(mut store) = live.filter(|store| is_meant(store.state.generation)) else {
+        let Some(mut store) = live.filter(|store| is_meant(&store.state)) else {
             return Ok(false);
         };
         let open = store.seal();
@@ -293,6 +294,9 @@ impl Buffer for PostgresBuffer {
     }
 
     async fn set_claim(&self, claim: &Claim, stores: &[StoreState]) -> Result<()> {
+        if stores.iter().any(|state| state.closed) {
+            self.schema.raise_to(&self.database, WITH_CLOSING).await?;
+        }
         writer::set_claim(&self.database, claim, stores).await
     }
 
@@ -321,6 +325,9 @@ impl Buffer for PostgresBuffer {
         abilities.delete_generation = Some(self);
         abilities.list_live = Some(self);
         abilities.keep_cursors = Some(self);
+        abilities.close_store = Some(self);
+        abilities.delete_idle = Some(self);
+        abilities.wait_for_store = Some(self);
         abilities
     }
 
@@ -342,7 +349,43 @@ impl DeleteGeneration for PostgresBuffer {
         generation: Generation,
         settle: Duration,
     ) -> Result<bool> {
-        (self.delete_if(store, settle, |live| live == generation)).await
+        (self.delete_if(store, settle, |live| live.generation == generation)).await
+    }
+}
+
+#[async_trait]
+impl DeleteIdle for PostgresBuffer {
+    async fn delete_idle(&self, seen: &StoreState, settle: Duration) -> Result<bool> {
+        (self.delete_if(&seen.name, settle, |live| live.is_idle_since(seen))).await
+    }
+}
+
+#[async_trait]
+impl CloseStore for PostgresBuffer {
+    async fn close_store(&self, name: &StoreName, generation: Generation) -> Result<StoreState> {
+        if !(self.schema.has_reached(&self.database, WITH_CLOSING)).await? {
+            // A close that is refused is no reason to shut release 0.1 out.
+            let state = stores::get(&self.database, name).await?;
+            let mut state = state.ok_or_else(|| StoreState::not_found(name))?;
+            state.close(generation, Timestamp::default())?;
+            self.schema.raise_to(&self.database, WITH_CLOSING).await?;
+        }
+        let (transaction, mut loaded) = self.load(name).await?;
+        loaded.check_claim()?;
+        let mut store = (loaded.stores.pop()).ok_or_else(|| StoreState::not_found(name))?;
+        store.state.close(generation, loaded.now)?;
+        let writes = vec![stores::save(&[&store])?, stores::mark_closed([name])];
+        transaction.commit(writes).await?;
+        self.followers.note_commit(&store.state);
+        Ok(store.state)
+    }
+}
+
+#[async_trait]
+impl WaitForStore for PostgresBuffer {
+    async fn wait_for_store(&self, store: &StoreName) -> Result<()> {
+        let created = self.followers.wait_for_store(&self.database, store);
+        (self.closing.run_until_cancelled(created).await).unwrap_or_else(|| Err(closed()))
     }
 }
 

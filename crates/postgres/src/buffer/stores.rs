@@ -7,12 +7,19 @@ use tokio_postgres::Row;
 use crate::db::{Columns, Database, Rows, Statement, encode};
 
 /// A statement that gives what [`state`] reads, and more.
+///
+/// `stores` gets the column `closed_generation` at the first close, by any node at any time. Until
+/// then that name finds the null of the outer query. The server plans a prepared statement anew when
+/// its table changes, so no node needs to know which schema it is on.
 macro_rules! select_state {
     ($rest:literal) => {
         concat!(
-            "SELECT name, generation, deleted, inherited, first_offset, emptied, count, created_at,
-                    pushed_at, cleanup_due, sweep_after",
-            $rest
+            "SELECT state.* FROM (SELECT NULL::bigint AS closed_generation) AS never_closed, LATERAL (
+             SELECT name, generation, deleted, inherited, first_offset, emptied, count, created_at,
+                    pushed_at, cleanup_due, sweep_after,
+                    (closed_generation = generation AND NOT deleted) IS TRUE AS closed",
+            $rest,
+            ") AS state"
         )
     };
 }
@@ -48,6 +55,8 @@ const SAVE: &str = "
         producers = excluded.producers, opened_at = excluded.opened_at,
         open_records = excluded.open_records, open_bytes = excluded.open_bytes,
         open_pushes = excluded.open_pushes, open_fields = coalesce(excluded.open_fields, old.open_fields)";
+
+const MARK_CLOSED: &str = "UPDATE stores SET closed_generation = generation WHERE name = ANY($1)";
 
 pub(super) struct StoreRow {
     pub state: StoreState,
@@ -149,6 +158,12 @@ impl Loaded {
     }
 }
 
+/// It needs the schema [`WITH_CLOSING`](crate::schema::WITH_CLOSING), which [`save`] does not.
+pub(super) fn mark_closed<'a>(names: impl IntoIterator<Item = &'a StoreName>) -> Statement {
+    Statement::new(MARK_CLOSED).column(names, |name| name)
+}
+
+/// Saves all but whether a store is closed.
 pub(super) fn save(stores: &[&StoreRow]) -> Result<Statement> {
     let (mut inherited, mut fields) = (Vec::new(), Vec::new());
     for StoreRow { state, open, .. } in stores {
@@ -217,6 +232,7 @@ pub(super) fn state(row: &Row) -> Result<StoreState> {
     let mut state = StoreState::new(row.parsed("name")?, row.time("created_at")?);
     state.generation = row.number("generation")?;
     state.deleted = row.value("deleted")?;
+    state.closed = row.value("closed")?;
     state.inherited = row.decoded("inherited")?;
     state.first_offset = row.number("first_offset")?;
     state.emptied = row.number("emptied")?;

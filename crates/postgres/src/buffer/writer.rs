@@ -33,6 +33,11 @@ pub(super) async fn set_claim(
                 .query(stores::save(&Vec::from_iter(&added))?)
                 .await?;
         }
+        let closed = Vec::from_iter(states.iter().filter(|state| state.closed));
+        if !closed.is_empty() {
+            let names = closed.iter().map(|state| &state.name);
+            transaction.query(stores::mark_closed(names)).await?;
+        }
     }
     let set = |held: Claim| {
         Statement::new(SET)

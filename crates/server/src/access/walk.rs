@@ -35,6 +35,7 @@ const EXPECTED: &[(&str, For)] = &[
     ("GET /v1/stores/{store}/records", Its(Read)),
     ("POST /v1/stores/{store}/records", Its(Append)),
     ("GET /v1/stores/{store}/objects", Its(Read)),
+    ("POST /v1/stores/{store}/close", Its(Append)),
     ("POST /v1/stores/{store}/flush", Its(Append)),
     ("POST /v1/stores/{store}/trim", Its(Admin)),
     ("GET /v1/stores/{store}/verify", Its(Admin)),

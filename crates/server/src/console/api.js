@@ -10,6 +10,7 @@
  * @property {number} objects
  * @property {number} stored_bytes
  * @property {number} pushed_at
+ * @property {boolean} closed
  */
 
 /** @typedef {Record<string, string | number | boolean>} Query */

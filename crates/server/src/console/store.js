@@ -158,7 +158,7 @@ class StoreView {
         if (!signal.aborted) this.drawRecords();
       });
     }
-    throw new Error('a read that follows has no end');
+    if (!(await getJson(this.path)).closed) throw new Error('only a closed store has an end');
   }
 
   /**
@@ -183,6 +183,7 @@ class StoreView {
       ['Objects', figure(info.objects)],
       ['Not yet in the bucket', countOfRecords(info.buffered)],
       ['Last push', new Date(info.pushed_at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' })],
+      ...(info.closed ? [['State', 'Closed']] : []),
     ];
     redraw(byId('facts'), facts.map(([name, value]) => element('div', {}, element('dt', {}, name), element('dd', {}, value))));
     for (const id of ['first', 'previous']) enable(id, this.start > info.first_offset);
@@ -200,7 +201,7 @@ class StoreView {
     if (title) return;
     drawTable(this.lines, this.start);
     const range = `Offsets ${figure(this.start)} to ${figure(this.end - 1)}`;
-    say('range', this.place === 'live' ? `Following. ${range}` : range);
+    say('range', this.place === 'live' && !this.info?.closed ? `Following. ${range}` : range);
     if (this.place === 'live' && (wasAtEnd || !this.wasDrawn)) scroller.scrollTop = scroller.scrollHeight;
     else if (!this.wasDrawn) scroller.scrollTop = 0;
     this.wasDrawn = true;
@@ -213,8 +214,9 @@ class StoreView {
     if (this.isMissing) return [`${name} has been deleted`, 'A push to that name creates it again.'];
     if (this.failure) return ['These records cannot be read', this.failure];
     if (this.lines.length > 0) return [''];
-    const advice = this.place === 'live' ? 'Waiting for the next push.' : 'New records will appear here.';
-    if (info.count === 0) return ['No records yet', advice];
+    const whileOpen = this.place === 'live' ? 'Waiting for the next push.' : 'New records will appear here.';
+    const advice = info.closed ? 'The store is closed.' : whileOpen;
+    if (info.count === 0) return [info.closed ? 'No records' : 'No records yet', advice];
     if (info.count === info.first_offset) return ['All records are trimmed away', advice];
     if (this.start < info.count) return ['Reading…'];
     return [`Offset ${figure(this.start)} is past the end`, `The last record is at offset ${figure(info.count - 1)}.`];

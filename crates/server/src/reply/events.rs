@@ -2,6 +2,11 @@
 //!
 //! A search also sends ids without a record, for how far it has come.
 
+use std::{
+    fmt::Display,
+    sync::{Arc, OnceLock},
+};
+
 use axum::response::{IntoResponse, Response};
 use bucketlog::{Error, Generation, MemoryAccount, Offset};
 
@@ -10,35 +15,48 @@ use super::{
     framed::{Framing, framed},
     stream::headers,
 };
-use crate::wire::ErrorReply;
+use crate::{request::ReadRequest, wire::ErrorReply};
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
+
+/// The offset in the id of a read that has passed no record.
+pub(crate) const BEFORE_THE_FIRST: &str = "-1";
 
 /// Frames `records`, which are those of `places`. The last event is `end` or `failure`.
 pub(crate) fn events(
     records: Lines,
-    generation: Generation,
+    generation: Arc<OnceLock<Generation>>,
     places: Places,
-    searches: bool,
+    request: &ReadRequest,
     memory: MemoryAccount,
 ) -> Lines {
     let events = Events {
         generation,
         is_descending: places.is_descending,
+        follows_from: request.follows().then_some(places.start),
     };
-    framed(events, records, places, searches, memory)
+    framed(events, records, places, request.searches(), memory)
 }
 
 struct Events {
-    generation: Generation,
+    generation: Arc<OnceLock<Generation>>,
     is_descending: bool,
+    /// Where the read begins, if it follows.
+    follows_from: Option<Offset>,
 }
 
 impl Events {
     /// An id names the last record that the read has passed on its way to `place`.
     fn id_line(&self, place: Option<Offset>) -> String {
         let passed = place.and_then(|place| place.get().checked_sub((!self.is_descending).into()));
-        (passed.map(|offset| format!("id: {}:{offset}\n", self.generation))).unwrap_or_default()
+        passed
+            .map(|offset| self.line_for(offset))
+            .unwrap_or_default()
+    }
+
+    fn line_for(&self, offset: impl Display) -> String {
+        let line = |generation| format!("id: {generation}:{offset}\n");
+        self.generation.get().map(line).unwrap_or_default()
     }
 }
 
@@ -59,8 +77,13 @@ impl Framing for Events {
         }
     }
 
-    fn end(&self, place: Option<Offset>) -> String {
-        self.id_line(place) + "event: end\ndata: {}\n\n"
+    /// An `EventSource` comes back after the end, and only with an id is it told to stay away.
+    fn end(&self, place: Option<Offset>, told: Offset) -> String {
+        let id = match self.follows_from.filter(|start| *start == told) {
+            Some(Offset::ZERO) => self.line_for(BEFORE_THE_FIRST),
+            unmoved => self.id_line(place.or(unmoved)),
+        };
+        id + "event: end\ndata: {}\n\n"
     }
 
     fn failure(&self, place: Option<Offset>, error: &Error) -> String {

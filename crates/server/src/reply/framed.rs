@@ -24,7 +24,7 @@ pub(super) trait Framing: Send + 'static {
     fn record(&self, out: &mut Vec<u8>, before: Option<Offset>, line: &[u8], after: Offset);
     /// Stands in for silence.
     fn heartbeat(&self, place: Option<Offset>, told: Offset) -> String;
-    fn end(&self, place: Option<Offset>) -> String;
+    fn end(&self, place: Option<Offset>, told: Offset) -> String;
     fn failure(&self, place: Option<Offset>, error: &Error) -> String;
 }
 
@@ -102,7 +102,7 @@ impl<F: Framing> Framer<F> {
     fn last_pieces(mut self, failure: Option<Error>) -> Vec<Result<Bytes>> {
         let place = self.news();
         match failure {
-            None => vec![Ok(self.framing.end(place).into())],
+            None => vec![Ok(self.framing.end(place, self.told).into())],
             Some(error) => vec![Ok(self.framing.failure(place, &error).into()), Err(error)],
         }
     }

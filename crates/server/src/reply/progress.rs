@@ -32,7 +32,7 @@ impl Framing for Progress {
         place_line(Some(told))
     }
 
-    fn end(&self, place: Option<Offset>) -> String {
+    fn end(&self, place: Option<Offset>, _: Offset) -> String {
         last_lines(place, Ending::End {})
     }
 

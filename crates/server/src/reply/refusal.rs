@@ -68,7 +68,7 @@ impl From<Error> for Refusal {
             ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
             ErrorKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Conflict | ErrorKind::Closed => StatusCode::CONFLICT,
             ErrorKind::Trimmed => StatusCode::GONE,
             // Clients repeat a 503 by themselves, so it is only for what stored nothing.
             ErrorKind::Full | ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

@@ -3,8 +3,8 @@
 
 use axum::{extract::FromRequestParts, http::request::Parts};
 use bucketlog::{
-    Clock, Error, ErrorKind, Filter, Generation, Offset, OffsetRange, ReadOptions, Result,
-    SequentialStore, SystemClock,
+    Clock, CursorName, Error, ErrorKind, Filter, Generation, Offset, OffsetRange, ReadOptions,
+    Result, SequentialStore, SystemClock,
 };
 use bucketlog_formats::{ExportOptions, Flatten, Format};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::{
     params::{parse_query, query_pairs},
     time::is_age,
 };
-use crate::reply::Refusal;
+use crate::reply::{BEFORE_THE_FIRST, Refusal};
 
 /// Which records to read, and in what form.
 ///
@@ -63,8 +63,12 @@ pub struct ReadRequest {
     pub limit: Option<u64>,
     /// Reads only if the store is still in this generation.
     pub generation: Option<u64>,
-    /// Goes on into records that are not yet pushed. Server-sent events do by default.
+    /// Goes on into records that are not yet pushed, until the store is closed. Server-sent events do
+    /// by default.
     pub follow: Option<bool>,
+    /// Has a follower wait for a store that does not exist yet, unless it names a generation or
+    /// resumes. A reply that waits has no `Bucketlog-Generation`, and `last` leaves out nothing.
+    pub wait: Option<bool>,
     /// `jsonl` (the default), `json`, `csv`, `xlsx` or `parquet`.
     pub format: Option<String>,
     /// Keeps only these fields, in this order: `a,b`.
@@ -155,7 +159,12 @@ impl ReadRequest {
         if resumes {
             return Ok(());
         }
-        let found = stores.cursors(store).await?;
+        let found = match stores.cursors(store).await {
+            Err(missing) if missing.kind() == ErrorKind::NotFound && self.waits() => {
+                return name.parse::<CursorName>().map(drop);
+            }
+            found => found?,
+        };
         self.offset = found.start_of(&name)?.map(Offset::get);
         self.generation.get_or_insert(found.generation.get());
         Ok(())
@@ -192,6 +201,11 @@ impl ReadRequest {
         self.follow == Some(true)
     }
 
+    /// Whether it waits for a store that does not exist. One whose generation is known has been deleted.
+    pub fn waits(&self) -> bool {
+        self.wait == Some(true) && self.generation.is_none()
+    }
+
     /// A browser reconnects with its first query, so `last_id` overrules where that starts.
     ///
     /// Where offsets do not tell how much of the limit is used up, it gives the read whose records do.
@@ -220,6 +234,11 @@ impl ReadRequest {
             }
             None => id,
         };
+        self.wait = None;
+        if offset == BEFORE_THE_FIRST && !self.descends() {
+            self.advance(Offset::ZERO, 0);
+            return Ok(None);
+        }
         let offset = number(offset)?;
         if self.descends() {
             let is_counted = self.before.is_some() && self.limit.or(self.last).is_some();
@@ -258,6 +277,7 @@ impl ReadRequest {
     pub fn read_options(&self) -> Result<ReadOptions> {
         let all = ReadOptions::default()
             .follow(self.follows())
+            .wait(self.wait == Some(true))
             .descending(self.descends())
             .envelope(self.envelope == Some(true))
             .filter(self.filter()?);

@@ -30,6 +30,7 @@ pub(crate) fn routes() -> Routes {
         .delete("/v1/stores/{store}/cursors/{name}", Store(Cursor), cursors::delete)
         .get("/v1/stores/{store}/objects", Store(Read), stores::objects)
         .post("/v1/stores/{store}/flush", Store(Append), stores::flush)
+        .post("/v1/stores/{store}/close", Store(Append), stores::close)
         .post("/v1/stores/{store}/trim", Store(Admin), stores::trim)
         .get("/v1/stores/{store}/verify", Store(Verify), stores::verify)
         .post("/v1/flush", Server(Append), stores::flush_all)

@@ -1,6 +1,6 @@
 //! Reading, exporting and following.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     http::{
@@ -9,13 +9,13 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use bucketlog::{Clock, Error, ErrorKind, Offset, RecordStream, SystemClock};
+use bucketlog::{Clock, Error, ErrorKind, Offset, SystemClock};
 use bucketlog_formats::Format;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use crate::{
     app::App,
-    reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Places, Refusal, Source},
+    reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Opened, Places, Refusal, Source},
     request::{Calendar, InPath, ReadParams, ReadRequest, header_text},
     wire::header,
 };
@@ -51,9 +51,9 @@ const FIRST_PASS_PATIENCE: Duration = Duration::from_secs(5);
             ("application/vnd.apache.parquet"),
         ),
         headers(
-            ("Bucketlog-Generation" = u64, description = "The generation that the offsets belong to."),
+            ("Bucketlog-Generation" = u64, description = "The generation that the offsets belong to, unless the read waits for its store."),
             ("Bucketlog-Offset" = u64, description = "The offset of the oldest record, or of the oldest that a search looks at."),
-            ("Bucketlog-End" = u64, description = "The offset after the newest, unless the read follows without a limit, or is a search that a limit may end."),
+            ("Bucketlog-End" = u64, description = "The offset after the newest, unless the read follows an open store without a limit, or is a search that a limit may end."),
             ("Bucketlog-Count" = u64, description = "The store's count when the read began."),
         ),
     ), (
@@ -102,8 +102,12 @@ async fn start(
     // Wrong options are refused before anything is downloaded.
     request.export_options(format).plan()?;
 
-    let records = source.records(&store, &request).await?;
-    let (generation, range, count) = (records.generation(), records.range(), records.store_count());
+    let records = Opened::new(source, &store, &request).await?;
+    let (generation, range, count) = (
+        Arc::clone(&records.generation),
+        records.range,
+        records.count,
+    );
     // An `EventSource` comes back after every end of a reply, but for this status.
     if last_id.is_some() && (range.is_empty() || request.limit == Some(0)) {
         return Ok((StatusCode::NO_CONTENT, [(CACHE_CONTROL, "no-store")]).into_response());
@@ -116,7 +120,7 @@ async fn start(
     let (media_type, pieces) = if as_events {
         (
             EVENT_STREAM,
-            reply::events(pieces, generation, places, searches, memory),
+            reply::events(pieces, Arc::clone(&generation), places, &request, memory),
         )
     } else if with_progress {
         (
@@ -132,7 +136,9 @@ async fn start(
     let mut response = admitted.reply(media_type, pieces);
 
     let headers = response.headers_mut();
-    headers.insert(header::GENERATION, generation.get().into());
+    if let Some(generation) = generation.get() {
+        headers.insert(header::GENERATION, generation.get().into());
+    }
     headers.insert(header::OFFSET, range.start.get().into());
     headers.insert(header::COUNT, count.into());
     let may_stop_short =
@@ -140,7 +146,7 @@ async fn start(
     if (range.end != Offset::MAX || !request.follows()) && !may_stop_short {
         headers.insert(header::END, range.end.get().into());
     }
-    // The store exists, so its name needs no quoting.
+    // The name is a store's, so it needs no quoting.
     if request.download.unwrap_or(!format.is_text())
         && let Ok(value) =
             HeaderValue::try_from(format!("attachment; filename=\"{store}.{format}\""))
@@ -156,13 +162,17 @@ async fn export(
     store: &str,
     request: &ReadRequest,
     format: Format,
-    records: RecordStream,
+    records: Opened,
     places: Option<Places>,
 ) -> Result<Lines, Error> {
-    let (range, count) = (records.range(), records.store_count());
-    let mut again = source.lines(store, request.narrowed_to(records.generation(), range));
+    let (range, count) = (records.range, records.count);
+    // Only a follower may have no generation yet, and its export has no second pass.
+    let mut again = match records.generation.get() {
+        Some(&generation) => source.lines(store, request.narrowed_to(generation, range)),
+        None => stream::empty().boxed(),
+    };
     let note = move |chunk: &_| places.iter().for_each(|places| places.note(chunk));
-    let (mut chunks, mut delivery) = (records.inspect_ok(note).boxed(), Delivery::Resumable);
+    let (mut chunks, mut delivery) = (records.chunks.inspect_ok(note).boxed(), Delivery::Resumable);
     if range.start.get() < count {
         chunks = reply::started(chunks).await?;
     } else if request.follows() {

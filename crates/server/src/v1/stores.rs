@@ -11,7 +11,7 @@ use crate::{
     openapi,
     reply::Refusal,
     request::{Calendar, InPath, Params},
-    wire::{Deleted, Flushed, Limits, Objects, Settings, StorePage, Trimmed},
+    wire::{Closed, Deleted, Flushed, Limits, Objects, Settings, StorePage, Trimmed},
 };
 
 const MAX_PAGE: usize = 1000;
@@ -128,6 +128,31 @@ pub(crate) async fn delete(
         "deleted a store"
     );
     Ok(Json(Deleted { deleted }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct CloseCondition {
+    /// Closes only this generation, and so never a later store of the same name.
+    generation: Option<u64>,
+}
+
+/// Close a store
+///
+/// It is final: pushes get a 409 `closed`, and followers end at the last record. Closing again succeeds.
+#[utoipa::path(post, path = "/v1/stores/{store}/close", params(InPath, CloseCondition),
+    responses((status = 200, description = "The store is closed, and the bucket has all of it.", body = Closed)))]
+pub(crate) async fn close(
+    State(app): Shared,
+    InPath { store }: InPath,
+    Params(condition): Params<CloseCondition>,
+) -> Reply<Closed> {
+    let count = match condition.generation {
+        Some(generation) => app.store.close_generation(&store, generation).await?,
+        None => app.store.close_store(&store).await?,
+    };
+    Ok(Json(Closed { count: count.get() }))
 }
 
 /// Flush a store

@@ -13,6 +13,7 @@ mod compression;
 mod console;
 mod cursors;
 mod disk;
+mod ending;
 mod exports;
 mod finding;
 mod following;

@@ -1,16 +1,17 @@
-//! The cleaner: deletes, trims and retention, and bringing the bucket up to them.
+//! The cleaner: deletes, trims, closes and retention, and bringing the bucket up to them.
 //!
 //! The buffer changes first, and notes that the bucket is behind. The cleanup can then be repeated by
 //! anyone until it is done.
 
 mod age;
+mod close;
 mod delete;
 mod retention;
 mod trim;
 
 use std::{sync::Arc, time::Duration};
 
-use bucketlog_buffer::Buffer;
+use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::Reporting;
 use bucketlog_types::{Clock, Error, Offset, OffsetRange, Result, StoreName};
 pub(crate) use delete::Removal;
@@ -25,7 +26,7 @@ use crate::{
     states::PAGE,
 };
 
-const CLEAN: &str = "remove the deleted or trimmed objects";
+const CLEAN: &str = "finish the delete, trim or close";
 
 pub(crate) struct Cleaner {
     buffer: Arc<dyn Buffer>,
@@ -80,16 +81,20 @@ impl Cleaner {
 
     /// Does the store's pending cleanup, if it has one.
     pub async fn clean(&self, store: &StoreName) -> Result<()> {
+        match self.buffer.get_state(store).await? {
+            Some(state) if state.cleanup.is_some() => self.clean_from(state).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Brings the bucket up to `state`, or to a later one.
+    async fn clean_from(&self, state: StoreState) -> Result<()> {
         let began = self.buffer.now().await?;
-        let Some(state) = self.buffer.get_state(store).await? else {
-            return Ok(());
-        };
-        let Some(cleanup) = state.cleanup else {
-            return Ok(());
-        };
+        let state = self.flushed_if_closed(state).await?;
+        let store = &state.name;
 
         let published = self.fence.publish(&state).await?;
-        if cleanup.sweep_after.is_some() {
+        if (state.cleanup).is_some_and(|cleanup| cleanup.sweep_after.is_some()) {
             published.remove_deleted().await?;
             if let Some(ended) = published.meta().last_deleted_generation() {
                 self.reporting.after_delete(store, ended).await?;
@@ -122,7 +127,7 @@ impl Cleaner {
     }
 }
 
-/// The error for a delete or trim that is in force, while its cleanup has failed.
+/// The error for a delete, trim or close that is in force, while its cleanup has failed.
 fn bucket_is_behind(cause: Error, store: &StoreName, done: &str) -> Error {
     cause.context(format_args!(
         "store {store} is {done}, but not yet in the bucket (a later flush finishes that)"

@@ -5,7 +5,7 @@ use bucketlog_s3::MAX_DELETE_KEYS;
 use bucketlog_types::{Generation, Offset, Result, StoreName};
 
 use super::Fence;
-use crate::meta::{CursorsMeta, format};
+use crate::meta::CursorsMeta;
 
 /// The last cursors that this process has put for a store, and where the store then stood.
 pub(super) struct LastPut {
@@ -50,18 +50,13 @@ impl Fence {
         Ok(())
     }
 
-    /// The mark comes first, so that no release that would drop the cursors can recover them.
     pub(super) async fn put_cursors(
         &self,
         store: &StoreName,
         set: &CursorSet,
         epoch: u64,
     ) -> Result<()> {
-        let put_mark = async || {
-            let (key, bytes) = format::mark()?;
-            self.writable.put_new(&key, bytes).await.map(drop)
-        };
-        self.format_marked.get_or_try_init(put_mark).await?;
+        self.mark_format().await?;
         let meta = CursorsMeta::of(store, set);
         let (key, bytes) = (meta.key(epoch), meta.encode(epoch)?);
         self.writable.put_new(&key, bytes).await.map(drop)

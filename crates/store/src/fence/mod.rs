@@ -7,7 +7,7 @@
 //!
 //! | To | It calls |
 //! |---|---|
-//! | Push, or move a cursor, in the buffer | [`Fence::allow_push`] |
+//! | Push, close, or move a cursor, in the buffer | [`Fence::allow_push`] |
 //! | Delete or trim in the buffer | [`Fence::allow_discard`] |
 //! | Put a batch's object, and commit it | [`Fence::allow_upload`] |
 //! | Put a store's cursors | [`Fence::publish_cursors`] |

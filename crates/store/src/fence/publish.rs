@@ -7,7 +7,7 @@ use bucketlog_types::{FieldSet, ObjectKey, Result};
 use super::Fence;
 use crate::{
     catalog::Catalog,
-    meta::{CursorsMeta, StoreMeta},
+    meta::{CursorsMeta, StoreMeta, format},
 };
 
 /// A state that is in `_meta/`, and that any later writer will see, because the claim was confirmed
@@ -31,6 +31,10 @@ impl Fence {
         fields: FieldSet,
     ) -> Result<Published<'_>> {
         let (meta, epoch) = (StoreMeta::of(state, fields), self.held_claim().await?.epoch);
+        if meta.closed_at.is_some() {
+            // A stale backup would close the store short of the records that the bucket has.
+            self.refuse_stale_backup(&state.name).await?;
+        }
         self.put_meta(&meta, epoch).await?;
         self.confirm().await?;
         Ok(Published {
@@ -40,7 +44,22 @@ impl Fence {
         })
     }
 
+    /// Comes before anything of version 2, so that no release that would drop it can recover.
+    pub(super) async fn mark_format(&self) -> Result<()> {
+        let put_mark = async || {
+            let (key, bytes) = format::mark()?;
+            self.writable.put_new(&key, bytes).await.map(drop)
+        };
+        self.format_marked.get_or_try_init(put_mark).await.map(drop)
+    }
+
     pub(super) async fn put_meta(&self, meta: &StoreMeta, epoch: u64) -> Result<()> {
+        // The close comes first, or a recovery that stopped between the two would reopen the store.
+        if meta.closed_at.is_some() {
+            self.mark_format().await?;
+            let (key, bytes) = (meta.closed_key(epoch), meta.encode_closed(epoch)?);
+            self.writable.put_new(&key, bytes).await?;
+        }
         let (key, bytes) = (meta.key(epoch), meta.encode(epoch)?);
         self.writable.put_new(&key, bytes).await.map(drop)
     }

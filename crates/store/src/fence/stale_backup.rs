@@ -13,12 +13,17 @@ impl Fence {
     pub(super) async fn refuse_stale_backup(&self, store: &StoreName) -> Result<()> {
         self.confirm().await?;
         let epoch = self.held_claim().await?.epoch;
-        let published = StoreMeta::last_key_of_epoch(&self.bucket, store, epoch).await?;
+        let published = StoreMeta::keys_of_epoch(&self.bucket, store, epoch).await?;
         let Some(state) = self.buffer.get_state(store).await? else {
             return Ok(());
         };
-        let own = StoreMeta::of(&state, FieldSet::new()).key(epoch);
-        if let Some(later) = published.filter(|key| *key > own) {
+        let meta = StoreMeta::of(&state, FieldSet::new());
+        let (own, own_close) = (
+            meta.key(epoch),
+            meta.closed_at.map(|_| meta.closed_key(epoch)),
+        );
+        let is_later = |key: &String| *key > own && Some(key) != own_close.as_ref();
+        if let Some(later) = published.into_iter().rfind(is_later) {
             return Err(self.holds_other_records(&later).await);
         }
 

@@ -37,6 +37,9 @@ pub struct StoreInfo {
     pub created_at: Timestamp,
     /// When it last got records, or else was created or recovered.
     pub pushed_at: Timestamp,
+    /// Whether it is [closed](crate::SequentialStore::close_store), so that `count` is final.
+    #[serde(default)]
+    pub closed: bool,
     /// What the [rules](crate::Rule) set for it. The bucket alone knows of none.
     #[serde(default, skip_serializing_if = "StoreRules::is_empty")]
     pub rules: StoreRules,
@@ -64,6 +67,7 @@ impl StoreInfo {
             fields_cut: summary.fields.is_cut(),
             created_at: state.created_at,
             pushed_at: state.pushed_at,
+            closed: state.closed,
             rules: StoreRules::default(),
         }
     }

@@ -201,7 +201,13 @@ impl Inspector {
             _ => return Ok(true),
         };
         let latest = StoreMeta::latest(&self.bucket, &state.name).await?;
-        Ok(latest.is_some_and(|meta| (meta.generation, meta.deleted, meta.first_offset) >= due))
+        let is_close_due = state.closed && state.cleanup.is_none();
+        Ok(latest.is_some_and(|meta| {
+            let lacks_close =
+                meta.generation == state.generation && !meta.deleted && meta.closed_at.is_none();
+            (meta.generation, meta.deleted, meta.first_offset) >= due
+                && !(is_close_due && lacks_close)
+        }))
     }
 
     /// The buffer checks whatever it reads.

@@ -2,6 +2,7 @@
 //! This reads and encodes them. Only the fence puts them.
 
 pub(crate) mod claim;
+mod closed;
 mod cursors;
 mod envelope;
 pub(crate) mod format;

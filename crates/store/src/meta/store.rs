@@ -33,6 +33,9 @@ pub(crate) struct StoreMeta {
     pub created_at: Timestamp,
     /// The store's fields, those of trimmed objects included, as far as [`Self::fields_known_below`].
     pub fields: FieldSet,
+    /// Its count, if it is closed and wholly persisted. That is [stored apart](super::closed).
+    #[serde(skip)]
+    pub closed_at: Option<Offset>,
     /// The epoch in its key, if it was read from the bucket.
     #[serde(skip)]
     pub epoch: Option<u64>,
@@ -63,6 +66,7 @@ impl StoreMeta {
             committed,
             created_at,
             fields,
+            closed_at: state.is_complete().then_some(committed),
             epoch: None,
         }
     }
@@ -142,11 +146,13 @@ impl StoreMeta {
 
     /// Whether `key` comes before this state's, and is of a deleted generation but not its tombstone.
     pub fn has_deleted_point(&self, key: &str, epoch: u64) -> bool {
-        let generation = || Some(Generation::new(key.rsplit('-').nth(2)?.parse().ok()?));
-        Self::parse_key(key).is_some()
-            && !key.ends_with(TOMBSTONE)
-            && *key < *self.key(epoch)
-            && generation().is_some_and(|own| Some(own) <= self.last_deleted_generation())
+        let of_point = || {
+            Self::parse_key(key).filter(|_| !key.ends_with(TOMBSTONE))?;
+            Some(Generation::new(key.rsplit('-').nth(2)?.parse().ok()?))
+        };
+        let generation = Self::closed_by(key).or_else(of_point);
+        *key < *self.key(epoch)
+            && generation.is_some_and(|own| Some(own) <= self.last_deleted_generation())
     }
 
     /// The store and the epoch that a key of this kind names.
@@ -166,27 +172,27 @@ impl StoreMeta {
             .then_some((store.parse().ok()?, parts[0].parse().ok()?))
     }
 
-    /// The key of the latest that the writer of `epoch` has put for `store`.
-    pub async fn last_key_of_epoch(
+    /// The keys of the points and closes that the writer of `epoch` has put for `store`.
+    pub async fn keys_of_epoch(
         bucket: &ReadOnlyBucket,
         store: &StoreName,
         epoch: u64,
-    ) -> Result<Option<String>> {
-        Self::last_key_under(bucket, &Self::epoch_prefix(store, epoch)).await
+    ) -> Result<Vec<String>> {
+        Self::keys_under(bucket, &Self::epoch_prefix(store, epoch)).await
     }
 
     /// The key of the one that holds for `store`.
     pub async fn latest_key(bucket: &ReadOnlyBucket, store: &StoreName) -> Result<Option<String>> {
-        Self::last_key_under(bucket, &Self::prefix(store)).await
+        let keys = Self::keys_under(bucket, &Self::prefix(store)).await?;
+        Ok(keys.into_iter().rfind(|key| Self::parse_key(key).is_some()))
     }
 
-    async fn last_key_under(bucket: &ReadOnlyBucket, prefix: &str) -> Result<Option<String>> {
-        let mut keys = bucket
-            .list_all(prefix)
-            .await?
-            .into_iter()
-            .map(|object| object.key);
-        Ok(keys.rfind(|key| Self::parse_key(key).is_some()))
+    /// The keys of points and closes, in order.
+    pub async fn keys_under(bucket: &ReadOnlyBucket, prefix: &str) -> Result<Vec<String>> {
+        let keys = (bucket.list_all(prefix).await?.into_iter()).map(|object| object.key);
+        let is_ours =
+            |key: &String| Self::parse_key(key).is_some() || Self::closed_by(key).is_some();
+        Ok(keys.filter(is_ours).collect())
     }
 
     pub fn encode(&self, epoch: u64) -> Result<Bytes> {
@@ -195,10 +201,11 @@ impl StoreMeta {
 
     pub async fn latest(bucket: &ReadOnlyBucket, store: &StoreName) -> Result<Option<Self>> {
         for _ in 0..ATTEMPTS {
-            let Some(key) = Self::latest_key(bucket, store).await? else {
+            let keys = Self::keys_under(bucket, &Self::prefix(store)).await?;
+            let Some(key) = keys.iter().rfind(|key| Self::parse_key(key).is_some()) else {
                 return Ok(None);
             };
-            if let Some(meta) = Self::get(bucket, &key).await? {
+            if let Some(meta) = Self::get_listed(bucket, key, &keys).await? {
                 return Ok(Some(meta));
             }
         }

@@ -28,6 +28,9 @@ impl Reader {
         mut options: ReadOptions,
         account: MemoryAccount,
     ) -> Result<RecordStream> {
+        if options.waits()? && self.wait_for_store(&store).await? {
+            options = options.of_new_store();
+        }
         let selection = options.selection().clone();
         let period = selection.period;
         let now = if period.is_all_time() {
@@ -140,6 +143,9 @@ impl Cursor {
         }
         if self.rest.start < state.count {
             self.tail = Tail::Behind;
+        } else if state.closed {
+            self.rest.end = self.rest.start;
+            return Ok(None);
         }
         let is_persisted = if self.selection.is_descending {
             self.rest.end <= state.emptied

@@ -15,6 +15,7 @@ mod search;
 mod selection;
 mod stream;
 mod tail;
+mod wait;
 
 use std::sync::Arc;
 

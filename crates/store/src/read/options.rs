@@ -31,6 +31,7 @@ pub struct ReadOptions {
     before: Option<Offset>,
     limit: Option<u64>,
     follow: bool,
+    wait: bool,
     generation: Option<Generation>,
     selection: Selection,
 }
@@ -142,10 +143,21 @@ impl ReadOptions {
     }
 
     /// Goes on into records that are not yet pushed, woken by each commit. The stream then ends only
-    /// at its limit, or with an error when the store is deleted or closed.
+    /// at its limit or at the last record of a [closed](crate::SequentialStore::close_store) store. A
+    /// delete or a shutdown ends it with an error.
     #[must_use]
     pub fn follow(mut self, follow: bool) -> Self {
         self.follow = follow;
+        self
+    }
+
+    /// Has a follower wait for a store that does not exist yet: opening the stream then returns once it
+    /// does. All its records are new, so [`last`](Self::last) leaves out none of them.
+    ///
+    /// A read that names a [generation](Self::generation) never waits: that store has been deleted.
+    #[must_use]
+    pub fn wait(mut self, wait: bool) -> Self {
+        self.wait = wait;
         self
     }
 
@@ -158,6 +170,23 @@ impl ReadOptions {
 
     pub(crate) fn follows(&self) -> bool {
         self.follow
+    }
+
+    pub(super) fn waits(&self) -> Result<bool> {
+        if self.wait && !self.follow {
+            let message =
+                "only a read that follows can wait for its store; add follow, or leave out wait";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(self.wait && self.generation.is_none())
+    }
+
+    /// The same read, of a store that had no records when it was asked for.
+    pub(super) fn of_new_store(mut self) -> Self {
+        if let Start::Last(..) = self.start {
+            self.start = Start::First;
+        }
+        self
     }
 
     pub(crate) fn selection(&self) -> &Selection {
@@ -177,7 +206,7 @@ impl ReadOptions {
             Start::First | Start::Last(..) => state.first_offset,
         };
         check_not_trimmed(&state.name, start, state.first_offset)?;
-        let reach = if self.follow {
+        let reach = if self.follow && !state.closed {
             Offset::MAX
         } else {
             state.count

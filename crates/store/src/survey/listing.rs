@@ -29,9 +29,9 @@ pub(crate) async fn of_each(
     // Objects are listed before `_meta/`, which then accounts for all that are there or have gone.
     let mut folders = list_by_store(bucket, prefix).await?;
     let meta_prefix = format!("{}{prefix}", StoreMeta::PREFIX);
-    let metas = bucket.list_all(&meta_prefix).await?.into_iter();
-    let mut latest: BTreeMap<_, _> = metas
-        .filter_map(|object| Some((StoreMeta::parse_key(&object.key)?.0, object.key)))
+    let metas = &StoreMeta::keys_under(bucket, &meta_prefix).await?;
+    let mut latest: BTreeMap<_, _> = (metas.iter())
+        .filter_map(|key| Some((StoreMeta::parse_key(key)?.0, key.clone())))
         .collect();
     // A listing whose pages are in no order can miss both a point and the one that replaces it.
     for (store, listed) in &folders {
@@ -51,7 +51,7 @@ pub(crate) async fn of_each(
         .collect();
 
     let surveys = stream::iter(stores).map(|(listed, store, key)| async move {
-        match of_listed(bucket, &store, &key, listed).await {
+        match of_listed(bucket, &store, &key, metas, listed).await {
             Err(cause) if cause.kind() != ErrorKind::Damaged => Err(cause),
             survey => Ok(survey.transpose().map(|survey| (store, survey))),
         }
@@ -65,9 +65,10 @@ async fn of_listed(
     bucket: &ReadOnlyBucket,
     store: &StoreName,
     meta_key: &str,
+    meta_keys: &[String],
     listed: Vec<Listed>,
 ) -> Result<Option<Survey>> {
-    if let Some(meta) = StoreMeta::get(bucket, meta_key).await? {
+    if let Some(meta) = StoreMeta::get_listed(bucket, meta_key, meta_keys).await? {
         let survey = Survey::take(bucket, meta, listed, None).await?;
         if survey.lost().next().is_none() {
             return Ok(Some(survey));

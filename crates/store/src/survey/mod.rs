@@ -110,7 +110,7 @@ impl Survey {
             let range = object.key.range;
             if range.start > self.persisted && committed.is_none() {
                 let shown = highest_committed(bucket, objects[at..].to_vec()).await?;
-                committed = Some(shown.max(self.meta.committed));
+                committed = Some(shown.max(self.meta.known_committed()));
             }
             self.note_lost_up_to(generation, range.start.min(committed.unwrap_or_default()));
             if range.start > self.persisted || cut_off.is_some_and(|cut_off| range.end > cut_off) {
@@ -128,7 +128,7 @@ impl Survey {
                 self.objects.push(object.clone());
             }
         }
-        self.note_lost_up_to(generation, cut_off.unwrap_or(self.meta.committed));
+        self.note_lost_up_to(generation, cut_off.unwrap_or(self.meta.known_committed()));
         Ok(())
     }
 
@@ -155,6 +155,7 @@ impl Survey {
         let mut state = StoreState::new(self.meta.store.clone(), self.meta.created_at);
         state.generation = self.meta.generation;
         state.deleted = self.meta.deleted;
+        state.closed = self.meta.closed_at.is_some();
         state.inherited = self.meta.inherited.clone();
         state.first_offset = self.meta.first_offset;
         (state.emptied, state.count) = (self.persisted, self.persisted);

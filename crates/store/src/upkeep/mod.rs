@@ -99,11 +99,15 @@ impl Upkeep {
         self.start_finding(MAKE_ROOM, Sealing::AllBatches);
     }
 
-    /// Flushes a store: its records, and then its cursors, which count only as far as those reach.
+    /// Flushes a store: its records, and then its cursors and its close, which rest on those.
     pub async fn flush(&self, store: &StoreName) -> Result<()> {
         let state = self.buffer.live_state(store).await?;
         self.persister.flush(&state).await?;
-        self.cursors.publish(store).await
+        self.cursors.publish(store).await?;
+        if state.closed {
+            self.cleaner.clean(store).await?;
+        }
+        Ok(())
     }
 
     /// Flushes every store, and does every cleanup that is due.

@@ -22,7 +22,9 @@ use bucketlog::{
 };
 use bucketlog_server::{
     LocalServer,
-    wire::{self, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed, absolute_time},
+    wire::{
+        self, Closed, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed, absolute_time,
+    },
 };
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -214,6 +216,14 @@ impl Backend for Remote {
         let call = Call::new(Method::DELETE, cursors::path(store, name));
         let Deleted { deleted, .. } = self.call(Repeat::IfUnsent, call).await?;
         Ok(deleted)
+    }
+
+    async fn close_store(&self, store: &StoreName, generation: Option<Generation>) -> Result<u64> {
+        let call = Call::new(Method::POST, route(Some(store), "close")).unhurried();
+        // Without a generation, a repeat could close a new store of the same name.
+        let repeat = generation.map_or(Repeat::IfUnsent, |_| Repeat::IfUnanswered);
+        let Closed { count, .. } = self.call(repeat, call.query("generation", generation)).await?;
+        Ok(count)
     }
 
     // A repeat of a delete or a trim could hit a new store of the same name.

@@ -121,6 +121,12 @@ impl Download {
         }
         let may_go_on = self.patience.wait().await;
         self.reply = send(&self.link, &self.path, &self.rest.request).await?;
+        // A proxy may end a reply early, so it takes the server's word that a closed store has no more.
+        let end = figure(&self.link, &self.reply, END);
+        if self.rest.request.follows() && end.is_ok_and(|end| end <= self.rest.next.get()) {
+            self.rest.request.limit = Some(0);
+            return Ok(());
+        }
         if !may_go_on {
             return Err(self.link.broke_off_at(self.rest.next));
         }

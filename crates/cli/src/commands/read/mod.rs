@@ -1,10 +1,11 @@
 //! `read`: `ending` chooses a file's format, `envelopes` fits envelopes to it, `pass` writes the
-//! records, and `cursor` moves a cursor behind them.
+//! records, `cursor` moves a cursor behind them, and `wait` waits for their store.
 
 mod cursor;
 mod ending;
 mod envelopes;
 mod pass;
+mod wait;
 
 use std::{io, path::PathBuf};
 
@@ -81,9 +82,12 @@ pub struct Read {
     /// columns _offset and _time
     #[arg(long)]
     envelope: bool,
-    /// Go on with each record as it is pushed
+    /// Go on with each record as it is pushed, until the store is closed
     #[arg(long, short)]
     follow: bool,
+    /// Have --follow wait for a store that does not exist yet
+    #[arg(long, requires = "follow", conflicts_with = "generation")]
+    wait: bool,
     /// Fail unless the store is in this generation, so that a saved offset means what it did
     #[arg(long, value_name = "G")]
     generation: Option<u64>,
@@ -124,6 +128,10 @@ impl Read {
         let store = self.store.parse()?;
         let (mut request, options) = (self.request()?, self.export_options()?);
         let cursor = self.cursor.as_deref().map(str::parse).transpose()?;
+        if self.wait && wait::for_store(settings, &store).await? {
+            // All its records are new to this reader.
+            request.last = None;
+        }
         let access = if self.follow {
             Access::Follow
         } else {
