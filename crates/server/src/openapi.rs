@@ -137,6 +137,8 @@ struct Rules {
     flush_age_ms: Option<u64>,
     /// The largest 64-bit number stands for "for ever".
     retain_ms: Option<u64>,
+    /// The store is deleted after this long without a push. The largest number stands for "never".
+    expire_ms: Option<u64>,
     merge: Option<bool>,
     /// The address under which its Parquet table is kept.
     table: Option<String>,

@@ -96,6 +96,16 @@ fn rules(rules: &StoreRules) -> String {
         ("codec", rules.codec.map(|codec| codec.to_string())),
         ("flush_age", rules.flush_age.map(time)),
         ("retain", rules.retain.map(time)),
+        (
+            "expire",
+            rules.expire.map(|idle| {
+                if idle == Duration::MAX {
+                    "never".to_owned()
+                } else {
+                    time(idle)
+                }
+            }),
+        ),
         ("merge", rules.merge.map(|merge| merge.to_string())),
         ("table", rules.table.clone().map(terminal::printable)),
     ];

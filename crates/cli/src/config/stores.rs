@@ -14,6 +14,7 @@ pub(super) struct StoreRule {
     codec: Option<CodecName>,
     flush_age: Option<Age>,
     retain: Option<Retention>,
+    expire: Option<Expiry>,
     merge: Option<bool>,
     table: Option<Address>,
 }
@@ -31,6 +32,7 @@ impl StoreRule {
         let rule = set(rule, self.codec.map(|codec| codec.0), Rule::codec);
         let rule = set(rule, self.flush_age.map(|age| age.0), Rule::flush_age);
         let rule = set(rule, self.retain.map(|age| age.0), Rule::retain);
+        let rule = set(rule, self.expire.map(|idle| idle.0), Rule::expire);
         let rule = set(rule, self.merge, Rule::merge);
         set(rule, table, Rule::table)
     }
@@ -73,6 +75,24 @@ impl TryFrom<toml::Value> for Retention {
         match time_in_quotes(&value)? {
             "forever" => Ok(Self(Duration::MAX)),
             text => retention(text).map(Self),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Expiry(Duration);
+
+impl TryFrom<toml::Value> for Expiry {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match time_in_quotes(&value)? {
+            "never" => Ok(Self(Duration::MAX)),
+            text => (Some(duration(text)?)
+                .filter(|idle| !idle.is_zero())
+                .map(Self))
+            .ok_or(r#"that would delete every store at once; to keep them, write "never""#),
         }
     }
 }

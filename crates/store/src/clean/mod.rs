@@ -1,4 +1,4 @@
-//! The cleaner: deletes, trims, closes and retention, and bringing the bucket up to them.
+//! The cleaner: deletes, trims, closes, retention and expiry, and bringing the bucket up to them.
 //!
 //! The buffer changes first, and notes that the bucket is behind. The cleanup can then be repeated by
 //! anyone until it is done.
@@ -6,6 +6,7 @@
 mod age;
 mod close;
 mod delete;
+mod expiry;
 mod retention;
 mod trim;
 
@@ -38,6 +39,7 @@ pub(crate) struct Cleaner {
     persister: Arc<Persister>,
     /// The longest that an upload is waited for.
     lease: Duration,
+    sightings: expiry::Sightings,
     rules: Arc<Rulebook>,
 }
 
@@ -59,6 +61,7 @@ impl Cleaner {
             scheduler: Arc::clone(scheduler),
             persister: Arc::clone(persister),
             lease: options.lease,
+            sightings: expiry::Sightings::default(),
             rules: Arc::clone(rules),
         }
     }
@@ -66,6 +69,7 @@ impl Cleaner {
     /// Starts the cleanups that are due, and again whatever failed.
     pub async fn start_due(self: &Arc<Self>) -> Result<()> {
         self.retry_retention();
+        self.retry_expiry();
         let due = self.buffer.get_unclean().await?.into_iter();
         (due.chain(self.scheduler.failing(CLEAN))).for_each(|store| self.start(store));
         Ok(())

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | Push, close, or move a cursor, in the buffer | [`Fence::allow_push`] |
 //! | Delete or trim in the buffer | [`Fence::allow_discard`] |
+//! | Delete an idle store in the buffer | [`Fence::allow_expiry`] |
 //! | Put a batch's object, and commit it | [`Fence::allow_upload`] |
 //! | Put a store's cursors | [`Fence::publish_cursors`] |
 //! | Remove objects | [`Fence::publish`] |
@@ -110,6 +111,13 @@ impl Fence {
             Ok(Err(refusal)) if refusal.kind() == ErrorKind::Setup => Err(refusal),
             _ => Ok(()),
         }
+    }
+
+    /// Like [`allow_discard`](Self::allow_discard), but never unchecked: to a stale backup, even a
+    /// busy store looks idle.
+    pub async fn allow_expiry(&self, store: &StoreName) -> Result<()> {
+        self.allow_push().await?;
+        self.refuse_stale_backup(store).await
     }
 
     /// Why this writer changes nothing any more, if it has found the bucket taken over.

@@ -99,6 +99,14 @@ impl Rulebook {
         ages.chain(self.retain).min()
     }
 
+    pub fn expire(&self, store: &StoreName) -> Option<Duration> {
+        (self.value(store, |sets| sets.expire)).filter(|idle| *idle != Duration::MAX)
+    }
+
+    pub fn shortest_expiry(&self) -> Option<Duration> {
+        self.values(|sets| sets.expire).pop_first()
+    }
+
     /// The offset from which the store's table still needs the records. Without a table it needs none.
     pub async fn table_end(&self, state: &StoreState) -> Result<Offset> {
         let Some(address) = self.of(&state.name).table else {

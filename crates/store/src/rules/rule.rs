@@ -58,6 +58,14 @@ impl Rule {
         self
     }
 
+    /// Has the timer delete a store once it has got no records for this long, and its table, if it has
+    /// one, has them all. With `Duration::MAX` it never does, whatever a later rule says.
+    #[must_use]
+    pub fn expire(mut self, idle: Duration) -> Self {
+        self.sets.expire = Some(idle);
+        self
+    }
+
     /// Whether the timer merges small objects. By default it does not, since programs may hold
     /// their addresses.
     #[must_use]
@@ -78,6 +86,13 @@ impl Rule {
         if self.sets.retain == Some(Duration::ZERO) {
             let message = format!(
                 "the rule for {} would drop every record; to keep them all, leave out its retention",
+                self.pattern
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        if self.sets.expire == Some(Duration::ZERO) {
+            let message = format!(
+                "the rule for {} would delete every store at once; to keep them, leave out its expiry",
                 self.pattern
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
@@ -108,6 +123,13 @@ pub struct StoreRules {
         skip_serializing_if = "Option::is_none"
     )]
     pub retain: Option<Duration>,
+    /// See [`Rule::expire`].
+    #[serde(
+        rename = "expire_ms",
+        with = "millis",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub expire: Option<Duration>,
     /// See [`Rule::merge`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merge: Option<bool>,
@@ -128,6 +150,7 @@ impl StoreRules {
             codec: self.codec.or(later.codec),
             flush_age: self.flush_age.or(later.flush_age),
             retain: self.retain.or(later.retain),
+            expire: self.expire.or(later.expire),
             merge: self.merge.or(later.merge),
             table: self.table.or_else(|| later.table.clone()),
         }

@@ -85,12 +85,17 @@ impl Upkeep {
             upkeep.cleaner.start_retention();
             upkeep.rules.shortest_retention().map(|age| age / 10)
         });
+        self.repeat(Duration::from_secs(60), |upkeep| {
+            upkeep.cleaner.start_expiry();
+            upkeep.rules.shortest_expiry().map(|idle| idle / 10)
+        });
     }
 
     /// Does one round of the timer's work, and waits for it.
     pub async fn tick(self: &Arc<Self>) -> Result<()> {
         self.start_finding(TICK, Sealing::OldBatches);
         self.cleaner.start_retention();
+        self.cleaner.start_expiry();
         self.scheduler.until_stopping(self.scheduler.idle()).await
     }
 

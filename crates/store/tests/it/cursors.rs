@@ -1,13 +1,11 @@
 //! Cursors: in the buffer, on their way to the bucket, and back from it.
 
-use std::sync::Arc;
-
 use bucketlog::{CursorOptions, Detail, ErrorKind, Fault, OnLoss, Options, StoreCursors};
-use bucketlog_seglog::{MemoryLog, NewEntry, Op, TransactionLog};
+use bucketlog_seglog::{Op, TransactionLog};
 
 use crate::{
     gates::Step,
-    rig::{Machine, Rig, lines},
+    rig::{Rig, lines},
 };
 
 const IN_THE_BUCKET: &str = "_meta/stores/a/cursors/";
@@ -176,25 +174,10 @@ async fn a_trim_does_not_wait_and_a_read_from_the_cursor_says_what_it_missed() {
     assert_eq!(rig.recovered().await.cursors().await, "w@7+3");
 }
 
-fn copy_of(log: &MemoryLog) -> Arc<MemoryLog> {
-    let copy = MemoryLog::new();
-    log.try_for_each(|entry| {
-        let entry = NewEntry::new(entry.op, entry.key, entry.value);
-        copy.submit(&[entry])?.wait().map(drop)
-    })
-    .unwrap();
-    Arc::new(copy)
-}
-
 #[tokio::test]
 async fn a_restored_backup_moves_cursors_unless_it_has_missed_records() {
     let rig = Rig::with_cursor().await;
-    let backup = || Machine {
-        buffer_log: copy_of(&rig.buffer_log),
-        reporting_log: copy_of(&rig.reporting_log),
-        ..rig.machine.clone()
-    };
-    let (level, behind) = (backup(), backup());
+    let (level, behind) = (rig.backup(), rig.backup());
     for offset in [8, 9, 10] {
         rig.move_to(offset).await;
     }

@@ -4,10 +4,12 @@
 
 mod api;
 mod claiming;
+mod closing;
 mod cost;
 mod cursors;
 mod delete;
 mod directory;
+mod expiry;
 mod find;
 mod gates;
 mod isolation;

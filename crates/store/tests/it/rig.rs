@@ -13,7 +13,7 @@ use bucketlog::{
     buffer::{Buffer, LocalBuffer, LocalOptions},
     reporting::{LocalReporting, Reporting},
 };
-use bucketlog_seglog::MemoryLog;
+use bucketlog_seglog::{MemoryLog, TransactionLog};
 use bucketlog_types::ManualClock;
 use bytes::Bytes;
 use tokio::task::JoinHandle;
@@ -153,6 +153,20 @@ impl Rig {
         drop(self.store);
         self.machine.gates.mend();
         self.machine.open().await.unwrap()
+    }
+
+    /// A copy of the machine as it is now, on the same bucket.
+    pub fn backup(&self) -> Machine {
+        let copy_of = |log: &MemoryLog| {
+            let copy = MemoryLog::new();
+            (log.try_for_each(|entry| copy.write(entry.into()).map(drop))).unwrap();
+            Arc::new(copy)
+        };
+        Machine {
+            buffer_log: copy_of(&self.buffer_log),
+            reporting_log: copy_of(&self.reporting_log),
+            ..self.machine.clone()
+        }
     }
 
     /// Another machine, which takes the bucket over.

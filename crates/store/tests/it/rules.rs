@@ -15,7 +15,7 @@ use bucketlog::{
 
 use crate::rig::{Rig, SECOND, key, lines};
 
-fn rule(pattern: &str) -> Rule {
+pub fn rule(pattern: &str) -> Rule {
     Rule::new(pattern.parse().unwrap())
 }
 
@@ -117,7 +117,7 @@ async fn new_rules_hold_at_once_and_bad_ones_leave_the_old() {
 }
 
 #[derive(Debug, Default)]
-struct Table(AtomicU64);
+pub struct Table(pub AtomicU64);
 
 #[async_trait]
 impl TableProgress for Table {

@@ -222,7 +222,9 @@ impl Backend for Remote {
         let call = Call::new(Method::POST, route(Some(store), "close")).unhurried();
         // Without a generation, a repeat could close a new store of the same name.
         let repeat = generation.map_or(Repeat::IfUnsent, |_| Repeat::IfUnanswered);
-        let Closed { count, .. } = self.call(repeat, call.query("generation", generation)).await?;
+        let Closed { count, .. } = self
+            .call(repeat, call.query("generation", generation))
+            .await?;
         Ok(count)
     }
 

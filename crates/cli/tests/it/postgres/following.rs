@@ -98,3 +98,17 @@ fn a_follower_gives_up_on_a_database_that_stays_away() {
     let advice = format!("the next offset is {next}");
     follower.wait().fails_with(&["--retry-for", &advice]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_follower_waits_for_the_first_store_of_a_database_and_ends_when_that_is_closed() {
+    let database = Database::new("waiting");
+    let mut waiter = Sandbox::new();
+    waiter.set([("BUCKETLOG_POSTGRES", &database.url)]);
+    let mut follower = waiter.start("read a --follow --wait");
+    thread::sleep(Duration::from_millis(300));
+    let sandbox = sandbox(&database);
+    output_of(&mut follower)(0..10);
+    sandbox.run("close a").ok();
+    follower.wait().ok();
+}

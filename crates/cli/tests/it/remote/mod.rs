@@ -65,6 +65,11 @@ fn every_subcommand_says_the_same_through_a_server() {
         "verify s --json",
         "trim s --older-than 30d",
         "trim s --older-than 0s",
+        "close t --generation 2",
+        "close t",
+        "close t",
+        "push t",
+        "close other",
         "delete t",
         "delete t",
         "info t",
@@ -75,6 +80,39 @@ fn every_subcommand_says_the_same_through_a_server() {
         assert_eq!(got, expected, "{line}");
     }
     assert_eq!(fs::read_dir(client.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn followers_wait_for_their_store_and_end_when_it_is_closed() {
+    let sandbox = Sandbox::new();
+    let _server = Server::start(&sandbox, "");
+    let flags = [
+        "",
+        "--cursor c",
+        "--where n>=0",
+        "--limit 99",
+        "--retry-for 0s",
+    ];
+    let mut followers =
+        flags.map(|flags| sandbox.start(&format!("read s --follow --wait {flags}")));
+    sandbox.pipe("push s --no-flush", numbered(0..1)).ok();
+    let mut outputs = followers.each_mut().map(lines_of);
+    assert!(outputs.iter_mut().all(|output| output.next().is_some()));
+    sandbox.pipe("push s --no-flush", numbered(1..5)).ok();
+    sandbox.run("close s").says(&["s is closed at 5 records"]);
+    for (output, follower) in outputs.into_iter().zip(followers) {
+        let rest = String::from_iter(output.map(|line| line.unwrap() + "\n"));
+        assert_eq!(rest, numbered(1..5));
+        follower.wait().ok();
+    }
+    assert_eq!(sandbox.run("read s --follow --cursor c").ok(), "");
+    assert_eq!(sandbox.run("read s --follow --last 2").ok(), numbered(3..5));
+    assert_eq!(
+        sandbox.run("info s --json --bucket-only").json()["closed"],
+        true
+    );
+    sandbox.pipe("push s", "{}").fails_with(&["s is closed"]);
+    sandbox.run("read s --wait").is_wrong_usage(&["--follow"]);
 }
 
 #[test]

@@ -1,3 +1,4 @@
+mod closing;
 mod connecting;
 mod contract;
 mod cursors;

@@ -1,0 +1,75 @@
+//! Closing a store on one of several nodes, some of which may be of release 0.1.
+
+use bucketlog::{ErrorKind, OnLoss, Options, ReadOptions, SequentialStore};
+use futures_util::future::{join, join3};
+use tokio::time::timeout;
+
+use crate::support::{PATIENCE, TestDatabase, records};
+
+const VERSION: &str = "SELECT max(version) FROM bucketlog.migrations";
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_first_close_raises_the_schema_and_holds_at_once_on_every_node() {
+    let database = TestDatabase::new().await;
+    let (closer, pusher, reader) = join3(database.node(), database.node(), database.node()).await;
+    let follow = async {
+        let options = ReadOptions::default().follow(true).wait(true);
+        reader.get_stream("a", options).await?.read_to_end().await
+    };
+    let write = async {
+        closer.close_generation("a", 1).await.unwrap_err();
+        pusher.push("a", records("{}")).await.unwrap();
+        closer.close_generation("a", 2).await.unwrap_err();
+        assert_eq!(database.number(VERSION).await, 1);
+        let push_on = async {
+            loop {
+                if let Err(refusal) = pusher.push("a", records("{}")).await {
+                    return refusal.kind();
+                }
+            }
+        };
+        join(closer.close_store("a"), push_on).await
+    };
+    let (followed, (count, refusal)) = timeout(PATIENCE, join(follow, write)).await.unwrap();
+    assert_eq!(refusal, ErrorKind::Closed);
+    assert_eq!(
+        followed.unwrap(),
+        b"{}\n".repeat(count.unwrap().get() as usize)
+    );
+    assert_eq!(database.number(VERSION).await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_database_itself_refuses_the_push_of_a_node_that_knows_no_close() {
+    let database = TestDatabase::new().await;
+    let node = database.node().await;
+    node.push("a", records("{}")).await.unwrap();
+    node.close_store("a").await.unwrap();
+    let client = database.client().await;
+    let push = "UPDATE bucketlog.stores SET count = count + 1";
+    let refusal = client.batch_execute(push).await.unwrap_err();
+    let message = refusal.as_db_error().unwrap().message();
+    assert!(message.contains("store a is closed, which is format version 2"));
+
+    node.delete("a").await.unwrap();
+    node.push("a", records("{}\n{}")).await.unwrap();
+    client.batch_execute(push).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_recovery_into_a_new_database_keeps_a_store_closed() {
+    let database = TestDatabase::new().await;
+    let node = database.node().await;
+    node.push("a", records("{}")).await.unwrap();
+    node.close_store("a").await.unwrap();
+    node.close().await.unwrap();
+
+    database.empty().await;
+    let (postgres, options) = (database.connect().await, Options::default().timer(false));
+    let recovery = SequentialStore::recover(database.parts(&postgres), options, OnLoss::Refuse);
+    let refusal = recovery.await.unwrap().0.push("a", records("{}")).await;
+    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Closed);
+}
