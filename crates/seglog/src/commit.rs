@@ -125,8 +125,8 @@ impl fmt::Debug for Completer {
 pub(crate) trait Driver: Send + Sync {
     /// A thread is about to sleep on `signal`, and may do the work instead.
     fn waited_for(&self, signal: &Signal);
-    /// A task has polled `signal`, and will be woken when it completes.
-    fn polled(&self, signal: &Signal);
+    /// A task has polled `signal`, and will be woken when it completes. `waker` has it poll again.
+    fn polled(&self, signal: &Signal, waker: &Waker);
 }
 
 /// One outcome, shared by all the commits that succeed or fail together.
@@ -206,7 +206,7 @@ impl Signal {
             return;
         }
         if let Some(driver) = self.driver() {
-            driver.polled(self);
+            driver.polled(self, waker);
         }
         let mut sleepers = self.sleepers.lock();
         // Looking at the latest few keeps a task that polls again and again from piling up wakers,

@@ -7,6 +7,7 @@
 
 use std::{
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
+    task::Waker,
     time::Duration,
 };
 
@@ -201,7 +202,7 @@ impl Driver for Engine {
         while !signal.is_complete() && self.lead(&mut queue) {}
     }
 
-    fn polled(&self, signal: &Signal) {
+    fn polled(&self, signal: &Signal, _: &Waker) {
         if !self.options.background_threads {
             // The outcome stays in the signal, where the task finds it.
             let _ = signal.wait();

@@ -7,7 +7,9 @@ use std::{
     collections::VecDeque,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
     sync::{Arc, Weak},
+    task::{Context, Waker},
 };
 
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -174,7 +176,7 @@ impl<S: State> Drop for StateMachine<S> {
 impl<S: State> Shared<S> {
     fn run(&self) {
         loop {
-            while self.apply_next() {}
+            while self.apply_next(|_| true) {}
             let mut queue = self.queue.lock();
             while queue.updates.is_empty() {
                 if queue.stopping {
@@ -185,10 +187,10 @@ impl<S: State> Shared<S> {
         }
     }
 
-    /// Settles the oldest update; false if there is none.
-    fn apply_next(&self) -> bool {
+    /// Settles the oldest update if it `is_due`; false if there is none.
+    fn apply_next(&self, is_due: fn(&mut Update) -> bool) -> bool {
         let _turn = self.turn.lock();
-        let Some(update) = self.queue.lock().updates.pop_front() else {
+        let Some(update) = self.queue.lock().updates.pop_front_if(is_due) else {
             return false;
         };
         let outcome = update.commit.wait();
@@ -219,12 +221,20 @@ impl<S: State> Shared<S> {
 impl<S: State> Driver for Shared<S> {
     fn waited_for(&self, signal: &Signal) {
         if !self.options.background_threads {
-            while !signal.is_complete() && self.apply_next() {}
+            while !signal.is_complete() && self.apply_next(|_| true) {}
         }
     }
 
-    fn polled(&self, signal: &Signal) {
-        self.waited_for(signal);
+    fn polled(&self, signal: &Signal, waker: &Waker) {
+        // The log's commits may come from a task on this very thread, so none is waited for.
+        let is_oldest_settled = || {
+            let oldest = (self.queue.lock().updates.front()).map(|update| update.commit.clone());
+            let mut context = Context::from_waker(waker);
+            oldest.is_some_and(|commit| pin!(commit).poll(&mut context).is_ready())
+        };
+        while !self.options.background_threads && !signal.is_complete() && is_oldest_settled() {
+            self.apply_next(|update| update.commit.outcome().is_some());
+        }
     }
 }
 

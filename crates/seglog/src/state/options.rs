@@ -31,7 +31,7 @@ impl StateOptions {
     }
 
     /// With `false` no thread is started: whoever waits for an update, or polls it, applies it
-    /// and those before it. That blocks, so it is for simulations.
+    /// and those before it. That blocks if polling the log's commits does, as in a simulation.
     #[must_use]
     pub fn background_threads(mut self, allowed: bool) -> Self {
         self.background_threads = allowed;
