@@ -1,0 +1,12 @@
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    missing_docs,
+    reason = "these are tests"
+)]
+
+mod contract;
+mod outages;
+mod support;
+mod takeovers;
+mod writing;

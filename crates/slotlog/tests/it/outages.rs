@@ -1,0 +1,71 @@
+//! Puts that fail, and may land all the same.
+
+use std::{sync::Arc, time::Duration};
+
+use bucketlog_seglog::{ErrorKind, NewEntry, Seq, TransactionLog};
+use bucketlog_slotlog::Options;
+use tokio::time::Instant;
+
+use crate::support::{Link, Trouble, append, rest, slot, values};
+
+#[tokio::test(start_paused = true)]
+async fn brief_trouble_fails_no_write_and_repeats_none() {
+    for trouble in [Trouble::Held, Trouble::Refused, Trouble::AnswerLost] {
+        let link = Arc::<Link>::default();
+        let log = link.open().await;
+        link.trouble("put", trouble);
+        let commit = append(&log, "once");
+        rest(5000).await;
+        link.mend();
+        commit.await.unwrap();
+        assert_eq!(values(&link.another().open().await), ["once"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_writes_are_gone_for_good_once_the_log_resumes() {
+    for trouble in [Trouble::Held, Trouble::Refused, Trouble::AnswerLost] {
+        let link = Arc::<Link>::default();
+        let log = link.open().await;
+        let lane = log.lane(1).unwrap();
+        append(&log, "kept").await.unwrap();
+        rest(100).await;
+        link.trouble("put", trouble);
+        let began = Instant::now();
+        let failed = append(&log, "failed").await.unwrap_err();
+        assert_eq!(failed.kind(), ErrorKind::Io);
+        assert_eq!(began.elapsed(), Duration::from_secs(10));
+
+        rest(60_000).await;
+        assert!(log.resume().is_err() && log.outage().is_some());
+        assert_eq!(values(&log), ["kept"]);
+        link.mend();
+        rest(2000).await;
+        assert_eq!(log.outage(), None);
+        log.resume().unwrap();
+        assert!(
+            lane.submit(&[NewEntry::put(b"k", b"v")]).is_err(),
+            "each lane resumes by itself"
+        );
+        assert_eq!(append(&log, "next").await.unwrap(), Seq::new(3));
+        assert_eq!(values(&link.another().open().await), ["kept", "next"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_writes_that_are_not_settled_come_back_in_order_or_not_at_all() {
+    let link = Arc::<Link>::default();
+    let options = Options::default().checkpoint_age(Duration::ZERO);
+    let log = link.try_open(options).await.unwrap();
+    link.trouble("put log/slots", Trouble::Refused);
+    drop(append(&log, "first"));
+    rest(200).await;
+    append(&log, "second").await.unwrap_err();
+    // The first lands and is answered, the second only lands, and the void slot does neither.
+    link.mend();
+    link.trouble(format!("put {}", slot(1, 1)), Trouble::AnswerLost);
+    link.trouble(format!("put {}", slot(1, 2)), Trouble::Refused);
+    rest(5000).await;
+    drop(log);
+    assert_eq!(values(&link.another().open().await), ["first", "second"]);
+}
