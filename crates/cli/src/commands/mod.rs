@@ -13,6 +13,7 @@ mod push;
 mod read;
 mod recover;
 mod serve;
+mod token;
 mod trim;
 mod verify;
 
@@ -34,6 +35,7 @@ pub enum Command {
     Verify(verify::Verify),
     Recover(recover::Recover),
     Serve(serve::Serve),
+    Token(token::Token),
     Log(log::Log),
     Completions(completions::Completions),
 }
@@ -53,6 +55,7 @@ impl Command {
             Self::Verify(command) => command.run(settings).await,
             Self::Recover(command) => command.run(settings).await,
             Self::Serve(command) => command.run(settings).await,
+            Self::Token(command) => command.run(settings).await,
             Self::Log(command) => command.run().await,
             Self::Completions(command) => command.run(),
         }

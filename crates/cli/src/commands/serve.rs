@@ -4,12 +4,12 @@ use std::{
 };
 
 use bucketlog::ErrorKind;
-use bucketlog_server::{Options, Server};
+use bucketlog_server::{Options, Server, Tokens};
 use clap::{Args, builder::BoolishValueParser};
 
 use crate::{
     backend,
-    config::ConfigFile,
+    config::{Config, ConfigFile},
     failure::{Failure, Outcome},
     interrupt,
     settings::{Settings, duration, retention, set, size},
@@ -47,6 +47,26 @@ pub struct Serve {
         allow_hyphen_values = true
     )]
     read_token: Option<String>,
+
+    /// Accept JWTs that are signed with HS256 and this key, of at least 32 bytes, and have the claims
+    /// `stores`, `rights` and `exp`
+    #[arg(
+        long,
+        env = "BUCKETLOG_JWT_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    jwt_secret: Option<String>,
+
+    /// Let pages from this origin, such as https://app.example.com, call the server, or from any with '*'. May be repeated
+    #[arg(
+        long,
+        env = "BUCKETLOG_ALLOW_ORIGIN",
+        value_name = "ORIGIN",
+        value_delimiter = ','
+    )]
+    allow_origin: Vec<String>,
 
     /// Listen beyond loopback without a token: anyone who reaches the port can do everything
     #[arg(long, env = "BUCKETLOG_NO_AUTH", value_parser = BoolishValueParser::new())]
@@ -103,8 +123,10 @@ impl Serve {
         }
         let file = ConfigFile::of(settings);
         let config = file.load().await?;
+        let tokens = Tokens::unused();
+        tokens.replace(config.tokens.clone())?;
         // The port comes first, so that a refusal creates no directory.
-        let server = Server::bind(self.listen, self.options()).await;
+        let server = Server::bind(self.listen, self.options().tokens(tokens.clone())).await;
         let server = server.map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             _ => error.into(),
@@ -125,9 +147,13 @@ impl Serve {
         let dir = settings.postgres.is_none().then_some(&settings.dir);
         let server = set(server, dir, Server::announce_in);
         let stores = store.clone();
+        let follow = |config: Config| {
+            stores.set_rules(config.rules)?;
+            tokens.replace(config.tokens)
+        };
         tokio::select! {
             stopped = server.run(store, stop.cancelled()) => Ok(stopped?),
-            never = file.watch(config, |config| stores.set_rules(config.rules)) => match never {},
+            never = file.watch(config, follow) => match never {},
         }
     }
 
@@ -136,6 +162,11 @@ impl Serve {
         let options = self.allow_host.iter().fold(options, Options::allow_host);
         let options = set(options, self.write_token.as_ref(), Options::write_token);
         let options = set(options, self.read_token.as_ref(), Options::read_token);
+        let options = set(options, self.jwt_secret.as_ref(), Options::jwt_secret);
+        let options = self
+            .allow_origin
+            .iter()
+            .fold(options, Options::allow_origin);
         let options = set(options, self.max_body, Options::max_body);
         let options = set(options, self.max_in_flight, Options::max_in_flight);
         let options = set(options, self.max_reads, Options::max_reads);

@@ -1,8 +1,8 @@
 //! Finding and reading the file.
 
 use std::{
-    fs::File,
-    io::{self, Read},
+    fs::{self, File},
+    io::{self, Read, Write},
     path::{self, Path, PathBuf},
 };
 
@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 4 << 20;
 /// Where the configuration is, or would be.
 #[derive(Clone)]
 pub struct ConfigFile {
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     /// Whether `--config` names it, so that it must be there.
     is_named: bool,
 }
@@ -40,6 +40,36 @@ impl ConfigFile {
     pub(super) async fn text(&self) -> Result<Option<String>> {
         let file = self.clone();
         blocking::run(move || file.read()).await
+    }
+
+    /// The same file, which need not be there.
+    pub(super) fn or_absent(&self) -> Self {
+        Self {
+            is_named: false,
+            ..self.clone()
+        }
+    }
+
+    pub(super) async fn append(&self, text: String) -> Result<()> {
+        let (path, folder) = (self.path.clone(), self.folder());
+        blocking::run(move || {
+            let write = || {
+                // Text in UTF-8 would garble a file in UTF-16.
+                if fs::read(&path)
+                    .is_ok_and(|old| matches!(old[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]))
+                {
+                    return Err(io::Error::other("it is in UTF-16; save it as UTF-8"));
+                }
+                fs::create_dir_all(folder)?;
+                let mut file = File::options().append(true).create(true).open(&path)?;
+                file.write_all(text.as_bytes())?;
+                file.sync_all()
+            };
+            write().map_err(|cause| {
+                Error::io(format_args!("cannot add to {}", path.display()), &cause)
+            })
+        })
+        .await
     }
 
     fn read(&self) -> Result<Option<String>> {

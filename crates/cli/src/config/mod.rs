@@ -2,17 +2,22 @@
 
 mod file;
 mod stores;
+mod tokens;
 mod watch;
 
 use bucketlog::{Error, ErrorKind, Options, Result, Rule};
+use bucketlog_server::Token;
 pub use file::ConfigFile;
 use serde::Deserialize;
 use stores::StoreRule;
+use tokens::TokenBlock;
+use toml::Spanned;
 
 /// What the file says.
 #[derive(Default)]
 pub struct Config {
     pub rules: Vec<Rule>,
+    pub tokens: Vec<Token>,
     /// What it was made from, if there is a file.
     text: Option<String>,
 }
@@ -22,6 +27,8 @@ pub struct Config {
 struct Sections {
     #[serde(default)]
     stores: Vec<StoreRule>,
+    #[serde(default)]
+    tokens: Vec<Spanned<TokenBlock>>,
 }
 
 impl Config {
@@ -38,20 +45,39 @@ impl ConfigFile {
         }
     }
 
+    /// Adds `block` at the file's end, which it creates if need be. It leaves a file that would be invalid as it is.
+    pub async fn add(&self, block: &str) -> Result<()> {
+        let text = self.or_absent().text().await?.unwrap_or_default();
+        let addition = if text.is_empty() {
+            block.to_owned()
+        } else {
+            format!("\n{block}")
+        };
+        self.parse(text + &addition)?;
+        self.append(addition).await
+    }
+
     fn parse(&self, text: String) -> Result<Config> {
-        let sections: Sections =
-            toml::from_str(&text).map_err(|cause| self.refusal(&text, &cause))?;
+        let sections: Sections = toml::from_str(&text).map_err(|cause| {
+            self.refusal(
+                &text,
+                cause.span().map_or(0, |span| span.start),
+                cause.message(),
+            )
+        })?;
+        let tokens =
+            tokens::check(sections.tokens).map_err(|(at, why)| self.refusal(&text, at, &why))?;
         let (folder, stores) = (self.folder(), sections.stores.into_iter());
         Ok(Config {
             rules: stores.map(|rule| rule.into_rule(&folder)).collect(),
+            tokens,
             text: Some(text),
         })
     }
 
-    fn refusal(&self, text: &str, cause: &toml::de::Error) -> Error {
-        let at = cause.span().map_or(0, |span| span.start);
+    fn refusal(&self, text: &str, at: usize, why: &str) -> Error {
         let line = 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count();
-        let why = cause.message().trim_end().replace('\n', "; ");
+        let why = why.trim_end().replace('\n', "; ");
         let message = format!("{}, line {line}: {why}", self.path.display());
         Error::new(ErrorKind::InvalidInput, message)
     }

@@ -3,12 +3,14 @@
 use std::{fmt, str::FromStr};
 
 use bucketlog::{Error, ErrorKind, Pattern, Result};
+use serde::{Deserialize, Serialize};
 
 use super::forbidden;
 use crate::reply::Refusal;
 
 /// What a [`Token`](crate::Token) may do with its stores. No right includes another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Right {
     /// List and describe them, and read their records and cursors.

@@ -1,13 +1,11 @@
 //! Signed tokens: JWTs that an application makes with a secret that it shares with the server.
 
-use std::str::FromStr;
-
-use bucketlog::{Error, Timestamp};
+use bucketlog::{Pattern, Timestamp};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{grant::Scope, unauthorized};
+use super::{Right, grant::Scope, unauthorized};
 use crate::reply::Refusal;
 
 /// RFC 7518 asks for a key as long as the hash.
@@ -29,8 +27,8 @@ pub(super) struct Verifier {
 /// Any other claim is the application's own.
 #[derive(Deserialize)]
 struct Claims {
-    stores: Vec<String>,
-    rights: Vec<String>,
+    stores: Vec<Pattern>,
+    rights: Vec<Right>,
     exp: f64,
     nbf: Option<f64>,
     aud: Option<Value>,
@@ -59,6 +57,7 @@ impl Verifier {
             _ => refusal("is no JWT with the algorithm HS256; check how it is made"),
         })?;
         let claims: Claims = serde_path_to_error::deserialize(signed.claims).map_err(|cause| {
+            let cause = cause.to_string().replace(char::is_control, " ");
             refusal(&format!(
                 "has wrong claims ({cause}); it needs the lists `stores` and `rights`, and `exp` in seconds"
             ))
@@ -67,8 +66,8 @@ impl Verifier {
         let name = claims.sub.as_ref().and_then(Value::as_str);
         let scope = Scope {
             name: name.map_or("signed".to_owned(), |name| format!("signed for {name}")),
-            stores: parse_all(&claims.stores)?,
-            rights: parse_all(&claims.rights)?,
+            stores: claims.stores,
+            rights: claims.rights,
         };
         Ok((scope, Timestamp::from_millis((claims.exp * 1000.0) as u64)))
     }
@@ -92,11 +91,6 @@ impl Claims {
         };
         Err(refusal(fault))
     }
-}
-
-fn parse_all<T: FromStr<Err = Error>>(texts: &[String]) -> Result<Vec<T>, Refusal> {
-    let parsed: Result<_, Error> = texts.iter().map(|text| text.parse()).collect();
-    parsed.map_err(|cause| refusal(&format!("has a wrong claim: {cause}")))
 }
 
 fn refusal(fault: &str) -> Refusal {

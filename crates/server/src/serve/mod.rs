@@ -71,7 +71,7 @@ impl Server {
         if !(address.ip().to_canonical().is_loopback() || options.has_token() || options.no_auth) {
             let message = format!(
                 "anyone who reaches {address} could read and delete every store; \
-                 give --write-token, or --no-auth if that is meant"
+                 give --write-token or another token, or --no-auth if that is meant"
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }

@@ -40,7 +40,11 @@ pub async fn check(ours: &Settings, theirs: &wire::Settings) -> Outcome {
         // Opening a bucket makes no request, and gives its address in the one spelling.
         Some(bucket) if *bucket != theirs.bucket => {
             let address = bucketlog::bucket::open(bucket).await?.address();
-            same("--bucket", Some(address), Some(&theirs.bucket))
+            same(
+                "--bucket",
+                Some(address),
+                Some(&theirs.bucket).filter(|told| !told.is_empty()),
+            )
         }
         _ => Ok(()),
     }

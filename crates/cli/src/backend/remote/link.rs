@@ -130,10 +130,13 @@ impl Link {
         }
         match serde_json::from_slice::<ErrorReply>(&self.body_of(reply).await?) {
             Ok(refusal) if status == StatusCode::UNAUTHORIZED => {
-                let message = format!(
+                let mut message = format!(
                     "{} wants a valid token; give it with --token or BUCKETLOG_TOKEN",
                     self.name
                 );
+                if let Server::At { token: Some(_), .. } = self.server {
+                    message += &format!(" ({})", refusal.error.message);
+                }
                 Err(Miss::Refused(Error::new(
                     Error::from(refusal).kind(),
                     message,

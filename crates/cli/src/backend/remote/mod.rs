@@ -14,7 +14,7 @@ mod producer;
 mod resume;
 mod retry;
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog::{
@@ -58,10 +58,7 @@ impl Remote {
             }
             None => return Ok(None),
         };
-        // A mistyped address should not take long to show.
-        let patience = Patience::new(settings.retry_for.min(retry::FIRST_CONTACT));
-        let call = Call::new(Method::GET, "v1/settings");
-        let theirs = patience.repeat(Repeat::Freely, || link.json(&call)).await?;
+        let theirs = settings_of(&link, settings.retry_for).await?;
         if settings.url.is_some() && settings.dir_is_named && !link.holds(&settings.dir).await? {
             return Err(Failure::Usage(format!(
                 "the server at --url or BUCKETLOG_URL does not hold {}; leave out that or --dir",
@@ -102,6 +99,20 @@ impl Remote {
     async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T> {
         self.call(Repeat::Freely, Call::new(Method::GET, path))
             .await
+    }
+}
+
+/// The server's settings, or the few that it tells a token for some stores.
+async fn settings_of(link: &Link, retry_for: Duration) -> Result<wire::Settings> {
+    // A mistyped address should not take long to show.
+    let patience = || Patience::new(retry_for.min(retry::FIRST_CONTACT));
+    let [all, few] = ["v1/settings", "v1/limits"].map(|path| Call::new(Method::GET, path));
+    match patience().repeat(Repeat::Freely, || link.json(&all)).await {
+        Err(refusal) if refusal.kind() == ErrorKind::Setup => {
+            let limits = patience().repeat(Repeat::Freely, || link.json::<wire::Limits>(&few));
+            limits.await.map(Into::into).map_err(|_| refusal)
+        }
+        all => all,
     }
 }
 

@@ -4,6 +4,7 @@ mod kills;
 mod manual;
 mod process;
 mod starting;
+mod tokens;
 
 use std::{
     fs::{self, File},

@@ -53,6 +53,7 @@ fn tokens_come_from_variables_and_show_in_no_log_or_help() {
     sandbox.set([
         ("BUCKETLOG_WRITE_TOKEN", "w-secret"),
         ("BUCKETLOG_READ_TOKEN", "r-secret"),
+        ("BUCKETLOG_JWT_SECRET", "j-secret-of-32-bytes-or-even-more"),
         ("BUCKETLOG_LOG", "trace,sled=off"),
     ]);
     let server = Server::start(&sandbox, "");
@@ -67,7 +68,8 @@ fn tokens_come_from_variables_and_show_in_no_log_or_help() {
     assert_eq!(server.terminate(), Some(0));
     assert!(log(&sandbox).contains("refused a request"));
     assert!(!log(&sandbox).contains("secret"));
-    assert!(!sandbox.run("serve --help").ok().contains("secret"));
+    let help = sandbox.run("serve --help").ok().replace("--jwt-secret", "");
+    assert!(!help.contains("secret"));
 }
 
 #[test]

@@ -1,0 +1,96 @@
+use bucketlog::Pattern;
+use bucketlog_server::Right;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use crate::{
+    config::ConfigFile,
+    failure::{Failure, Outcome},
+    settings::Settings,
+    terminal,
+};
+
+/// Make a token for a server
+#[derive(Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Token {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    New(New),
+}
+
+const EXAMPLE: &str = "Example:
+  bucketlog token new checkout --stores 'checkout-*' --rights read,append --save";
+
+/// Print a new token, and the block that admits it in the configuration file
+///
+/// The block holds only the token's hash, so the token cannot be shown again. A running server
+/// follows the file within about a second.
+#[derive(Args)]
+#[command(after_help = EXAMPLE)]
+struct New {
+    /// Whose it is, for the file and the server's log
+    #[arg(default_value = "unnamed")]
+    name: String,
+
+    /// The stores that it is for. `*` stands for any characters
+    #[arg(
+        long,
+        value_name = "PATTERNS",
+        value_delimiter = ',',
+        default_value = "*"
+    )]
+    stores: Vec<Pattern>,
+
+    /// What it may do with them: any of read, append, cursor and admin
+    #[arg(
+        long,
+        value_name = "RIGHTS",
+        value_delimiter = ',',
+        default_value = "read"
+    )]
+    rights: Vec<Right>,
+
+    /// Add the block to the configuration file, and print the token alone
+    #[arg(long, requires_all = ["stores", "rights"])]
+    save: bool,
+}
+
+impl Token {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let Action::New(new) = self.action;
+        if new.save && settings.url.is_some() && settings.config.is_none() {
+            return Err(Failure::Usage(
+                "--save writes to a file, which --url or BUCKETLOG_URL does not name; give --config FILE".into(),
+            ));
+        }
+        let (secret, token) = bucketlog_server::Token::generate(&new.name)?;
+        let token = token.stores(new.stores.clone()).rights(new.rights.clone());
+        token
+            .check()
+            .map_err(|cause| Failure::Usage(cause.to_string()))?;
+        // Without control characters, JSON's strings and lists are TOML's too.
+        let block = format!(
+            "[[tokens]]\nname = {}\nsha256 = {}\nstores = {}\nrights = {}\n",
+            json!(new.name),
+            json!(token.sha256()),
+            json!(new.stores),
+            json!(new.rights),
+        );
+        if !new.save {
+            return terminal::print([&*secret, ""].into_iter().chain(block.lines()));
+        }
+        let file = ConfigFile::of(settings);
+        file.add(&block).await?;
+        terminal::note(format_args!(
+            "added {} to {}",
+            new.name,
+            file.path.display()
+        ));
+        terminal::print([secret])
+    }
+}
