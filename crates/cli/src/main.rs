@@ -12,6 +12,7 @@ mod failure;
 mod interrupt;
 mod logging;
 mod settings;
+mod tables;
 mod terminal;
 
 use std::process::ExitCode;

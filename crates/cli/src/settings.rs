@@ -9,7 +9,7 @@ use clap::{
     builder::{BoolishValueParser, NonEmptyStringValueParser},
 };
 
-use crate::config::{Config, ConfigFile};
+use crate::{config::{Config, ConfigFile}, tables::Tables};
 
 const SERVER: &str = "Through a server";
 
@@ -85,7 +85,7 @@ impl Settings {
     }
 
     pub fn options_with(&self, config: &Config) -> Options {
-        let options = config.add_rules_to(Options::default());
+        let options = Tables::new(None).add_to(config.add_rules_to(Options::default()));
         let options = set(options, self.codec, Options::codec);
         let options = set(options, self.flush_bytes, Options::flush_bytes);
         let options = set(options, self.flush_age, Options::flush_age);

@@ -103,6 +103,8 @@ pub(crate) struct Store {
     name: String,
     /// Rises whenever an offset could come to mean another record.
     generation: u64,
+    /// The earlier generations whose records it has kept through recoveries, if any, oldest first.
+    inherited: Option<Vec<Inherited>>,
     /// The records ever pushed, and so the offset of the next.
     count: u64,
     /// Where reading starts.
@@ -142,6 +144,15 @@ struct Rules {
     merge: Option<bool>,
     /// The address under which its Parquet table is kept.
     table: Option<String>,
+}
+
+/// A generation that a recovery went on from.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Inherited {
+    generation: u64,
+    /// The offset after the last of its records that the store has kept.
+    cut_off: u64,
 }
 
 /// A named position in a store.

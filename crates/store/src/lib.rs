@@ -127,6 +127,6 @@ pub use push::{Compressed, PushOptions};
 pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
-pub use rules::{Pattern, Rule, StoreRules, TableProgress};
+pub use rules::{Pattern, Rule, StoreRules, TableLag, TableProgress};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use bucketlog_types::Error;
 
+use crate::TableLag;
+
 /// How far the bucket is behind, and why.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -16,6 +18,8 @@ pub struct Status {
     pub failure: Option<Error>,
     /// This process's requests to the bucket since it opened the store, by operation.
     pub requests: Vec<RequestTotals>,
+    /// The [tables](crate::Options::tables) that this process keeps.
+    pub tables: Vec<TableLag>,
 }
 
 /// The calls of one [`Bucket`](crate::bucket::Bucket) operation. Retries inside a call are not counted.

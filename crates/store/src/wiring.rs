@@ -98,6 +98,7 @@ impl Wiring {
                 .map(|pushed_at| self.parts.clock.now().since(pushed_at)),
             failure: self.fence.loss().or_else(|| self.scheduler.failure()),
             requests: self.metered.totals(),
+            tables: (self.options.tables.as_ref()).map_or_else(Vec::new, |tables| tables.lags()),
         })
     }
 

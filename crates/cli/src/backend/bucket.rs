@@ -10,7 +10,7 @@ use bucketlog_server::wire::ReadRequest;
 use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt};
 
 pub fn read_only() -> Error {
-    let message = "--bucket-only serves only list, info, verify, listing cursors, and read without --follow; \
+    let message = "--bucket-only serves only list, info, verify, table, listing cursors, and read without --follow; \
                    leave it out, and work through the bucket's writer";
     Error::new(ErrorKind::InvalidInput, message)
 }

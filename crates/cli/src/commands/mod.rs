@@ -13,6 +13,8 @@ mod push;
 mod read;
 mod recover;
 mod serve;
+#[cfg(feature = "parquet")]
+mod table;
 mod token;
 mod trim;
 mod verify;
@@ -25,6 +27,8 @@ use crate::{failure::Outcome, settings::Settings};
 pub enum Command {
     Push(push::Push),
     Read(read::Read),
+    #[cfg(feature = "parquet")]
+    Table(table::Table),
     Cursors(cursors::Cursors),
     Flush(flush::Flush),
     Close(close::Close),
@@ -45,6 +49,8 @@ impl Command {
         match self {
             Self::Push(command) => command.run(settings).await,
             Self::Read(command) => command.run(settings).await,
+            #[cfg(feature = "parquet")]
+            Self::Table(command) => command.run(settings).await,
             Self::Cursors(command) => command.run(settings).await,
             Self::Flush(command) => command.run(settings).await,
             Self::Close(command) => command.run(settings).await,

@@ -13,6 +13,7 @@ use crate::{
     failure::{Failure, Outcome},
     interrupt,
     settings::{Settings, duration, retention, set, size},
+    tables::Tables,
 };
 
 /// Serve the stores over HTTP
@@ -85,6 +86,10 @@ pub struct Serve {
     #[arg(long, env = "BUCKETLOG_RETAIN", value_name = "AGE", value_parser = retention)]
     retain: Option<Duration>,
 
+    /// Write a table's next file this long after its last, or sooner if it is large [default: 1h]
+    #[arg(long, env = "BUCKETLOG_TABLE_INTERVAL", value_name = "TIME", value_parser = duration)]
+    table_interval: Option<Duration>,
+
     /// Refuse a body past this size, as sent or decompressed [default and most: 64MiB]
     #[arg(long, env = "BUCKETLOG_MAX_BODY", value_name = "SIZE", value_parser = memory)]
     max_body: Option<usize>,
@@ -142,7 +147,8 @@ impl Serve {
             self.max_read_memory,
             bucketlog::Options::max_read_memory,
         );
-        let store = backend::open_store(settings, options).await?;
+        let tables = Tables::new(self.table_interval);
+        let store = backend::open_store(settings, tables.add_to(options)).await?;
         tracing::info!("objects go to {}", store.bucket_address());
         let dir = settings.postgres.is_none().then_some(&settings.dir);
         let server = set(server, dir, Server::announce_in);
@@ -153,6 +159,7 @@ impl Serve {
         };
         tokio::select! {
             stopped = server.run(store, stop.cancelled()) => Ok(stopped?),
+            never = tables.keep(&stores, &stop) => match never {},
             never = file.watch(config, follow) => match never {},
         }
     }

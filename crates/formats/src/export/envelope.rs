@@ -134,14 +134,14 @@ const TIME: &[u8] = br#","time":"#;
 const RECORD: &[u8] = br#","record":"#;
 
 /// The values of an envelope, as JSON text.
-struct Parts<'a> {
-    offset: &'a [u8],
-    time: &'a [u8],
-    record: &'a [u8],
+pub(super) struct Parts<'a> {
+    pub offset: &'a [u8],
+    pub time: &'a [u8],
+    pub record: &'a [u8],
 }
 
 impl<'a> Parts<'a> {
-    fn of(line: &'a [u8]) -> Option<Self> {
+    pub fn of(line: &'a [u8]) -> Option<Self> {
         // Neither an offset nor a time has a comma in it.
         let value_after = |name, text: &'a [u8]| {
             let rest = text.strip_prefix(name)?;

@@ -29,7 +29,7 @@ pub use error::ExportError;
 pub use exporter::Exporter;
 pub use options::{ExportOptions, Flatten, Format};
 #[cfg(feature = "parquet")]
-pub use parquet::table::{TableColumns, TableFile};
+pub use parquet::table::{TableColumns, TableFile, TableRow};
 pub use plan::Plan;
 pub use renderer::{Renderer, Rows};
 pub use survey::{Survey, Surveyor};

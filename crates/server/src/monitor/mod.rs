@@ -2,6 +2,7 @@
 
 mod cursors;
 mod metrics;
+mod tables;
 
 use axum::{
     Json,

@@ -127,8 +127,8 @@ impl AdmittedRead {
     /// Sends `pieces`. An error among them breaks the connection, so the reply never looks complete.
     pub fn reply(self, media_type: &'static str, pieces: Lines) -> Response {
         let pieces = lapse::while_allowed(pieces, self.pass.clone(), media_type);
-        // A workbook is compressed already.
-        let is_text = media_type != Format::Xlsx.media_type();
+        let compressed = [Format::Xlsx, Format::Parquet].map(Format::media_type);
+        let is_text = !compressed.contains(&media_type);
         let coding = self.accepted.coding(self.follows).filter(|_| is_text);
         let pieces = match coding {
             Some(coding) => compress::compressed(pieces, coding, self.follows, self.source.clone()),

@@ -1,6 +1,6 @@
 //! What describes a store.
 
-use bucketlog_buffer::StoreState;
+use bucketlog_buffer::{Inherited, StoreState};
 use bucketlog_reporting::{PersistedObject, StoreSummary};
 use bucketlog_types::{FieldSet, Generation, Offset, Result, StoreName, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,9 @@ pub struct StoreInfo {
     pub name: StoreName,
     /// Rises whenever an offset could come to mean another record.
     pub generation: Generation,
+    /// The earlier generations whose records it has kept through recoveries, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited: Vec<Inherited>,
     /// The records that were ever pushed, trimmed ones included, and so the offset of the next.
     pub count: u64,
     /// Where reading starts. The records below it are trimmed away.
@@ -56,6 +59,7 @@ impl StoreInfo {
         Self {
             name: state.name,
             generation: state.generation,
+            inherited: state.inherited,
             count: state.count.get(),
             first_offset: state.first_offset,
             persisted: persisted.get(),

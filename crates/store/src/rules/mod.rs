@@ -10,7 +10,7 @@ use bucketlog_buffer::StoreState;
 use bucketlog_types::{Codec, Error, ErrorKind, Offset, Result, StoreName};
 pub use pattern::Pattern;
 pub use rule::{Rule, StoreRules};
-pub use table::TableProgress;
+pub use table::{TableLag, TableProgress};
 use tokio::sync::watch;
 
 use crate::Options;

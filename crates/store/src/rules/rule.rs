@@ -82,6 +82,11 @@ impl Rule {
         self
     }
 
+    /// What it sets for the stores that it matches.
+    pub fn sets(&self) -> &StoreRules {
+        &self.sets
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if self.sets.retain == Some(Duration::ZERO) {
             let message = format!(

@@ -4,7 +4,7 @@ use std::{fmt::Debug, panic::RefUnwindSafe};
 
 use async_trait::async_trait;
 use bucketlog_buffer::StoreState;
-use bucketlog_types::{Offset, Result};
+use bucketlog_types::{Offset, Result, StoreName};
 
 /// Tells how far a store's [table](crate::Rule::table) has come, so that retention can wait for it.
 ///
@@ -18,4 +18,32 @@ pub trait TableProgress: Debug + Send + Sync + RefUnwindSafe {
     ///
     /// If the table cannot be looked at. Retention then drops nothing, and asks again later.
     async fn end(&self, address: &str, state: &StoreState) -> Result<Offset>;
+
+    /// How far each table that this process keeps was behind when it last looked, by the stores' names.
+    fn lags(&self) -> Vec<TableLag> {
+        Vec::new()
+    }
+}
+
+/// How far a store's table is behind.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableLag {
+    /// The store.
+    pub store: StoreName,
+    /// The persisted records that the table does not have yet.
+    pub records: u64,
+    /// Whether the last attempt to update it has failed.
+    pub is_failing: bool,
+}
+
+impl TableLag {
+    /// A lag from its parts.
+    pub fn new(store: StoreName, records: u64, is_failing: bool) -> Self {
+        Self {
+            store,
+            records,
+            is_failing,
+        }
+    }
 }

@@ -79,7 +79,8 @@ impl Kind {
     }
 }
 
-fn millis(json: &str) -> Option<i64> {
+/// The time in a JSON string, in milliseconds since 1970.
+pub(super) fn millis(json: &str) -> Option<i64> {
     let time: jiff::Timestamp = json.strip_prefix('"')?.strip_suffix('"')?.parse().ok()?;
     Some(time.as_millisecond())
 }

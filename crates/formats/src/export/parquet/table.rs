@@ -12,8 +12,9 @@ use super::{
     Kind, OFFSET, TIME,
     file::{self, File},
     group::Group,
+    kind::millis,
 };
-use crate::export::value::{Member, each_child, has_children, members, not_a_record, text_of};
+use crate::export::{envelope::Parts, value::{Member, each_child, has_children, members, text_of}};
 
 const REST: &str = "_rest";
 
@@ -38,6 +39,29 @@ const MAX_FLAT_NAME_BYTES: usize = 1 << 20;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TableColumns(Vec<(String, Kind)>);
+
+/// A record, with where and when it was stored.
+#[derive(Debug)]
+pub struct TableRow<'a> {
+    /// Its offset.
+    pub offset: Offset,
+    /// When it was pushed.
+    pub time: Timestamp,
+    record: &'a str,
+}
+
+impl<'a> TableRow<'a> {
+    /// Gives `None` unless `line` is a record in its envelope.
+    pub fn of_envelope(line: &'a [u8]) -> Option<Self> {
+        let parts = Parts::of(line.trim_ascii_end())?;
+        let text = |bytes| simdutf8::basic::from_utf8(bytes).ok();
+        Some(Self {
+            offset: Offset::new(text(parts.offset)?.parse().ok()?),
+            time: Timestamp::from_millis(millis(text(parts.time)?)?.try_into().ok()?),
+            record: text(parts.record)?,
+        })
+    }
+}
 
 /// A file in the making. It is one row group, and stays in memory.
 #[derive(Debug)]
@@ -66,18 +90,17 @@ impl TableFile {
     ///
     /// # Errors
     ///
-    /// `InvalidInput` if `record` is no JSON object.
-    pub fn add(&mut self, offset: Offset, time: Timestamp, record: &[u8]) -> Result<()> {
-        let record = simdutf8::compat::from_utf8(record).map_err(not_a_record)?;
+    /// `InvalidInput` if its record is no JSON object.
+    pub fn add(&mut self, row: &TableRow<'_>) -> Result<()> {
         let mut rest = String::new();
-        for field in fields_of(record)? {
+        for field in fields_of(row.record)? {
             if !self.place(&field) {
                 let opening = if rest.is_empty() { "{\"" } else { ",\"" };
                 rest.extend([opening, &field.key, "\":", field.value]);
             }
         }
-        self.group.put(0, &offset.get().to_le_bytes());
-        self.group.put(1, &time.as_millis().to_le_bytes());
+        self.group.put(0, &row.offset.get().to_le_bytes());
+        self.group.put(1, &row.time.as_millis().to_le_bytes());
         if !rest.is_empty() {
             rest.push('}');
             self.group.put(2, rest.as_bytes());

@@ -1,0 +1,7 @@
+//! The crate's behaviour, through its public interface.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod columns;
+mod keeping;
+mod once;
+mod rig;
