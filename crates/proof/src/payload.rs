@@ -48,6 +48,11 @@ impl Payload {
         ))
     }
 
+    /// The same for a table's row, which has the text `value` in the column `field`.
+    pub fn identify_row(id: i64, index: i64, field: &str, value: &str) -> Result<(Self, u64)> {
+        Self::identify(format!(r#"{{"push":{id},"index":{index},"{field}":"{value}"}}"#).as_bytes())
+    }
+
     /// The push that `record` is from, and its index there. Fails unless every byte is as pushed.
     pub fn identify(record: &[u8]) -> Result<(Self, u64)> {
         let mut numbers = (record.split(|byte| b":,".contains(byte)).skip(1).step_by(2))

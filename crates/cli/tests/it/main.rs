@@ -13,6 +13,8 @@ mod finding;
 mod log;
 mod main_job;
 mod managing;
+#[cfg(feature = "parquet")]
+mod parquet;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod pushing;

@@ -152,3 +152,17 @@ fn a_full_buffer_says_why_and_how_far_the_push_came() {
     sandbox.run(&format!("push s big --skip {count}")).ok();
     assert_eq!(sandbox.run("read s").ok(), numbered(0..1000));
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+fn a_table_on_s3_goes_on_from_its_last_file_and_leaves_only_its_files() {
+    let (sandbox, server) = with_server();
+    for _ in 0..2 {
+        sandbox.fill("s", 1);
+        let update = sandbox.run(&format!("table s --to {}", server.address()));
+        update.says(&["added 10 records in 1 file"]).ok();
+    }
+    let listed = Runtime::new().unwrap().block_on(server.objects().list_all(""));
+    let keys = Vec::from_iter(listed.unwrap().into_iter().map(|object| object.key));
+    assert!(keys.len() == 2 && keys.iter().all(|key| key.starts_with("s/date=")), "{keys:?}");
+}

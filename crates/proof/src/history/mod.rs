@@ -123,6 +123,16 @@ impl History {
         }
     }
 
+    /// Checks a push that the table of `store` has at `offset`. It may be of any generation.
+    pub fn check_tabled(&mut self, store: &str, offset: u64, payload: Payload) -> Result<()> {
+        let push = self.push(payload)?;
+        ensure!(
+            !push.refused && push.shelf.1 == store && push.stored.is_none_or(|(at, _)| at == offset),
+            "the table of {store} has {payload:?} at offset {offset}, where it does not belong"
+        );
+        Ok(())
+    }
+
     /// Checks where a call found a store to stand, or that it found none.
     pub fn observe(&mut self, look: &Look, found: Option<Point>) -> Result<()> {
         self.timeline(look.shelf).observe(look, found)?;

@@ -28,6 +28,8 @@ enum Actor {
     /// Keeps its place in a cursor.
     Worker,
     BucketReader,
+    /// Updates a table.
+    Analyst,
     Operator,
     Nemesis,
 }
@@ -47,6 +49,8 @@ pub async fn run(site: &Arc<Site>) -> Result<()> {
         (Worker, 1000),
         (Worker, 2500),
         (BucketReader, 4000),
+        (Analyst, 1500),
+        (Analyst, 2500),
         (Operator, 1500),
         (Operator, 3000),
         (Nemesis, 4000),
@@ -92,6 +96,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         Actor::Producer => produce(client, store).await,
         Actor::Worker if world.settings.has_cursors => client.work(store).await,
         Actor::Worker => Ok(()),
+        Actor::Analyst => client.tend_tables(store, site).await,
         Actor::Reader => {
             let options = match world.number(0..=2) {
                 0 => ReadOptions::default(),
@@ -114,6 +119,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         }
         _ if world.chance(world.settings.deletes) => client.delete(store, world.chance(0.5)).await,
         _ => match world.number(0..=9) {
+            0..=4 if world.settings.retains_for_tables() => Ok(()),
             0..=1 => client.trim(store, world.number(0..=count)).await,
             2 => client.trim(store, count).await,
             3..=4 => client.trim_by_age(store).await,

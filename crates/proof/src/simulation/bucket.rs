@@ -9,10 +9,11 @@ use bucketlog::{
     buffer::Buffer,
 };
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{
-    Blow, Sabotage, disk::Process, faults::Target, objects::Stored, settings::LEASE, world::World,
+    Blow, Sabotage, disk::Process, faults::Target, objects::{Objects, Stored}, settings::LEASE, world::World,
 };
 use crate::history::WriterNumber;
 
@@ -20,6 +21,23 @@ pub struct RemoteBucket {
     world: Arc<World>,
     /// A reader has none, and may not write.
     writer: Option<(WriterNumber, Process, Arc<dyn Buffer>)>,
+    contents: Contents,
+}
+
+/// Which of the world's two buckets it is.
+#[derive(Clone, Copy)]
+enum Contents {
+    Stores,
+    Tables,
+}
+
+impl Contents {
+    fn of(self, world: &World) -> &Mutex<Objects> {
+        match self {
+            Self::Stores => &world.objects,
+            Self::Tables => &world.lake,
+        }
+    }
 }
 
 /// How a request arrives.
@@ -34,6 +52,16 @@ impl RemoteBucket {
         Self {
             world: Arc::clone(&process.world),
             writer: Some((number, process.clone(), buffer)),
+            contents: Contents::Stores,
+        }
+    }
+
+    /// The same process's way to the bucket of the tables.
+    pub fn to_lake(&self) -> Self {
+        Self {
+            world: Arc::clone(&self.world),
+            writer: self.writer.clone(),
+            contents: Contents::Tables,
         }
     }
 
@@ -41,6 +69,7 @@ impl RemoteBucket {
         Self {
             world: Arc::clone(world),
             writer: None,
+            contents: Contents::Stores,
         }
     }
 
@@ -114,7 +143,10 @@ fn name_of(blow: Blow, operation: &str) -> Option<&'static str> {
 #[async_trait]
 impl Bucket for RemoteBucket {
     fn address(&self) -> String {
-        "simulated://bucket".to_owned()
+        match self.contents {
+ Contents::Stores => "simulated://bucket".to_owned(),
+ Contents::Tables => "/simulated/lake".to_owned(),
+}
     }
 
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
@@ -122,9 +154,9 @@ impl Bucket for RemoteBucket {
         if let (Some(Sabotage::EmptyBeforeCommit), Ok(batch)) = (self.world.sabotage, key.parse()) {
             buffer.empty(&batch).await.ok();
         }
-        let owned_key = key.to_owned();
+        let (owned_key, contents) = (key.to_owned(), self.contents);
         let put = move |world: &World, arrival: Arrival| {
-            let mut objects = world.objects.lock();
+            let mut objects = contents.of(world).lock();
             if arrival.partly || objects.stored.contains_key(&owned_key) {
                 return Put::AlreadyExists;
             }
@@ -145,15 +177,18 @@ impl Bucket for RemoteBucket {
         };
         let answer = self.request(("put", key), put).await?;
         if answer == Put::AlreadyExists && !key.starts_with('_') {
-            self.world.note("bucket: upload found its key taken");
+            self.world.note(match contents {
+                Contents::Stores => "bucket: upload found its key taken",
+                Contents::Tables => "table: file found its name taken",
+            });
         }
         Ok(answer)
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
-        let owned_key = key.to_owned();
+        let (owned_key, contents) = (key.to_owned(), self.contents);
         let get = move |world: &World, _| {
-            let body = world.objects.lock().stored.get(&owned_key)?.body.clone();
+            let body = contents.of(world).lock().stored.get(&owned_key)?.body.clone();
             let Range { start, end } = range.unwrap_or(0..u64::MAX);
             let end = body.len().min(end as usize);
             Some(body.slice(end.min(start as usize)..end))
@@ -162,9 +197,9 @@ impl Bucket for RemoteBucket {
     }
 
     async fn list(&self, prefix: &str, page: Option<String>) -> Result<Page> {
-        let owned_prefix = prefix.to_owned();
+        let (owned_prefix, contents) = (prefix.to_owned(), self.contents);
         let list = move |world: &World, _| {
-            let objects = world.objects.lock();
+            let objects = contents.of(world).lock();
             let mut rest = (objects.stored.iter())
                 .filter(|(key, _)| key.starts_with(&owned_prefix) && Some(*key) > page.as_ref())
                 .map(|(key, stored)| Listed::new(key, stored.body.len() as u64));
@@ -177,11 +212,11 @@ impl Bucket for RemoteBucket {
 
     async fn delete(&self, keys: &[String]) -> Result<()> {
         self.writer()?;
-        let owned_keys = keys.to_vec();
+        let (owned_keys, contents) = (keys.to_vec(), self.contents);
         let delete = move |world: &World, arrival: Arrival| {
             for key in &owned_keys {
                 if !arrival.partly || world.chance(0.5) {
-                    world.objects.lock().stored.remove(key);
+                    contents.of(world).lock().stored.remove(key);
                 }
             }
         };

@@ -33,7 +33,9 @@ pub struct Machine {
     pub is_lost: AtomicBool,
     /// Raising this leaves the reporting behind, to be rebuilt.
     pub reporting_folder: AtomicU32,
-    world: Arc<World>,
+    /// Its latest process's way to the tables.
+    pub lake: Mutex<Option<Arc<RemoteBucket>>>,
+    pub world: Arc<World>,
     running: tokio::sync::Mutex<Option<(Process, SequentialStore)>>,
 }
 
@@ -45,6 +47,7 @@ impl Machine {
             challenged: Mutex::default(),
             is_lost: AtomicBool::default(),
             reporting_folder: AtomicU32::default(),
+            lake: Mutex::default(),
             world: Arc::clone(world),
             running: Default::default(),
         })
@@ -76,7 +79,9 @@ impl Machine {
         let process = Process::start(world, &self.disk);
         let codec = [Codec::Snappy, Codec::Zstd][usize::from(world.chance(0.3))];
         let options = world.settings.options().codec(codec);
-        let opening = async { open(self.parts(&process).await?, options).await };
+        let opening = async {
+ let parts = self.parts(&process).await?;
+ open(parts, self.with_tables(options)?).await };
         let outcome = process.ended.run_until_cancelled(opening).await;
         match outcome.filter(|_| !process.ended.is_cancelled()) {
             Some(Ok(opened)) => {
@@ -130,6 +135,7 @@ impl Machine {
         let reporting = Arc::new(LocalReporting::on_log(log, options.clock(world.clone())).await?);
 
         let bucket = RemoteBucket::of_writer(self.number, process, buffer.clone());
+        *self.lake.lock() = Some(Arc::new(bucket.to_lake()));
         Ok(Parts::new(
             buffer,
             reporting,

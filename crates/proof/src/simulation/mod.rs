@@ -19,6 +19,7 @@ mod objects;
 mod reads;
 mod scenario;
 mod settings;
+mod tables;
 mod world;
 
 use std::{cell::RefCell, fmt, panic, sync::Arc, sync::Once, time::Duration};

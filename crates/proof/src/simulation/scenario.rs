@@ -16,6 +16,8 @@ enum Step {
     Read,
     /// Moves a cursor to the end.
     Move,
+    /// Brings the table up to date.
+    Table,
     Trim(u64),
     Delete,
     Reopen,
@@ -32,10 +34,10 @@ pub async fn run(site: &Site) -> Result<()> {
         ),
         (
             "a-1",
-            &[Push, Move, Flush, Push, Move, Flush, Delete, Push, Flush],
+            &[Push, Move, Flush, Push, Move, Flush, Table, Delete, Push, Flush, Table],
         ),
-        ("a", &[Push, Move, Trim(7), Reopen, Read]),
-        ("ab", &[Push, Move, Flush, Push, Move, Recover, Push, Flush]),
+        ("a", &[Push, Move, Table, Trim(7), Reopen, Read]),
+        ("ab", &[Push, Move, Flush, Push, Move, Recover, Push, Flush, Table]),
         ("a-1", &[Delete]),
     ];
     for (store, steps) in steps {
@@ -60,6 +62,7 @@ async fn take(site: &Site, store: &'static str, step: Step) -> Result<()> {
         ),
         Step::Read => drop(client.read(store, ReadOptions::default()).await?),
         Step::Move => client.catch_cursor_up(store).await?,
+        Step::Table => client.update_table(store, &client.store, 1 << 20).await?,
         Step::Trim(before) => client.trim(store, before).await?,
         Step::Delete => client.delete(store, false).await?,
         Step::Reopen => {

@@ -25,6 +25,7 @@ pub struct Settings {
     pub impatience: f64,
     pub deletes: f64,
     pub has_cursors: bool,
+    pub has_tables: bool,
 }
 
 impl Settings {
@@ -43,6 +44,7 @@ impl Settings {
             impatience: pick(random, [0.0, 0.05]),
             deletes: pick(random, [0.0, 0.05, 0.3]),
             has_cursors: pick(random, [false, true, true]),
+            has_tables: random.bool(),
         }
     }
 
@@ -60,7 +62,13 @@ impl Settings {
             impatience: 0.0,
             deletes: 0.0,
             has_cursors: true,
+            has_tables: true,
         }
+    }
+
+    /// If so, only retention trims, so that a table may miss no record of a store that lives.
+    pub fn retains_for_tables(&self) -> bool {
+        self.retains && self.has_tables
     }
 
     pub fn options(&self) -> Options {

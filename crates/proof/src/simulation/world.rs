@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{Tally, history::History, payload::Payload};
 
-const START: Timestamp = Timestamp::from_millis(1_800_000_000_000);
+/// Seven seconds before a midnight, at which tables begin a new folder.
+const START: Timestamp = Timestamp::from_millis(1_800_057_593_000);
 
 pub struct World {
     pub settings: Settings,
@@ -25,6 +26,8 @@ pub struct World {
     pub disk_seed: u64,
     pub faults: Mutex<Faults>,
     pub objects: Mutex<Objects>,
+    /// The bucket of the tables.
+    pub lake: Mutex<Objects>,
     pub history: Mutex<History>,
     random: Mutex<Rng>,
     began: Instant,
@@ -60,6 +63,7 @@ impl World {
                 calls: 0,
             }),
             objects: Mutex::default(),
+            lake: Mutex::default(),
             random: Mutex::new(random),
             began: Instant::now(),
             skew: Mutex::default(),

@@ -24,6 +24,11 @@ fn seeded_runs_meet_every_fault_and_lose_nothing() {
         "read: overtaken by a delete",
         "read: records checked in the bucket alone",
         "recover: machine lost",
+        "table: file found its name taken",
+        "table: kept by its rule",
+        "table: passed by a trim",
+        "table: records that retention dropped after it",
+        "table: update cut short by a fault",
         "takeover: old writer refused a call",
         "trim: by offset",
     ] {
@@ -51,6 +56,7 @@ fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
         "log: compacted",
         "trim: by offset",
         "delete: done",
+        "table: files written",
     ] {
         assert!(tally.get(event) > 0, "the scenario lacks `{event}`");
     }

@@ -67,7 +67,7 @@ impl Rig {
     }
 
     pub async fn buffer(&self, lines: &str) {
-        let records = Records::parse(lines.to_owned()).unwrap();
+        let records = Records::parse(lines).unwrap();
         self.stores.push(STORE, records).await.unwrap();
     }
 

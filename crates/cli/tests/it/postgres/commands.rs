@@ -107,3 +107,18 @@ fn a_worker_goes_on_where_it_stopped() {
     ]);
     crate::cursors::check_a_worker_goes_on_where_it_stopped(&sandbox);
 }
+
+#[cfg(feature = "parquet")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn parquet_is_exported_and_a_table_goes_on_from_what_the_bucket_alone_has_written() {
+    let (database, sandbox) = (Database::new("parquet"), Sandbox::new());
+    let shared = format!("--postgres {}", database.url);
+    let push = format!("push s --bucket objects {shared}");
+    sandbox.pipe(&push, numbered(0..10)).ok();
+    sandbox.run("table s --to mixed --bucket-only --bucket objects").ok();
+    sandbox.pipe(&push, numbered(10..20)).ok();
+    crate::parquet::check_parquet(&sandbox, &shared);
+    let update = sandbox.run(&format!("table s --to mixed {shared}"));
+    update.says(&["added 10 records"]).ok();
+}

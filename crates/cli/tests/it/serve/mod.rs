@@ -51,6 +51,13 @@ impl Server {
         call(self.connect(), method_and_path, headers, body).unwrap()
     }
 
+    pub fn metrics(&self) -> String {
+        let mut socket = self.connect();
+        let request = "GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+        socket.write_all(request.as_bytes()).unwrap();
+        io::read_to_string(socket).unwrap()
+    }
+
     /// Sends SIGTERM, and gives the exit status.
     fn terminate(mut self) -> Option<i32> {
         self.process.signal("TERM");

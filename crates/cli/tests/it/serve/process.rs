@@ -147,10 +147,7 @@ fn more_small_files_than_may_be_open_go_in_as_one_push() {
         .ok();
     assert_eq!(sandbox.run("read s").ok(), numbered(0..300));
 
-    let mut socket = server.connect();
-    let request = "GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
-    socket.write_all(request.as_bytes()).unwrap();
-    let metrics = std::io::read_to_string(socket).unwrap();
+    let metrics = server.metrics();
     assert!(
         metrics.contains("push_duration_seconds_count 1\n"),
         "{metrics}"
