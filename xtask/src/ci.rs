@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, cargo, root};
-use crate::{apify, console, interleave, minio, package, postgres};
+use crate::{analysis, apify, console, interleave, minio, package, postgres};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -28,6 +28,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     interleave::run(&[])?;
     minio::run(&[])?;
     postgres::run(&[])?;
+    analysis::run(&[])?;
     apify::run(&[])?;
     console::run(&[])?;
     Ok(())

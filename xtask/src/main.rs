@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask TASK`. A task is one file and one row of [`TASKS`].
 
+mod analysis;
 mod apify;
 mod bench;
 mod ci;
@@ -26,6 +27,7 @@ type Task = fn(&[String]) -> Result<()>;
 const TASKS: &[(&str, &str, Task)] = &[
     ("bench", "measure bucketlog beside its peers; --help lists the rows", bench::run),
     ("ci", "run every check that CI runs", ci::run),
+    ("analysis", "have DuckDB, Polars and pandas follow the recipes in the docs", analysis::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
     ("console", "test the console in headless Chromium", console::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
