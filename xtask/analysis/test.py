@@ -23,7 +23,7 @@ DRIFT = [
     '{"n":2.5,"id":2,"user":{"name":"=1\\n","age":30},"tags":["a",{"b":1}],"late":7}\n',
     '{"n":"n/a","id":0.5,"ID":3,"date":"today","_time":1,"user":"nobody","ok":1,"tags":"a"}\n',
     '{"n":3,"id":18446744073709551615,"late":0.1,"exact":0.12345678901234567890123,"*":1,"a b":""}\n',
-    QUAKES,
+    QUAKES.replace('"id":', '"quake":'),
 ]
 
 
@@ -124,7 +124,7 @@ class Recipes(unittest.TestCase):
 
     def test_an_export_gives_the_values_that_were_pushed(self):
         mixed = '{"n":3,"id":0.5,"ok":"yes","exact":0.12345678901234567890123,"long":-9007199254740993}\n'
-        shell("bucketlog push events", DRIFT[0] + DRIFT[1] + mixed + QUAKES.replace('"id":', '"quake":'))
+        shell("bucketlog push events", DRIFT[0] + DRIFT[1] + mixed + DRIFT[-1])
         shell(*recipes("Reading an export", "sh"))
         for tool, rows in self.read_with_each_tool("Reading an export"):
             with self.subTest(tool):

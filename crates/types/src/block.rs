@@ -16,7 +16,7 @@ pub enum Codec {
     /// The Snappy frame format: the quickest to write.
     #[default]
     Snappy,
-    /// Zstandard: smaller, and read by DuckDB, Polars and pandas.
+    /// Zstandard: smaller, and read by DuckDB.
     Zstd,
 }
 

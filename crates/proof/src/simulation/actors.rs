@@ -96,7 +96,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         Actor::Producer => produce(client, store).await,
         Actor::Worker if world.settings.has_cursors => client.work(store).await,
         Actor::Worker => Ok(()),
-        Actor::Analyst => client.tend_tables(store, site).await,
+        Actor::Analyst => Box::pin(client.tend_tables(store, site)).await,
         Actor::Reader => {
             let options = match world.number(0..=2) {
                 0 => ReadOptions::default(),

@@ -64,7 +64,7 @@ pub async fn run(site: &Site) -> Result<()> {
     catch_up(&client).await?;
     let held = holdings(&client).await?;
     check_objects(site, &client).await?;
-    client.audit_tables().await?;
+    Box::pin(client.audit_tables()).await?;
     for (store, holding) in &held {
         let read = site.read_bucket(store).await?.unwrap_or_default();
         ensure!(
@@ -82,7 +82,7 @@ pub async fn run(site: &Site) -> Result<()> {
     client.process.suffer(Blow::PowerCut);
     ensure!(site.recover().await?, "a recovery failed without a fault");
     let mut recovered = holdings(&site.client().await?).await?;
-    site.client().await?.audit_tables().await?;
+    Box::pin(site.client().await?.audit_tables()).await?;
     // An empty store is not in the bucket, and a timer that retains goes on trimming.
     let mut held = held;
     for holdings in [&mut held, &mut recovered] {

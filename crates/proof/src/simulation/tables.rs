@@ -64,7 +64,7 @@ impl Client {
                 world.note("table: kept by its rule");
                 let tables = self.machine.tables()?.file_bytes(file_bytes);
                 let tables = tables.interval(Duration::from_secs(1));
-                let keeping = timeout(world.millis(0..=2000), tables.keep(&self.store));
+                let keeping = timeout(world.millis(0..=2000), Box::pin(tables.keep(&self.store)));
                 self.process.ended.run_until_cancelled(keeping).await;
                 Ok(())
             }
@@ -78,7 +78,7 @@ impl Client {
         let table = Table::new(self.machine.lake()?, store.parse()?).file_bytes(file_bytes);
         let table = table.clock(self.machine.world.clone());
         let update = async {
-            match table.update(source).await {
+            match Box::pin(table.update(source)).await {
                 // An old writer finds its successor's records in the table.
                 Err(cause) if cause.kind() == ErrorKind::Setup && self.machine.is_challenged() => {
                     world.note("table: refused to an old writer");
