@@ -59,7 +59,8 @@ pub async fn run(site: &Arc<Site>) -> Result<()> {
         async move {
             site.world.rest(0..=rest).await;
             while Instant::now() < end {
-                act(site, actor, end).await?;
+                // Boxed, since all the actors together would not fit a test's stack.
+                Box::pin(act(site, actor, end)).await?;
                 // Some calls follow at once, so that they meet in one sync.
                 let is_burst = site.world.chance(0.3) && !matches!(actor, Nemesis);
                 site.world.rest(1..=if is_burst { 5 } else { rest }).await;
@@ -96,7 +97,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         Actor::Producer => produce(client, store).await,
         Actor::Worker if world.settings.has_cursors => client.work(store).await,
         Actor::Worker => Ok(()),
-        Actor::Analyst => Box::pin(client.tend_tables(store, site)).await,
+        Actor::Analyst => client.tend_tables(store, site).await,
         Actor::Reader => {
             let options = match world.number(0..=2) {
                 0 => ReadOptions::default(),
