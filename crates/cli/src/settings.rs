@@ -9,7 +9,10 @@ use clap::{
     builder::{BoolishValueParser, NonEmptyStringValueParser},
 };
 
-use crate::{config::{Config, ConfigFile}, tables::Tables};
+use crate::{
+    config::{Config, ConfigFile},
+    tables::Tables,
+};
 
 const SERVER: &str = "Through a server";
 

@@ -37,7 +37,8 @@ impl Draft {
             match envelopes.try_next().await {
                 Ok(Some(lines)) => {
                     let bytes = lines.len() as u64;
-                    self = blocking::compute(bytes, move || self.add(&lines).map(|()| self)).await?;
+                    self =
+                        blocking::compute(bytes, move || self.add(&lines).map(|()| self)).await?;
                 }
                 Ok(None) => break,
                 // The records before a damaged object get their file. The next one then meets it.
@@ -54,7 +55,8 @@ impl Draft {
             let row = TableRow::of_envelope(line).filter(|row| row.offset == self.next_offset());
             let row = row.ok_or_else(|| self.missing())?;
             let day = Day::of(row.time);
-            self.is_full = self.file.bytes() >= self.max_bytes || *self.day.get_or_insert(day) != day;
+            self.is_full =
+                self.file.bytes() >= self.max_bytes || *self.day.get_or_insert(day) != day;
             if self.is_full {
                 break;
             }

@@ -214,7 +214,10 @@ impl Folder {
 
     /// The error for a file that a put has found, and a listing then has not.
     pub fn hides(&self, name: &FileName) -> Error {
-        let message = format!("{}/{name} is taken, but not listed; try again", self.address());
+        let message = format!(
+            "{}/{name} is taken, but not listed; try again",
+            self.address()
+        );
         Error::new(ErrorKind::Unavailable, message)
     }
 

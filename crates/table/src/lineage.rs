@@ -31,10 +31,12 @@ impl Lineage {
 
     fn spans_from(&self, place: Place) -> impl Iterator<Item = (Generation, OffsetRange)> {
         let spans = self.spans().filter(move |span| span.0 >= place.generation);
-        spans.map(move |(generation, range)| match generation == place.generation {
-            true => (generation, range.intersect(from(place.offset))),
-            false => (generation, range),
-        })
+        spans.map(
+            move |(generation, range)| match generation == place.generation {
+                true => (generation, range.intersect(from(place.offset))),
+                false => (generation, range),
+            },
+        )
     }
 
     /// The first record that is left at or after `place`, and the end of its generation's records.
@@ -59,7 +61,10 @@ impl Lineage {
     /// How many records from `place` on are trimmed away.
     pub fn trimmed_from(&self, place: Place) -> u64 {
         let trimmed = OffsetRange::new(Offset::ZERO, self.first_offset);
-        (self.spans_from(place).map(|(_, range)| range.intersect(trimmed).count())).sum()
+        (self
+            .spans_from(place)
+            .map(|(_, range)| range.intersect(trimmed).count()))
+        .sum()
     }
 
     /// Where a table ends that has all of it.

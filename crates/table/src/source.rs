@@ -37,8 +37,15 @@ impl Source for SequentialStore {
         self.info(store).await
     }
 
-    async fn envelopes(&self, store: &StoreName, generation: Generation, range: OffsetRange) -> Result<EnvelopeStream> {
-        self.get_stream(store, options(generation, range)).await.map(lines)
+    async fn envelopes(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        range: OffsetRange,
+    ) -> Result<EnvelopeStream> {
+        self.get_stream(store, options(generation, range))
+            .await
+            .map(lines)
     }
 }
 
@@ -48,8 +55,15 @@ impl Source for BucketReader {
         self.info(store).await
     }
 
-    async fn envelopes(&self, store: &StoreName, generation: Generation, range: OffsetRange) -> Result<EnvelopeStream> {
-        self.get_stream(store, options(generation, range)).await.map(lines)
+    async fn envelopes(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        range: OffsetRange,
+    ) -> Result<EnvelopeStream> {
+        self.get_stream(store, options(generation, range))
+            .await
+            .map(lines)
     }
 }
 

@@ -39,7 +39,10 @@ impl Table {
     ///
     /// `InvalidInput` for a bad name, and those of [`bucket::open`](bucketlog::bucket::open).
     pub async fn open(address: &str, store: &str) -> Result<Self> {
-        Ok(Self::new(bucketlog::bucket::open(address).await?, store.parse()?))
+        Ok(Self::new(
+            bucketlog::bucket::open(address).await?,
+            store.parse()?,
+        ))
     }
 
     /// The table of `store` in any bucket.

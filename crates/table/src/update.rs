@@ -54,7 +54,10 @@ impl<'a> Updater<'a> {
             return Ok(false);
         };
         let read = async {
-            let (store, range) = (&self.table.folder.store, OffsetRange::new(start.offset, end));
+            let (store, range) = (
+                &self.table.folder.store,
+                OffsetRange::new(start.offset, end),
+            );
             let envelopes = self.source.envelopes(store, self.lineage.generation, range);
             self.draft_at(start).fill(envelopes.await?).await
         };
@@ -127,5 +130,8 @@ impl<'a> Updater<'a> {
 
 /// A trim, a delete or a recovery.
 fn is_a_change_of_the_store(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::Trimmed | ErrorKind::Conflict | ErrorKind::NotFound)
+    matches!(
+        kind,
+        ErrorKind::Trimmed | ErrorKind::Conflict | ErrorKind::NotFound
+    )
 }

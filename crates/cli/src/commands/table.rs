@@ -42,10 +42,18 @@ impl Table {
         .await?;
         if update.missed > 0 {
             let missed = counted(update.missed, "record");
-            terminal::warn(format_args!("a trim has dropped {missed} that the table did not have"));
+            terminal::warn(format_args!(
+                "a trim has dropped {missed} that the table did not have"
+            ));
         }
-        let (records, files) = (counted(update.records, "record"), counted(update.files, "file"));
-        terminal::note(format_args!("added {records} in {files} to {}", table.address()));
+        let (records, files) = (
+            counted(update.records, "record"),
+            counted(update.files, "file"),
+        );
+        terminal::note(format_args!(
+            "added {records} in {files} to {}",
+            table.address()
+        ));
         if buffered > 0 {
             terminal::note(format_args!(
                 "left out {} in the buffer; `bucketlog flush {store}` persists them",
@@ -64,7 +72,12 @@ impl Source for Stores<'_> {
         self.0.info(store).await
     }
 
-    async fn envelopes(&self, store: &StoreName, generation: Generation, range: OffsetRange) -> Result<EnvelopeStream> {
+    async fn envelopes(
+        &self,
+        store: &StoreName,
+        generation: Generation,
+        range: OffsetRange,
+    ) -> Result<EnvelopeStream> {
         let request = ReadRequest {
             envelope: Some(true),
             ..ReadRequest::default()

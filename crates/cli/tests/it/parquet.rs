@@ -28,7 +28,12 @@ fn numbers(file: &Path) -> Vec<i64> {
 
 /// The column `n` of the table of the store `s` under `address`, in the order of the files' names.
 fn table(sandbox: &Sandbox, address: &str) -> Vec<i64> {
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let entries = |folder: PathBuf| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .map(|it| it.unwrap().path())
+    };
     let mut files = Vec::from_iter(entries(sandbox.path(address).join("s")).flat_map(entries));
     files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     files.iter().flat_map(|file| numbers(file)).collect()
@@ -63,12 +68,17 @@ fn a_table_goes_on_through_a_recovery_and_a_delete_on_any_backend() {
     sandbox.fill("s", 1);
     sandbox.run("table s --to lake").ok();
     sandbox.pipe("push s", numbered(10..20)).ok();
-    sandbox.set([("BUCKETLOG_DIR", "new"), ("BUCKETLOG_BUCKET", "bucketlog-data/objects")]);
+    sandbox.set([
+        ("BUCKETLOG_DIR", "new"),
+        ("BUCKETLOG_BUCKET", "bucketlog-data/objects"),
+    ]);
     sandbox.run("recover").ok();
     sandbox.pipe("push s", numbered(20..30)).ok();
     let _server = Server::start(&sandbox, "");
     sandbox.run("table s --to lake").ok();
-    sandbox.run("table s --to lake --bucket-only").says(&["added 0"]);
+    sandbox
+        .run("table s --to lake --bucket-only")
+        .says(&["added 0"]);
     sandbox.run("delete s --yes").ok();
     sandbox.pipe("push s", numbered(30..40)).ok();
     sandbox.run("flush").ok();
@@ -83,16 +93,25 @@ fn a_server_keeps_the_tables_of_its_rules_and_tells_their_lag() {
     let rule = "[[stores]]\nmatch = 's'\ntable = 'lake'\nretain = '1s'\nflush_age = '100ms'\n";
     sandbox.write("rules.toml", rule);
     let server = Server::start(&sandbox, "--config rules.toml");
-    eventually("the first file is written", || table(&sandbox, "lake").len() == 10);
-    sandbox.pipe("push s", numbered(10..15)).ok();
-    eventually("the lag shows, and retention has gone as far as the table", || {
-        server.metrics().contains("table_lag_records{store=\"s\"} 5\n")
-            && sandbox.info("s")["first_offset"] == 10
+    eventually("the first file is written", || {
+        table(&sandbox, "lake").len() == 10
     });
+    sandbox.pipe("push s", numbered(10..15)).ok();
+    eventually(
+        "the lag shows, and retention has gone as far as the table",
+        || {
+            server
+                .metrics()
+                .contains("table_lag_records{store=\"s\"} 5\n")
+                && sandbox.info("s")["first_offset"] == 10
+        },
+    );
     drop(server);
 
     let _server = Server::start(&sandbox, "--config rules.toml --table-interval 100ms");
-    eventually("retention goes on", || sandbox.info("s")["first_offset"] == 15);
+    eventually("retention goes on", || {
+        sandbox.info("s")["first_offset"] == 15
+    });
     assert_eq!(table(&sandbox, "lake"), Vec::from_iter(0..15));
 }
 
@@ -101,8 +120,14 @@ fn what_cannot_be_done_is_refused_with_its_reason() {
     let sandbox = Sandbox::new();
     sandbox.run("table s --to lake").fails_with(&["no store"]);
     sandbox.fill("s", 1);
-    sandbox.run("table s --to gs://lake").is_wrong_usage(&["--to", "s3://"]);
-    sandbox.run("table s --to bucketlog-data/objects").fails_with(&["own objects"]);
-    sandbox.run("read s --follow -o s.parquet").is_wrong_usage(&["cannot be followed"]);
+    sandbox
+        .run("table s --to gs://lake")
+        .is_wrong_usage(&["--to", "s3://"]);
+    sandbox
+        .run("table s --to bucketlog-data/objects")
+        .fails_with(&["own objects"]);
+    sandbox
+        .run("read s --follow -o s.parquet")
+        .is_wrong_usage(&["cannot be followed"]);
     assert!(!sandbox.path("lake").exists());
 }

@@ -162,7 +162,12 @@ fn a_table_on_s3_goes_on_from_its_last_file_and_leaves_only_its_files() {
         let update = sandbox.run(&format!("table s --to {}", server.address()));
         update.says(&["added 10 records in 1 file"]).ok();
     }
-    let listed = Runtime::new().unwrap().block_on(server.objects().list_all(""));
+    let listed = Runtime::new()
+        .unwrap()
+        .block_on(server.objects().list_all(""));
     let keys = Vec::from_iter(listed.unwrap().into_iter().map(|object| object.key));
-    assert!(keys.len() == 2 && keys.iter().all(|key| key.starts_with("s/date=")), "{keys:?}");
+    assert!(
+        keys.len() == 2 && keys.iter().all(|key| key.starts_with("s/date=")),
+        "{keys:?}"
+    );
 }

@@ -127,7 +127,9 @@ impl History {
     pub fn check_tabled(&mut self, store: &str, offset: u64, payload: Payload) -> Result<()> {
         let push = self.push(payload)?;
         ensure!(
-            !push.refused && push.shelf.1 == store && push.stored.is_none_or(|(at, _)| at == offset),
+            !push.refused
+                && push.shelf.1 == store
+                && push.stored.is_none_or(|(at, _)| at == offset),
             "the table of {store} has {payload:?} at offset {offset}, where it does not belong"
         );
         Ok(())

@@ -13,7 +13,12 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{
-    Blow, Sabotage, disk::Process, faults::Target, objects::{Objects, Stored}, settings::LEASE, world::World,
+    Blow, Sabotage,
+    disk::Process,
+    faults::Target,
+    objects::{Objects, Stored},
+    settings::LEASE,
+    world::World,
 };
 use crate::history::WriterNumber;
 
@@ -144,9 +149,9 @@ fn name_of(blow: Blow, operation: &str) -> Option<&'static str> {
 impl Bucket for RemoteBucket {
     fn address(&self) -> String {
         match self.contents {
- Contents::Stores => "simulated://bucket".to_owned(),
- Contents::Tables => "/simulated/lake".to_owned(),
-}
+            Contents::Stores => "simulated://bucket".to_owned(),
+            Contents::Tables => "/simulated/lake".to_owned(),
+        }
     }
 
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
@@ -188,7 +193,13 @@ impl Bucket for RemoteBucket {
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
         let (owned_key, contents) = (key.to_owned(), self.contents);
         let get = move |world: &World, _| {
-            let body = contents.of(world).lock().stored.get(&owned_key)?.body.clone();
+            let body = contents
+                .of(world)
+                .lock()
+                .stored
+                .get(&owned_key)?
+                .body
+                .clone();
             let Range { start, end } = range.unwrap_or(0..u64::MAX);
             let end = body.len().min(end as usize);
             Some(body.slice(end.min(start as usize)..end))

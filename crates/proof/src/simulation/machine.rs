@@ -80,8 +80,9 @@ impl Machine {
         let codec = [Codec::Snappy, Codec::Zstd][usize::from(world.chance(0.3))];
         let options = world.settings.options().codec(codec);
         let opening = async {
- let parts = self.parts(&process).await?;
- open(parts, self.with_tables(options)?).await };
+            let parts = self.parts(&process).await?;
+            open(parts, self.with_tables(options)?).await
+        };
         let outcome = process.ended.run_until_cancelled(opening).await;
         match outcome.filter(|_| !process.ended.is_cancelled()) {
             Some(Ok(opened)) => {

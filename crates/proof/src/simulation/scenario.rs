@@ -34,10 +34,15 @@ pub async fn run(site: &Site) -> Result<()> {
         ),
         (
             "a-1",
-            &[Push, Move, Flush, Push, Move, Flush, Table, Delete, Push, Flush, Table],
+            &[
+                Push, Move, Flush, Push, Move, Flush, Table, Delete, Push, Flush, Table,
+            ],
         ),
-        ("a", &[Push, Move, Table, Trim(7), Reopen, Read]),
-        ("ab", &[Push, Move, Flush, Push, Move, Recover, Push, Flush, Table]),
+        ("a", &[Push, Move, Trim(7), Reopen, Read, Table]),
+        (
+            "ab",
+            &[Push, Move, Flush, Push, Move, Recover, Push, Flush, Table],
+        ),
         ("a-1", &[Delete]),
     ];
     for (store, steps) in steps {

@@ -44,7 +44,7 @@ impl Settings {
             impatience: pick(random, [0.0, 0.05]),
             deletes: pick(random, [0.0, 0.05, 0.3]),
             has_cursors: pick(random, [false, true, true]),
-            has_tables: random.bool(),
+            has_tables: pick(random, [false, trim_age.is_some(), true]),
         }
     }
 

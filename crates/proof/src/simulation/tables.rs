@@ -73,7 +73,12 @@ impl Client {
         }
     }
 
-    pub async fn update_table(&self, store: &'static str, source: &dyn Source, file_bytes: u64) -> Result<()> {
+    pub async fn update_table(
+        &self,
+        store: &'static str,
+        source: &dyn Source,
+        file_bytes: u64,
+    ) -> Result<()> {
         let world = self.world();
         let table = Table::new(self.machine.lake()?, store.parse()?).file_bytes(file_bytes);
         let table = table.clock(self.machine.world.clone());
@@ -118,7 +123,10 @@ impl Client {
                     bail!("retention has not waited for the table of {store}: it lacks {lost:?}");
                 }
                 let dropped = persisted.len() - held.len();
-                world.count("table: records that retention dropped after it", dropped as u64);
+                world.count(
+                    "table: records that retention dropped after it",
+                    dropped as u64,
+                );
             }
         }
         Ok(())
@@ -141,7 +149,10 @@ impl Client {
             let held = records.map(|(_, record)| Payload::identify(record));
             let places = (0..info.persisted).map(|offset| {
                 let earlier = (info.inherited.iter()).find(|it| offset < it.cut_off.get());
-                (earlier.map_or(info.generation, |it| it.generation).get(), offset)
+                (
+                    earlier.map_or(info.generation, |it| it.generation).get(),
+                    offset,
+                )
             });
             return Ok((held.collect::<Result<_>>()?, places.collect()));
         }
@@ -152,11 +163,17 @@ impl Client {
 fn read_table(world: &World, store: &str) -> Result<BTreeMap<RecordId, (u64, u64)>> {
     let (mut rows, mut columns) = (BTreeMap::new(), Vec::new());
     for (name, (folder, body)) in files_of(world, store)? {
-        let (generation, offset) = name[1..].trim_end_matches(".parquet").split_once('-').context("no name")?;
+        let (generation, offset) = name[1..]
+            .trim_end_matches(".parquet")
+            .split_once('-')
+            .context("no name")?;
         let (generation, first): (u64, u64) = (generation.parse()?, offset.parse()?);
         let file = SerializedFileReader::new(body)?;
         let fields = file.metadata().file_metadata().schema().get_fields();
-        ensure!(fields.starts_with(&columns), "{name} does not go on with the columns before it");
+        ensure!(
+            fields.starts_with(&columns),
+            "{name} does not go on with the columns before it"
+        );
         columns = fields.to_vec();
         let is_empty = file.metadata().file_metadata().num_rows() == 0;
         world.count("table: empty file in a claimant's place", is_empty.into());
@@ -164,7 +181,10 @@ fn read_table(world: &World, store: &str) -> Result<BTreeMap<RecordId, (u64, u64
             let (payload, index) = check_row(row?, offset, &folder).context(name.clone())?;
             (world.history.lock()).check_tabled(store, offset - index, payload)?;
             let twin = rows.insert((payload, index), (generation, offset));
-            ensure!(twin.is_none(), "record {index} of {payload:?} is doubled in {name}");
+            ensure!(
+                twin.is_none(),
+                "record {index} of {payload:?} is doubled in {name}"
+            );
         }
     }
     Ok(rows)
@@ -196,7 +216,10 @@ fn check_row(row: Row, offset: u64, folder: &str) -> Result<RecordId> {
     else {
         bail!("the row of offset {offset} has the cells {cells:?}");
     };
-    ensure!(*own_offset as u64 == offset, "offset {offset} is out of place");
+    ensure!(
+        *own_offset as u64 == offset,
+        "offset {offset} is out of place"
+    );
     ensure!(
         DAYS.contains(&(time / 86_400_000, folder)),
         "offset {offset} is under another date than its time"

@@ -55,17 +55,35 @@ async fn parquet_is_a_download_that_is_not_compressed_again_and_needs_no_spare_m
 
     let scarce = bucketlog::Options::default().max_read_memory(1);
     let served = Served::with_store(bucketlog_server::Options::default(), scarce).await;
-    served.push(r#"{"id":1,"at":{"x":0.5}} {"id":2} {"id":1,"at":{"x":2}}"#).await;
+    served
+        .push(r#"{"id":1,"at":{"x":0.5}} {"id":2} {"id":1,"at":{"x":2}}"#)
+        .await;
     let path = format!("{RECORDS}?format=parquet&flatten=true&where=id=1");
     let ask = || served.get(&path).header("accept-encoding", "gzip").answer();
     for answer in futures_util::future::join_all([ask(), ask(), ask()]).await {
-        assert_eq!(answer.header("content-type"), "application/vnd.apache.parquet");
-        assert!(answer.header("content-disposition").contains("events.parquet"));
+        assert_eq!(
+            answer.header("content-type"),
+            "application/vnd.apache.parquet"
+        );
+        assert!(
+            answer
+                .header("content-disposition")
+                .contains("events.parquet")
+        );
         let file = SerializedFileReader::new(answer.bytes).unwrap();
-        let rows = file.get_row_iter(None).unwrap().map(|row| row.unwrap().to_string());
-        assert_eq!(Vec::from_iter(rows), ["{id: 1, at.x: 0.5}", "{id: 1, at.x: 2.0}"]);
+        let rows = file
+            .get_row_iter(None)
+            .unwrap()
+            .map(|row| row.unwrap().to_string());
+        assert_eq!(
+            Vec::from_iter(rows),
+            ["{id: 1, at.x: 0.5}", "{id: 1, at.x: 2.0}"]
+        );
     }
-    crate::support::eventually("no memory is held", async || served.store.read_memory().used() == 0).await;
+    crate::support::eventually("no memory is held", async || {
+        served.store.read_memory().used() == 0
+    })
+    .await;
     let followed = served.read("format=parquet&follow=true").await;
     followed.refused(400, "invalid_input", "cannot be followed");
 }

@@ -167,7 +167,11 @@ impl Tables {
     /// Forgets the tables that no rule names any more, and notes each other's lag.
     fn note_stores(&self, found: &Found) {
         let mut kept = self.kept.lock();
-        kept.retain(|store, kept| found.get(store).is_some_and(|(_, now)| *now == kept.address));
+        kept.retain(|store, kept| {
+            found
+                .get(store)
+                .is_some_and(|(_, now)| *now == kept.address)
+        });
         for (store, (info, address)) in found {
             let kept = kept.entry(store.clone()).or_default();
             kept.address.clone_from(address);
@@ -175,10 +179,19 @@ impl Tables {
         }
     }
 
-    async fn visit(&self, stores: &SequentialStore, info: &StoreInfo, kept: &mut Kept) -> Result<bool> {
-        let is_due = |progress: &mut Progress| progress.check_due(info, self.pace, self.clock.now());
+    async fn visit(
+        &self,
+        stores: &SequentialStore,
+        info: &StoreInfo,
+        kept: &mut Kept,
+    ) -> Result<bool> {
+        let is_due =
+            |progress: &mut Progress| progress.check_due(info, self.pace, self.clock.now());
         // Another node may have written since, so this look at the cache must set no goal.
-        if kept.progress.is_some_and(|mut progress| !is_due(&mut progress)) {
+        if kept
+            .progress
+            .is_some_and(|mut progress| !is_due(&mut progress))
+        {
             return Ok(false);
         }
         let table = self.table(&kept.address, &info.name).await?;

@@ -19,7 +19,8 @@ async fn table_of(files: &[&str]) -> Vec<Value> {
 #[tokio::test]
 async fn a_row_has_its_offset_its_time_and_the_fields_of_nested_objects() {
     let rig = Rig::new().await;
-    rig.persist(r#"{} {"a":{"b":{"c":"\u00e9"},"d":[1.10,{"e":2}],"f":{}},"t":true,"z":null}"#).await;
+    rig.persist(r#"{} {"a":{"b":{"c":"\u00e9"},"d":[1.10,{"e":2}],"f":{}},"t":true,"z":null}"#)
+        .await;
     rig.update().await;
     let time = 1_798_200_000_000_i64;
     assert_eq!(

@@ -12,7 +12,9 @@ async fn rig_with(tables: Tables) -> (Rig, Arc<Tables>) {
     let (lake, clock) = (rig::bucket(), rig::clock());
     let tables = Arc::new(tables.bucket(lake.clone()).clock(clock.clone()));
     let rule = Rule::new(STORE.parse().unwrap()).table(lake.address());
-    let options = Options::default().rule(rule.retain(HOUR)).tables(tables.clone());
+    let options = Options::default()
+        .rule(rule.retain(HOUR))
+        .tables(tables.clone());
     (Rig::with(options, lake, clock).await, tables)
 }
 
@@ -37,7 +39,9 @@ async fn small_files_are_an_hour_apart_but_a_backlog_of_days_is_written_at_once(
     assert_eq!(keep(&rig, &tables).await, (3, 2));
 
     // The table itself says when its last file was written.
-    let restarted = Tables::default().bucket(rig.lake.clone()).clock(rig.clock.clone());
+    let restarted = Tables::default()
+        .bucket(rig.lake.clone())
+        .clock(rig.clock.clone());
     assert_eq!(keep(&rig, &restarted).await.0, 3);
     rig.clock.advance(Duration::from_secs(1));
     assert_eq!(keep(&rig, &tables).await, (4, 0));

@@ -108,7 +108,9 @@ async fn a_writer_who_has_not_seen_a_trim_follows_the_claim_of_one_who_has_and_d
             () = late.reached.notified() => early.opened.notify_one(),
         }
     };
-    tokio::join!(unaware.update(&rig.stores), claim_and_die).0.unwrap();
+    tokio::join!(unaware.update(&rig.stores), claim_and_die)
+        .0
+        .unwrap();
     assert_eq!(rig.keys("").await, [key(25, 1, 3)]);
 }
 
@@ -137,9 +139,15 @@ async fn removed_files_are_written_again_only_from_the_end() {
         rig.update().await;
     }
     (rig.lake.delete(&[key(25, 1, 0), key(25, 1, 2)]).await).unwrap();
-    (rig.lake.put_new("s/date=2026-12-25/mine.parquet", "x".into()).await).unwrap();
+    (rig.lake
+        .put_new("s/date=2026-12-25/mine.parquet", "x".into())
+        .await)
+        .unwrap();
     assert_eq!(rig.update().await.records, 1);
-    assert_eq!(rig.keys("s/date=2026-12-25/g").await, [key(25, 1, 1), key(25, 1, 2)]);
+    assert_eq!(
+        rig.keys("s/date=2026-12-25/g").await,
+        [key(25, 1, 1), key(25, 1, 2)]
+    );
 }
 
 #[tokio::test]
@@ -160,6 +168,9 @@ async fn another_stores_table_a_damaged_file_and_the_stores_own_bucket_are_refus
         (rig.lake.put_new(&key(25, 1, offset), body.into()).await).unwrap();
         let refusal = rig.table().update(&rig.stores).await.unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Damaged);
-        assert!(refusal.to_string().contains(&key(25, 1, offset)), "{refusal}");
+        assert!(
+            refusal.to_string().contains(&key(25, 1, offset)),
+            "{refusal}"
+        );
     }
 }

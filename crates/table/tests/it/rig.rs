@@ -33,7 +33,12 @@ async fn parts(objects: &Arc<dyn Bucket>, clock: &Arc<ManualClock>) -> Parts {
     let buffer = LocalBuffer::on_log(log(), clock.clone(), LocalOptions::default());
     let reporting = LocalReporting::on_log(log(), reporting::LocalOptions::default());
     let (buffer, reporting) = (buffer.await.unwrap(), reporting.await.unwrap());
-    Parts::new(Arc::new(buffer), Arc::new(reporting), objects.clone(), clock.clone())
+    Parts::new(
+        Arc::new(buffer),
+        Arc::new(reporting),
+        objects.clone(),
+        clock.clone(),
+    )
 }
 
 pub fn clock() -> Arc<ManualClock> {
@@ -108,7 +113,11 @@ impl Rig {
             let file = SerializedFileReader::new(file).unwrap();
             for row in file.get_row_iter(None).unwrap() {
                 let cells = row.unwrap().into_columns().into_iter();
-                rows.push(cells.filter_map(|(name, field)| Some((name, json(field)?))).collect());
+                rows.push(
+                    cells
+                        .filter_map(|(name, field)| Some((name, json(field)?)))
+                        .collect(),
+                );
             }
         }
         rows

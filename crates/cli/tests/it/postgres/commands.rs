@@ -116,7 +116,9 @@ fn parquet_is_exported_and_a_table_goes_on_from_what_the_bucket_alone_has_writte
     let shared = format!("--postgres {}", database.url);
     let push = format!("push s --bucket objects {shared}");
     sandbox.pipe(&push, numbered(0..10)).ok();
-    sandbox.run("table s --to mixed --bucket-only --bucket objects").ok();
+    sandbox
+        .run("table s --to mixed --bucket-only --bucket objects")
+        .ok();
     sandbox.pipe(&push, numbered(10..20)).ok();
     crate::parquet::check_parquet(&sandbox, &shared);
     let update = sandbox.run(&format!("table s --to mixed {shared}"));

@@ -14,7 +14,10 @@ use super::{
     group::Group,
     kind::millis,
 };
-use crate::export::{envelope::Parts, value::{Member, each_child, has_children, members, text_of}};
+use crate::export::{
+    envelope::Parts,
+    value::{Member, each_child, has_children, members, text_of},
+};
 
 const REST: &str = "_rest";
 
