@@ -1,4 +1,4 @@
-//! The two locks, which keep several workers from doing the same job.
+//! The locks, which keep several workers from doing the same job.
 
 use std::fmt;
 
@@ -12,6 +12,8 @@ pub enum Lock {
     Flush(StoreName),
     /// Persisting a sealed batch.
     Persist(ObjectKey),
+    /// Merging a store's small objects.
+    Merge(StoreName),
 }
 
 /// A text that differs for each lock.
@@ -20,6 +22,7 @@ impl fmt::Display for Lock {
         match self {
             Self::Flush(store) => write!(f, "flush/{store}"),
             Self::Persist(batch) => write!(f, "persist/{batch}"),
+            Self::Merge(store) => write!(f, "merge/{store}"),
         }
     }
 }

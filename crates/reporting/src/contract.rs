@@ -23,6 +23,7 @@ pub async fn check(mut make: impl AsyncFnMut() -> Arc<dyn Reporting>) {
     an_ended_generation_never_returns(&*make().await).await;
     a_restore_only_moves_forwards(&*make().await).await;
     stores_list_in_byte_order(&*make().await).await;
+    a_merge_replaces_exactly_the_objects_that_it_covers(&*make().await).await;
 }
 
 const FIRST: Generation = Generation::FIRST;
@@ -121,6 +122,66 @@ async fn objects_commit_once_and_in_order(reporting: &dyn Reporting) {
         summary.fields,
         FieldSet::from_parts(["id", "nul\0", "", "at"], false)
     );
+}
+
+async fn a_merge_replaces_exactly_the_objects_that_it_covers(reporting: &dyn Reporting) {
+    let mut objects = three_objects(reporting).await.to_vec();
+    if !reporting.takes_merges() {
+        let refusal = reporting.after_merge(FIRST, &object("a", 1, 0, 20)).await;
+        assert!(refusal.is_err());
+        assert_eq!(all_objects(reporting, 1).await, objects);
+        return;
+    }
+    objects.push(object("a", 1, 30, 40));
+    commit(reporting, &objects[3], &[]).await;
+    let merge = async |in_generation: u64, wide: PersistedObject| {
+        reporting
+            .after_merge(in_generation.into(), &wide)
+            .await
+            .unwrap();
+        let (objects, summary) = (all_objects(reporting, 1).await, summary(reporting).await);
+        let count = objects.len() as u64;
+        assert_eq!(
+            (summary.objects, summary.stored_bytes),
+            (count, 100 * count)
+        );
+        assert_eq!((summary.persisted.get(), summary.fields.len()), (40, 1));
+        objects
+    };
+    for (in_generation, generation, start, end) in [
+        (1, 1, 5, 30),
+        (1, 1, 0, 25),
+        (1, 1, 20, 50),
+        (1, 1, 40, 60),
+        (1, 2, 0, 20),
+        (2, 1, 0, 20),
+    ] {
+        assert_eq!(
+            merge(in_generation, object("a", generation, start, end)).await,
+            objects
+        );
+    }
+
+    let middle = object("a", 1, 10, 30);
+    objects.splice(1..3, [middle.clone()]);
+    assert_eq!(merge(1, middle.clone()).await, objects);
+    // A repeat, and the loser of a race.
+    assert_eq!(merge(1, middle).await, objects);
+    assert_eq!(merge(1, object("a", 1, 0, 20)).await, objects);
+
+    // A trim that came meanwhile has taken some of what it covers, or all.
+    reporting
+        .after_trim(&name("a"), FIRST, 10.into())
+        .await
+        .unwrap();
+    let from_before = object("a", 1, 0, 30);
+    objects.splice(0..2, [from_before.clone()]);
+    assert_eq!(merge(1, from_before.clone()).await, objects);
+    reporting
+        .after_trim(&name("a"), FIRST, 30.into())
+        .await
+        .unwrap();
+    assert_eq!(merge(1, from_before).await, objects[1..]);
 }
 
 async fn a_range_finds_each_object_that_overlaps_it(reporting: &dyn Reporting) {

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 use bucketlog_types::{
-    FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName, WriterId,
+    Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, StoreName,
+    WriterId,
 };
 
 use crate::{PersistedObject, Progress, StoreSummary};
@@ -66,6 +67,19 @@ pub trait Reporting: Send + Sync {
         generation: Generation,
         before: Offset,
     ) -> Result<()>;
+
+    /// Whether it implements [`after_merge`](Self::after_merge). Without that, merging is refused.
+    fn takes_merges(&self) -> bool {
+        false
+    }
+
+    /// Puts `wide` in the place of the objects that it overlaps, if the store is in `generation` and
+    /// [`PersistedObject::are_covered_by`] says so. The count and the fields stay.
+    async fn after_merge(&self, generation: Generation, wide: &PersistedObject) -> Result<()> {
+        let _ = (generation, wide);
+        let message = "this reporting takes no merges; implement `takes_merges` and `after_merge`";
+        Err(Error::new(ErrorKind::Setup, message))
+    }
 
     /// Closes `generation` and all before it, whose objects are gone.
     async fn after_delete(&self, store: &StoreName, generation: Generation) -> Result<()>;

@@ -36,6 +36,14 @@ impl PersistedObject {
     pub fn is_lost(&self) -> bool {
         self.stored_bytes == 0
     }
+
+    /// Whether `wide` can take the place of `overlapped`, which are all that a catalog has in its range.
+    ///
+    /// It may begin before the catalog does, since a trim can come during a merge.
+    pub fn are_covered_by(overlapped: &[Self], wide: &ObjectKey) -> bool {
+        overlapped.iter().all(|object| wide.covers(&object.key))
+            && (overlapped.last()).is_some_and(|last| last.key.range.end == wide.range.end)
+    }
 }
 
 /// What is persisted of a store.

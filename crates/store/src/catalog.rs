@@ -1,8 +1,10 @@
 //! The questions about a store's objects that several parts ask of reporting.
 
 use bucketlog_buffer::StoreState;
-use bucketlog_reporting::{Reporting, StoreSummary};
-use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, Result, StoreName};
+use bucketlog_reporting::{PersistedObject, Reporting, StoreSummary};
+use bucketlog_types::{Error, ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName};
+
+use crate::states::PAGE;
 
 pub(crate) trait Catalog: Reporting {
     /// The summary of the generation that `state` is in. `state` must have been read before.
@@ -20,6 +22,30 @@ pub(crate) trait Catalog: Reporting {
             return Ok(FieldSet::new());
         }
         Ok(self.summary_of(state).await?.fields)
+    }
+
+    /// All the objects that overlap `rest`. They follow one another, whatever is merged meanwhile.
+    async fn objects_in(
+        &self,
+        state: &StoreState,
+        mut rest: OffsetRange,
+    ) -> Result<Vec<PersistedObject>> {
+        let mut objects: Vec<PersistedObject> = Vec::new();
+        while !rest.is_empty() {
+            let page = self
+                .get_objects(&state.name, state.generation, rest, PAGE)
+                .await?;
+            let (Some(first), Some(last)) = (page.first(), page.last()) else {
+                break;
+            };
+            while objects
+                .pop_if(|earlier| first.key.covers(&earlier.key))
+                .is_some()
+            {}
+            rest.start = last.key.range.end;
+            objects.extend(page);
+        }
+        Ok(objects)
     }
 }
 

@@ -71,6 +71,7 @@ mod clean;
 mod cursors;
 mod fence;
 mod inspect;
+mod merge;
 mod persist;
 mod push;
 mod read;
@@ -87,6 +88,7 @@ mod metered;
 mod object;
 mod read_memory;
 mod read_only;
+mod second_look;
 mod states;
 mod survey;
 mod timeline;
@@ -118,6 +120,7 @@ pub use embedded::Embedded;
 pub use filter::Filter;
 pub use finding::{Fault, Finding};
 pub use inspect::{ListOptions, StoreInfo, Verification};
+pub use merge::Merged;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use object::fuzz;

@@ -7,8 +7,8 @@ use tokio::time::timeout;
 
 use crate::{
     Options, Parts, ReadMemory, Status, clean::Cleaner, cursors::CursorKeeper, fence::Fence,
-    inspect::Inspector, metered::Metered, persist::Persister, push::Pusher, read::Reader,
-    reconcile::Reconciler, rules::Rulebook, schedule::Scheduler, upkeep::Upkeep,
+    inspect::Inspector, merge::Merger, metered::Metered, persist::Persister, push::Pusher,
+    read::Reader, reconcile::Reconciler, rules::Rulebook, schedule::Scheduler, upkeep::Upkeep,
 };
 
 /// How long closing waits for background work. What it then abandons is as safe as after a crash.
@@ -29,6 +29,8 @@ pub(super) struct Wiring {
     pub persister: Arc<Persister>,
     pub cleaner: Arc<Cleaner>,
     pub cursors: Arc<CursorKeeper>,
+    #[expect(dead_code, reason = "the store does not offer it yet")]
+    pub merger: Arc<Merger>,
     pub upkeep: Arc<Upkeep>,
     pub pusher: Pusher,
 }
@@ -58,6 +60,7 @@ impl Wiring {
             &parts, &options, &rules, &fence, &scheduler, &persister,
         ));
         let cursors = Arc::new(CursorKeeper::new(&parts, &fence, &scheduler));
+        let merger = Arc::new(Merger::new(&parts, &options, &rules, &fence, &scheduler));
         let upkeep = Arc::new(Upkeep::new(
             &parts,
             &rules,
@@ -67,6 +70,7 @@ impl Wiring {
             &cleaner,
             &reconciler,
             &cursors,
+            &merger,
         ));
         let pusher = Pusher::new(
             &parts, &options, &rules, &fence, &scheduler, &persister, &upkeep,
@@ -85,6 +89,7 @@ impl Wiring {
             persister,
             cleaner,
             cursors,
+            merger,
             upkeep,
             pusher,
         })

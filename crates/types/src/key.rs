@@ -70,6 +70,13 @@ impl ObjectKey {
         }
     }
 
+    /// Whether it holds all the records of `other`, and more. A merge makes such an object.
+    pub fn covers(&self, other: &Self) -> bool {
+        (&self.store, self.generation) == (&other.store, other.generation)
+            && self.range != other.range
+            && self.range.intersect(other.range) == other.range
+    }
+
     /// What the keys of all objects of `store` begin with, and those of no other store.
     pub fn store_prefix(store: &StoreName) -> String {
         format!("{store}/")

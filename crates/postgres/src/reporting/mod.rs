@@ -152,6 +152,34 @@ impl Reporting for PostgresReporting {
         transaction.commit(vec![trim]).await
     }
 
+    fn takes_merges(&self) -> bool {
+        true
+    }
+
+    async fn after_merge(&self, generation: Generation, wide: &PersistedObject) -> Result<()> {
+        let store = &wide.key.store;
+        let (mut transaction, known) = self.load(store).await?;
+        let wanted = ObjectKey::new(store.clone(), generation, wide.key.range);
+        let rows = transaction
+            .query(tables::objects(&wanted, usize::MAX))
+            .await?;
+        let overlapped: Vec<_> = rows.all(tables::object)?;
+        let Some(mut summary) =
+            known.filter(|_| PersistedObject::are_covered_by(&overlapped, &wide.key))
+        else {
+            return Ok(());
+        };
+        let freed = overlapped.iter().map(|object| object.stored_bytes).sum();
+        summary.objects = summary.objects.saturating_sub(overlapped.len() as u64) + 1;
+        summary.stored_bytes = summary.stored_bytes.saturating_sub(freed) + wide.stored_bytes;
+        let writes = vec![
+            tables::forget_covered(&wide.key),
+            tables::add_objects(store, std::slice::from_ref(wide)),
+            tables::save(&summary)?,
+        ];
+        transaction.commit(writes).await
+    }
+
     async fn after_delete(&self, store: &StoreName, generation: Generation) -> Result<()> {
         let closed = StoreSummary::deleted(store.clone(), generation);
         self.restore(&closed, &[]).await

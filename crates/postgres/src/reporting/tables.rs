@@ -43,6 +43,9 @@ const ADD_OBJECTS: &str = "
 
 const FORGET_OBJECTS: &str = "DELETE FROM objects WHERE store = $1";
 
+const FORGET_RANGE: &str =
+    "DELETE FROM objects WHERE store = $1 AND end_offset > $2 AND end_offset <= $3";
+
 const TRIM: &str = "
     WITH gone AS (
         DELETE FROM objects WHERE store = $1 AND end_offset <= $3
@@ -121,6 +124,11 @@ pub(super) fn add_objects(store: &StoreName, objects: &[PersistedObject]) -> Sta
 
 pub(super) fn forget_objects(store: &StoreName) -> Statement {
     Statement::new(FORGET_OBJECTS).with(store)
+}
+
+pub(super) fn forget_covered(wide: &ObjectKey) -> Statement {
+    let statement = Statement::new(FORGET_RANGE).with(&wide.store);
+    statement.with(wide.range.start).with(wide.range.end)
 }
 
 pub(super) fn trim(store: &StoreName, generation: Generation, before: Offset) -> Statement {

@@ -38,6 +38,14 @@ impl Catalog {
             .filter(|store| store.summary.generation == generation)
     }
 
+    fn store_mut(
+        &mut self,
+        store: &StoreName,
+        generation: Generation,
+    ) -> Option<&mut StoreCatalog> {
+        (self.stores.get_mut(store)).filter(|store| store.summary.generation == generation)
+    }
+
     /// An append that does not fit is passed over. It lost a race with its twin, or lingers before a
     /// put that supersedes it.
     fn update(&mut self, update: Update) {
@@ -94,12 +102,18 @@ impl Catalog {
                 generation,
                 before,
             } => {
-                if let Some(store) = self
-                    .stores
-                    .get_mut(&store)
-                    .filter(|store| store.summary.generation == generation)
-                {
+                if let Some(store) = self.store_mut(&store, generation) {
                     store.trim(before);
+                }
+            }
+            Update::Merged {
+                store,
+                generation,
+                start,
+                object,
+            } => {
+                if let Some(store) = self.store_mut(&store, generation) {
+                    store.merge(start, object);
                 }
             }
             Update::Downloaded {

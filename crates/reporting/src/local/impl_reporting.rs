@@ -144,6 +144,20 @@ impl Reporting for LocalReporting {
         .await
     }
 
+    fn takes_merges(&self) -> bool {
+        true
+    }
+
+    async fn after_merge(&self, generation: Generation, wide: &PersistedObject) -> Result<()> {
+        self.append(Update::Merged {
+            store: wide.key.store.clone(),
+            generation,
+            start: wide.key.range.start,
+            object: wide.into(),
+        })
+        .await
+    }
+
     async fn after_delete(&self, store: &StoreName, generation: Generation) -> Result<()> {
         self.restore(&StoreSummary::deleted(store.clone(), generation), &[])
             .await

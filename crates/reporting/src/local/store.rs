@@ -73,6 +73,26 @@ impl StoreCatalog {
         self.entries += 1;
     }
 
+    pub fn merge(&mut self, start: Offset, wide: Object) {
+        self.entries += 1;
+        let key = wide.at(&self.summary.name, start).key;
+        let overlapped = Vec::from_iter(self.objects_in(key.range));
+        if !PersistedObject::are_covered_by(&overlapped, &key) {
+            return;
+        }
+        let first = self.objects.partition_point(|object| object.end <= start);
+        for object in self.objects.drain(first..first + overlapped.len()) {
+            self.summary.stored_bytes = self
+                .summary
+                .stored_bytes
+                .saturating_sub(object.stored_bytes);
+        }
+        self.objects.insert(first, wide);
+        self.start = self.start.min(start);
+        self.summary.objects = self.objects.len() as u64;
+        self.summary.stored_bytes = self.summary.stored_bytes.saturating_add(wide.stored_bytes);
+    }
+
     pub fn trim(&mut self, before: Offset) {
         while let Some(object) = self.objects.pop_front_if(|object| object.end <= before) {
             self.start = object.end;

@@ -3,7 +3,7 @@
 //! | Key | Entries |
 //! |---|---|
 //! | `writer` | A put of the writer's id |
-//! | `store/NAME` | A put of the whole catalog, and an append for each commit and trim since |
+//! | `store/NAME` | A put of the whole catalog, and an append for each commit, trim and merge since |
 //! | `downloads/NAME` | A put of the bytes downloaded |
 
 use bucketlog_seglog::Op;
@@ -42,9 +42,24 @@ pub(super) enum Update {
         generation: Generation,
         bytes: u64,
     },
+    Merged {
+        store: StoreName,
+        generation: Generation,
+        start: Offset,
+        object: Object,
+    },
 }
 
-impl bucketlog_types::logged::Versioned for Update {}
+impl bucketlog_types::logged::Versioned for Update {
+    const LATEST: u8 = 2;
+
+    fn version(&self) -> u8 {
+        match self {
+            Self::Merged { .. } => 2,
+            _ => 1,
+        }
+    }
+}
 
 impl Update {
     pub fn whole(summary: &StoreSummary, start: Offset, objects: Vec<Object>) -> Self {
@@ -72,7 +87,9 @@ impl Update {
                 let ends = objects.iter().map(|object| object.end);
                 [*start].into_iter().chain(ends).is_sorted_by(|a, b| a < b)
             }
-            Self::Persisted { start, object, .. } => *start < object.end,
+            Self::Persisted { start, object, .. } | Self::Merged { start, object, .. } => {
+                *start < object.end
+            }
             _ => true,
         }
     }
@@ -81,9 +98,9 @@ impl Update {
         match self {
             Self::Writer(_) => (Op::Put, "writer".to_owned()),
             Self::Whole { store, .. } => (Op::Put, format!("store/{store}")),
-            Self::Persisted { store, .. } | Self::Trimmed { store, .. } => {
-                (Op::Append, format!("store/{store}"))
-            }
+            Self::Persisted { store, .. }
+            | Self::Trimmed { store, .. }
+            | Self::Merged { store, .. } => (Op::Append, format!("store/{store}")),
             Self::Downloaded { store, .. } => (Op::Put, format!("downloads/{store}")),
         }
     }

@@ -14,6 +14,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use super::Cleaner;
 use crate::{
     object::Index,
+    second_look::SecondLook,
     states::{PAGE, States},
 };
 
@@ -85,6 +86,16 @@ impl Cleaner {
         state: &StoreState,
         ages: Ages,
     ) -> Result<Offset> {
+        let mut second_look = SecondLook::default();
+        loop {
+            match self.ask_objects_for_ages(state, ages).await {
+                Err(cause) if second_look.is_needed_after(&cause) => {}
+                end => return end,
+            }
+        }
+    }
+
+    async fn ask_objects_for_ages(&self, state: &StoreState, ages: Ages) -> Result<Offset> {
         let mut end = state.first_offset;
         let kept = OffsetRange::new(state.first_offset, state.emptied);
         let mut objects = std::pin::pin!(self.persisted_objects(state));

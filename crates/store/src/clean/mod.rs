@@ -7,15 +7,17 @@ mod age;
 mod close;
 mod delete;
 mod expiry;
+mod merges;
 mod retention;
 mod trim;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::Reporting;
-use bucketlog_types::{Clock, Error, Offset, OffsetRange, Result, StoreName};
+use bucketlog_types::{Clock, Error, Offset, OffsetRange, Result, StoreName, Timestamp};
 pub(crate) use delete::Removal;
+use parking_lot::Mutex;
 
 use crate::{
     Options, Parts,
@@ -40,6 +42,8 @@ pub(crate) struct Cleaner {
     /// The longest that an upload is waited for.
     lease: Duration,
     sightings: expiry::Sightings,
+    /// The stores whose cleanup waits for a merge's wide object, and until when.
+    put_off: Mutex<BTreeMap<StoreName, Timestamp>>,
     rules: Arc<Rulebook>,
 }
 
@@ -62,6 +66,7 @@ impl Cleaner {
             persister: Arc::clone(persister),
             lease: options.lease,
             sightings: expiry::Sightings::default(),
+            put_off: Mutex::default(),
             rules: Arc::clone(rules),
         }
     }
@@ -70,7 +75,10 @@ impl Cleaner {
     pub async fn start_due(self: &Arc<Self>) -> Result<()> {
         self.retry_retention();
         self.retry_expiry();
-        let due = self.buffer.get_unclean().await?.into_iter();
+        let due = self
+            .not_put_off(self.buffer.get_unclean().await?)
+            .await?
+            .into_iter();
         (due.chain(self.scheduler.failing(CLEAN))).for_each(|store| self.start(store));
         Ok(())
     }
@@ -96,6 +104,7 @@ impl Cleaner {
         let began = self.buffer.now().await?;
         let state = self.flushed_if_closed(state).await?;
         let store = &state.name;
+        self.put_off.lock().remove(store);
 
         let published = self.fence.publish(&state).await?;
         if (state.cleanup).is_some_and(|cleanup| cleanup.sweep_after.is_some()) {
@@ -107,7 +116,13 @@ impl Cleaner {
         if state.first_offset > Offset::ZERO {
             self.remove_trimmed(&published).await?;
         }
-        self.buffer.note_cleaned(&state, began).await
+        if self
+            .clean_unfinished_merges(&state, &published, began)
+            .await?
+        {
+            self.buffer.note_cleaned(&state, began).await?;
+        }
+        Ok(())
     }
 
     async fn remove_trimmed(&self, published: &Published<'_>) -> Result<()> {

@@ -12,10 +12,12 @@
 //! | Delete an idle store in the buffer | [`Fence::allow_expiry`] |
 //! | Put a batch's object, and commit it | [`Fence::allow_upload`] |
 //! | Put a store's cursors | [`Fence::publish_cursors`] |
+//! | Put a merge's wide object | [`Fence::announce_merge`] |
 //! | Remove objects | [`Fence::publish`] |
 
 mod claiming;
 mod cursors;
+mod merge;
 mod publish;
 mod stale_backup;
 mod upload;
@@ -31,6 +33,7 @@ use bucketlog_reporting::Reporting;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{Clock, Error, ErrorKind, Generation, Offset, Result, StoreName, WriterId};
 use futures_util::future::try_join;
+pub(crate) use merge::{Found, ReadBack};
 use parking_lot::Mutex;
 pub(crate) use publish::Published;
 use tokio::{sync::OnceCell, time::timeout};

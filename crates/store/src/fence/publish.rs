@@ -3,6 +3,7 @@
 use bucketlog_buffer::StoreState;
 use bucketlog_s3::MAX_DELETE_KEYS;
 use bucketlog_types::{FieldSet, ObjectKey, Result};
+use tokio::sync::OnceCell;
 
 use super::Fence;
 use crate::{
@@ -13,9 +14,10 @@ use crate::{
 /// A state that is in `_meta/`, and that any later writer will see, because the claim was confirmed
 /// after its put. So nobody will miss the objects that it makes garbage.
 pub(crate) struct Published<'a> {
-    fence: &'a Fence,
+    pub(super) fence: &'a Fence,
     meta: StoreMeta,
     epoch: u64,
+    meta_keys: OnceCell<Vec<String>>,
 }
 
 impl Fence {
@@ -41,6 +43,7 @@ impl Fence {
             fence: self,
             meta,
             epoch,
+            meta_keys: OnceCell::new(),
         })
     }
 
@@ -76,18 +79,14 @@ impl Published<'_> {
             .await
     }
 
-    /// Removes all that is left of the deleted generations but their tombstones. It goes by listings,
-    /// which also find uploads that never reached the catalog.
+    /// Removes all that is left of the deleted generations but their tombstones, and of trimmed records.
+    /// It goes by listings, which also find uploads that never reached the catalog.
     pub async fn remove_deleted(&self) -> Result<()> {
         let (bucket, store) = (&self.fence.bucket, &self.meta.store);
         let objects = bucket.list_all(&ObjectKey::store_prefix(store)).await?;
         let objects = objects.iter().filter_map(|object| object.key.parse().ok());
         // These hold the names of fields and cursors, which are the user's data too.
-        let points = bucket
-            .list_all(&StoreMeta::prefix(store))
-            .await?
-            .into_iter();
-        let points = points.map(|point| point.key);
+        let points = self.meta_keys().await?.iter().cloned();
         let points = points.filter(|key| {
             self.meta.has_deleted_point(key, self.epoch) || self.has_deleted_cursors(key)
         });
@@ -101,9 +100,25 @@ impl Published<'_> {
             self.meta.key(self.epoch),
             self.meta.generation_prefix(self.epoch),
         );
-        let listed = self.fence.bucket.list_all(&prefix).await?;
-        let earlier = (listed.into_iter().map(|object| object.key)).filter(|key| *key < own);
-        self.remove(earlier.collect()).await
+        let keys = self.meta_keys().await?.iter();
+        let earlier = keys.filter(|key| key.starts_with(&prefix) && **key < own);
+        self.remove(earlier.cloned().collect()).await
+    }
+
+    /// All that the store has under `_meta/`, from one listing that all removals share.
+    pub(super) async fn meta_keys(&self) -> Result<&[String]> {
+        let list = async || {
+            let listed = self
+                .fence
+                .bucket
+                .list_all(&StoreMeta::prefix(&self.meta.store))
+                .await?;
+            Ok(listed.into_iter().map(|object| object.key).collect())
+        };
+        self.meta_keys
+            .get_or_try_init(list)
+            .await
+            .map(Vec::as_slice)
     }
 
     /// A later writer's are left alone: its generations may have the same numbers.
@@ -119,7 +134,7 @@ impl Published<'_> {
         objects.filter(is_garbage).map(|key| key.to_string())
     }
 
-    async fn remove(&self, keys: Vec<String>) -> Result<()> {
+    pub(super) async fn remove(&self, keys: Vec<String>) -> Result<()> {
         for keys in keys.chunks(MAX_DELETE_KEYS) {
             self.fence.writable.delete(keys).await?;
         }

@@ -2,6 +2,7 @@
 
 mod cursors;
 mod info;
+mod merges;
 mod verify;
 
 use std::sync::Arc;
@@ -13,8 +14,8 @@ pub(crate) use cursors::check_cursors;
 use futures_util::{StreamExt, stream};
 pub(crate) use info::addresses;
 pub use info::{ListOptions, StoreInfo};
+pub(crate) use merges::check_through_merges;
 pub use verify::Verification;
-pub(crate) use verify::check_objects;
 
 use crate::{
     Parts, ReadMemory,
@@ -22,6 +23,7 @@ use crate::{
     fence::Fence,
     read_only::ReadOnlyBucket,
     rules::Rulebook,
+    second_look::SecondLook,
     states::{PAGE, States},
     timeline::{self, Period},
 };
@@ -127,6 +129,7 @@ impl Inspector {
     }
 
     pub async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
+        let mut second_look = SecondLook::default();
         loop {
             let state = self.buffer.live_state(store).await?;
             let mut objects = Ok(self.all_objects(&state).await?);
@@ -136,9 +139,11 @@ impl Inspector {
             }
             // After a delete, the catalog would have given only some of the objects, or none.
             let latest = self.buffer.state_in(store, state.generation).await?;
-            // A trim may have removed an object that was asked for its times.
-            if objects.is_ok() || latest.first_offset == state.first_offset {
-                return Ok(addresses(&self.bucket, &objects?));
+            match objects {
+                // A trim or a merge may have removed an object that was asked for its times.
+                Err(_) if latest.first_offset != state.first_offset => {}
+                Err(cause) if second_look.is_needed_after(&cause) => {}
+                objects => return Ok(addresses(&self.bucket, &objects?)),
             }
         }
     }
@@ -146,20 +151,7 @@ impl Inspector {
     /// The catalog of the objects that hold the store's readable records.
     async fn all_objects(&self, state: &StoreState) -> Result<Vec<PersistedObject>> {
         self.reporting.summary_of(state).await?;
-        let mut objects: Vec<PersistedObject> = Vec::new();
-        loop {
-            let next = objects
-                .last()
-                .map_or(state.first_offset, |last| last.key.range.end);
-            let rest = OffsetRange::new(next, Offset::MAX);
-            let page = (self
-                .reporting
-                .get_objects(&state.name, state.generation, rest, PAGE))
-            .await?;
-            if page.is_empty() {
-                return Ok(objects);
-            }
-            objects.extend(page);
-        }
+        let kept = OffsetRange::new(state.first_offset, Offset::MAX);
+        self.reporting.objects_in(state, kept).await
     }
 }

@@ -12,9 +12,13 @@ use bucketlog_types::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::Inspector;
+use super::{
+    Inspector,
+    merges::{OfMerges, check_through_merges},
+};
 use crate::{
     Fault, Finding, ReadMemory, Reservation,
+    catalog::Catalog,
     meta::{StoreMeta, claim::has_another_writer},
     object,
     read_only::ReadOnlyBucket,
@@ -35,8 +39,16 @@ pub struct Verification {
     pub objects: u64,
     /// Their records.
     pub records: u64,
+    /// The objects whose records a merged one has too. They do no harm, and a
+    /// [merge](crate::SequentialStore::merge) removes them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub covered: u64,
     /// Everything that is wrong.
     pub findings: Vec<Finding>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Verification {
@@ -65,7 +77,7 @@ async fn reserve(memory: &ReadMemory, bytes: u64) -> Result<Reservation> {
 }
 
 /// Downloads each object and checks every byte of it.
-pub(crate) async fn check_objects(
+pub(super) async fn check_objects(
     bucket: &ReadOnlyBucket,
     memory: &ReadMemory,
     objects: Vec<PersistedObject>,
@@ -146,13 +158,26 @@ impl Inspector {
             .iter()
             .map(|batch| &batch.key)
             .chain(objects.iter().map(|object| &object.key));
-        let known: BTreeSet<_> = keys.map(ToString::to_string).collect();
+        let mut known: BTreeSet<_> = keys.map(ToString::to_string).collect();
+        let unlisted = survey::objects_among(&listed)
+            .filter(|object| !known.contains(&object.key.to_string()));
+        let of_merges = OfMerges::among(&self.bucket, unlisted, &objects).await?;
+        known.extend(of_merges.keys());
+        let under = |wide: &PersistedObject| survey::within(&objects, wide.key.range).len();
+        verification.covered +=
+            (of_merges.covered.len() + of_merges.wide.iter().map(under).sum::<usize>()) as u64;
         if !state.deleted {
             verification.stores += 1;
             verification.objects += objects.len() as u64;
             verification.records += state.count - state.first_offset;
         }
-        let faults = check_objects(&self.bucket, &self.memory, objects).await?;
+        // A wide object that the catalog lacks still wins for whoever has only the bucket.
+        let objects = [objects, of_merges.wide.clone()].concat();
+        let kept = OffsetRange::new(state.first_offset, Offset::MAX);
+        let list_again = || self.reporting.objects_in(state, kept);
+        let mut faults =
+            check_through_merges(&self.bucket, &self.memory, objects, list_again).await?;
+        of_merges.explain(&mut faults);
         self.read_through_buffer(state).await?;
         if !self.meta_is_there(state).await? {
             let key = StoreMeta::prefix(&state.name);

@@ -6,6 +6,7 @@ mod closed;
 mod cursors;
 mod envelope;
 pub(crate) mod format;
+pub(crate) mod intent;
 mod store;
 
 pub(crate) use cursors::CursorsMeta;

@@ -105,6 +105,11 @@ impl StoreMeta {
         Some(key.generation) <= self.last_deleted_generation() || self.lineage().any(is_trimmed)
     }
 
+    /// Like [`is_garbage`](Self::is_garbage), whether or not `state` is published yet.
+    pub fn is_garbage_in(state: &StoreState, key: &ObjectKey) -> bool {
+        Self::of(state, FieldSet::new()).is_garbage(key)
+    }
+
     /// The records below this have no field that `fields` lacks.
     ///
     /// A writer stores all the fields of the committed records, or none. A recovery only copies

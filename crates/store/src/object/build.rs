@@ -1,12 +1,15 @@
 //! Makes an object of a sealed batch.
 
 use bucketlog_buffer::Contents;
-use bucketlog_types::{Block, Codec, Error, ErrorKind, ObjectKey, Offset, Result};
+use bucketlog_types::{
+    Block, Codec, Error, ErrorKind, FieldSet, ObjectKey, Offset, Result, Timestamp,
+};
 use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
     codec::{BLOCK_BYTES, Compressor, Decompressor, MIN_BLOCK_BYTES, to_skippable},
+    damaged,
     details::Details,
     index::table_row,
     trailer::{Section, Trailer},
@@ -27,11 +30,7 @@ pub(crate) fn build(
 ) -> Result<Object> {
     let bad_batch =
         |cause: Error| cause.context(format_args!("the buffer's batch {key} is damaged"));
-    let mut writer = BlockWriter {
-        compressor: Compressor::new(codec)?,
-        bytes: Vec::with_capacity(likely_size(contents)),
-        table: Vec::new(),
-    };
+    let mut writer = BlockWriter::new(codec, likely_size(contents))?;
     let (mut decompressor, mut digest) = (Decompressor::default(), Xxh3::new());
     let mut waiting = Vec::new();
     let mut end = key.range.start;
@@ -63,32 +62,9 @@ pub(crate) fn build(
     }
     writer.compress(&waiting)?;
 
-    let details = postcard::to_stdvec(&Details::of(contents));
-    let details = to_skippable(
-        codec,
-        &details.map_err(|cause| bad_batch(Error::new(ErrorKind::Damaged, cause.to_string())))?,
-    );
-    let table = to_skippable(codec, &writer.table);
-    let trailer = Trailer {
-        committed,
-        newest_push: contents
-            .blocks
-            .iter()
-            .map(|buffered| buffered.pushed_at)
-            .max()
-            .unwrap_or_default(),
-        digest: digest.digest128(),
-        codec,
-        details: Section::of(&details),
-        table: Section::of(&table),
-    };
-    writer
-        .bytes
-        .extend([details, table, trailer.encode(key)].concat());
-    Ok(Object {
-        bytes: writer.bytes.into(),
-        trailer,
-    })
+    let pushes =
+        (contents.blocks.iter()).map(|buffered| (buffered.block.count, buffered.pushed_at));
+    writer.finish(key, &contents.fields, pushes, digest.digest128(), committed)
 }
 
 /// Enough for the blocks that are taken over and an ordinary index, so that they are copied only once.
@@ -99,14 +75,53 @@ fn likely_size(contents: &Contents) -> usize {
     bytes + bytes / 32
 }
 
-struct BlockWriter {
+pub(super) struct BlockWriter {
+    codec: Codec,
     compressor: Compressor,
     bytes: Vec<u8>,
     table: Vec<u8>,
 }
 
 impl BlockWriter {
-    fn compress(&mut self, lines: &[u8]) -> Result<()> {
+    pub fn new(codec: Codec, capacity: usize) -> Result<Self> {
+        Ok(Self {
+            codec,
+            compressor: Compressor::new(codec)?,
+            bytes: Vec::with_capacity(capacity),
+            table: Vec::new(),
+        })
+    }
+
+    /// Adds the index. `pushes` are the numbers of records with their times, in order.
+    pub fn finish(
+        mut self,
+        key: &ObjectKey,
+        fields: &FieldSet,
+        pushes: impl Iterator<Item = (u64, Timestamp)> + Clone,
+        digest: u128,
+        committed: Offset,
+    ) -> Result<Object> {
+        let newest_push = pushes.clone().map(|(_, time)| time).max();
+        let details = postcard::to_stdvec(&Details::new(fields.clone(), pushes));
+        let details = to_skippable(self.codec, &details.map_err(|cause| damaged(key, cause))?);
+        let table = to_skippable(self.codec, &self.table);
+        let trailer = Trailer {
+            committed,
+            newest_push: newest_push.unwrap_or_default(),
+            digest,
+            codec: self.codec,
+            details: Section::of(&details),
+            table: Section::of(&table),
+        };
+        self.bytes
+            .extend([details, table, trailer.encode(key)].concat());
+        Ok(Object {
+            bytes: self.bytes.into(),
+            trailer,
+        })
+    }
+
+    pub fn compress(&mut self, lines: &[u8]) -> Result<()> {
         self.compressor
             .blocks(lines)?
             .iter()

@@ -1,6 +1,6 @@
 //! The part of an object's index that a read by offset does not need: its fields, and when each record was pushed.
 
-use bucketlog_buffer::{BufferedBlock, Contents};
+use bucketlog_buffer::BufferedBlock;
 use bucketlog_types::{FieldSet, Offset, OffsetRange, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -12,28 +12,23 @@ pub(crate) struct Details {
 }
 
 impl Details {
-    pub(super) fn of(contents: &Contents) -> Self {
-        let mut before = 0;
-        let runs = contents
-            .blocks
-            .chunk_by(|one, next| one.pushed_at == next.pushed_at)
-            .map(|run| {
-                let at = run[0].pushed_at.as_millis();
-                let step = at
-                    .wrapping_sub(std::mem::replace(&mut before, at))
-                    .cast_signed();
-                (run.iter().map(|buffered| buffered.block.count).sum(), step)
-            });
-        Self {
-            fields: contents.fields.clone(),
-            push_times: runs.collect(),
+    pub(super) fn new(fields: FieldSet, pushes: impl Iterator<Item = (u64, Timestamp)>) -> Self {
+        let (mut push_times, mut before) = (Vec::new(), 0);
+        for (count, time) in pushes {
+            let at = time.as_millis();
+            let step = at.wrapping_sub(std::mem::replace(&mut before, at));
+            match push_times.last_mut() {
+                Some((in_run, _)) if step == 0 => *in_run += count,
+                _ => push_times.push((count, step.cast_signed())),
+            }
         }
+        Self { fields, push_times }
     }
 
     /// The push times of an object with these `records`, or `None` if they are not of that many.
-    pub(super) fn into_push_times(self, records: OffsetRange) -> Option<PushTimes> {
+    pub(super) fn to_push_times(&self, records: OffsetRange) -> Option<PushTimes> {
         let (mut end, mut at) = (records.start, 0_u64);
-        let runs = self.push_times.into_iter().map(|(count, step)| {
+        let runs = self.push_times.iter().map(|&(count, step)| {
             (end, at) = (end + count, at.wrapping_add_signed(step));
             (end, Timestamp::from_millis(at))
         });

@@ -113,6 +113,15 @@ impl Index {
         Ok(index)
     }
 
+    /// Whether a merge made the object. A batch is built before its own commit, and a merge after.
+    pub fn is_merged(&self) -> bool {
+        self.trailer.committed >= self.key.range.end
+    }
+
+    pub fn plain_bytes(&self) -> u64 {
+        self.blocks.iter().map(|block| block.plain_bytes).sum()
+    }
+
     /// The numbers of the blocks that hold any of `range`.
     pub fn blocks_in(&self, range: OffsetRange) -> Range<usize> {
         let first = self
@@ -149,7 +158,7 @@ impl Index {
     }
 
     pub async fn fetch_push_times(&self, bucket: &ReadOnlyBucket) -> Result<PushTimes> {
-        self.push_times(self.fetch_details(bucket).await?)
+        self.push_times(&self.fetch_details(bucket).await?)
     }
 
     /// About the most memory that [`fetch_push_times`](Self::fetch_push_times) takes. A run of two
@@ -158,8 +167,8 @@ impl Index {
         20 * u64::from(self.trailer.details.bytes)
     }
 
-    fn push_times(&self, details: Details) -> Result<PushTimes> {
-        (details.into_push_times(self.key.range))
+    pub(super) fn push_times(&self, details: &Details) -> Result<PushTimes> {
+        (details.to_push_times(self.key.range))
             .ok_or_else(|| damaged(&self.key, "its push times do not add up to its key"))
     }
 
@@ -247,9 +256,19 @@ async fn get_exactly(bucket: &ReadOnlyBucket, key: &ObjectKey, place: Range<u64>
 
 /// Checks every byte of a whole object.
 pub(crate) fn check_whole(key: &ObjectKey, object: Bytes) -> Result<Index> {
+    decode_whole(key, object, |_| ()).map(|(index, _)| index)
+}
+
+/// Like [`check_whole`], and hands each block's records to `take`. They count only if it succeeds.
+pub(super) fn decode_whole(
+    key: &ObjectKey,
+    object: Bytes,
+    mut take: impl FnMut(&[u8]),
+) -> Result<(Index, Details)> {
     let index = Index::parse(key, object.len() as u64, object)?;
     let details = index.in_tail(index.details_place()).unwrap_or_default();
-    index.push_times(index.parse_details(&details)?)?;
+    let details = index.parse_details(&details)?;
+    index.push_times(&details)?;
     let (mut decompressor, mut digest, mut plain) =
         (Decompressor::default(), Xxh3::new(), Vec::new());
     for (number, place) in index.blocks.iter().enumerate() {
@@ -261,9 +280,10 @@ pub(crate) fn check_whole(key: &ObjectKey, object: Bytes) -> Result<Index> {
             &mut plain,
         )?;
         digest.update(&plain);
+        take(&plain);
     }
     if digest.digest128() != index.trailer.digest {
         return Err(damaged(key, "the digest of its records is wrong"));
     }
-    Ok(index)
+    Ok((index, details))
 }

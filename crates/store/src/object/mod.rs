@@ -15,6 +15,7 @@ mod snappy;
 #[cfg(test)]
 mod tests;
 mod trailer;
+mod unpacked;
 
 use std::fmt::Display;
 
@@ -23,6 +24,7 @@ pub(crate) use build::{Object, build};
 pub(crate) use codec::{Compressor, Decompressor, MIN_BLOCK_BYTES};
 pub(crate) use details::PushTimes;
 pub(crate) use index::{BlockPlace, Index, check_whole};
+pub(crate) use unpacked::Unpacked;
 
 pub(crate) fn damaged(key: &ObjectKey, how: impl Display) -> Error {
     Error::new(

@@ -115,13 +115,16 @@ impl Persister {
         Ok(())
     }
 
-    /// The cleaner may have listed the store before this put landed, and would then never see it.
+    /// The cleaner or a merge may have listed the store before this put landed, and would then never see it.
     async fn remove_if_overtaken(&self, key: &ObjectKey) -> Result<bool> {
         let state = self.buffer.known_state(&key.store).await?;
-        let is_overtaken = StoreMeta::of(&state, FieldSet::new()).is_garbage(key);
+        let is_overtaken = StoreMeta::is_garbage_in(&state, key);
         if is_overtaken {
             let published = self.fence.publish(&state).await?;
             published.remove_garbage(std::slice::from_ref(key)).await?;
+        } else if key.range.end <= state.emptied {
+            // Another worker has persisted the batch, so this can fail no flush.
+            self.fence.remove_if_covered(&state, key).await.ok();
         }
         Ok(is_overtaken)
     }

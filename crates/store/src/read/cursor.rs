@@ -13,7 +13,7 @@ use super::{
     Chunk, ReadOptions, Reader, RecordStream, Selection, buffered, check_not_trimmed,
     download::Usage, objects, search::Chunks, tail::Tail,
 };
-use crate::{MemoryAccount, states::States, timeline};
+use crate::{MemoryAccount, second_look::SecondLook, states::States, timeline};
 
 /// A push is dated before it commits, so a follower waits this much past the end of its period.
 const LATE_PUSHES: Duration = Duration::from_secs(1);
@@ -42,6 +42,7 @@ impl Reader {
         {
             options = options.follow(false);
         }
+        let mut second_look = SecondLook::default();
         let (state, extent) = loop {
             let state = self.buffer.live_state(&store).await?;
             let mut extent = options.extent_in(&state)?;
@@ -60,7 +61,9 @@ impl Reader {
                 Err(cause) => {
                     // A trim or a delete is the better account of a gap in the catalog.
                     let latest = self.buffer.state_in(&store, state.generation).await?;
-                    if latest.first_offset == state.first_offset {
+                    if latest.first_offset == state.first_offset
+                        && !second_look.is_needed_after(&cause)
+                    {
                         return Err(cause);
                     }
                 }
@@ -76,6 +79,7 @@ impl Reader {
                 selection,
                 account: account.clone(),
                 downloads: None,
+                second_look: SecondLook::default(),
                 tail: Tail::Behind,
                 window: FIRST_WINDOW,
                 put_back: Vec::new(),
@@ -104,6 +108,7 @@ struct Cursor {
     selection: Arc<Selection>,
     account: MemoryAccount,
     downloads: Option<Chunks>,
+    second_look: SecondLook,
     tail: Tail,
     /// How many of the buffer's records a descending read asks for next.
     window: u64,
@@ -138,8 +143,10 @@ impl Cursor {
         // Asked after the download, since a delete or a trim is the better account of a missing object.
         let state = self.state().await?;
         check_not_trimmed(&self.store, self.rest.start, state.first_offset)?;
-        if let Some(chunk) = downloaded {
-            return chunk.map(Some);
+        match downloaded {
+            Some(Err(cause)) if self.second_look.is_needed_after(&cause) => {}
+            Some(chunk) => return chunk.map(Some),
+            None => {}
         }
         if self.rest.start < state.count {
             self.tail = Tail::Behind;

@@ -1,4 +1,6 @@
 //! Pages through the catalog's objects for a range, which must be all there.
+//!
+//! If a merge has joined objects of two pages meanwhile, the stream fails, and its reader looks again.
 
 use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{Error, ErrorKind, Offset, OffsetRange, Result, StoreName};
@@ -41,6 +43,9 @@ fn in_pages(
                 return Ok::<_, Error>(None);
             }
             let (page, held) = page(&usage, &store, rest, limit).await?;
+            if rest.start > range.start && held.start < rest.start {
+                return Err(merged_meanwhile(&store, held));
+            }
             rest.start = held.end;
             Ok(Some((stream::iter(page).map(Ok), (usage, store, rest))))
         },
@@ -57,7 +62,7 @@ pub(super) fn backwards(
 ) -> impl Stream<Item = Result<PersistedObject>> {
     let pages = stream::try_unfold(
         (usage, store, range, 1_u64),
-        async |(usage, store, mut rest, mut width)| {
+        move |(usage, store, mut rest, mut width)| async move {
             while !rest.is_empty() {
                 let start = rest
                     .start
@@ -73,6 +78,9 @@ pub(super) fn backwards(
                     width = (rest.end - start) / 2;
                     continue;
                 }
+                if rest.end < range.end && held.end > rest.end {
+                    return Err(merged_meanwhile(&store, held));
+                }
                 let growth = if page.len() < SMALL_PAGE / 2 { 2 } else { 1 };
                 (width, rest.end) = ((rest.end - held.start).saturating_mul(growth), held.start);
                 return Ok::<_, Error>(Some((
@@ -84,6 +92,11 @@ pub(super) fn backwards(
         },
     );
     pages.try_flatten()
+}
+
+fn merged_meanwhile(store: &StoreName, held: OffsetRange) -> Error {
+    let message = format!("reporting lists objects that overlap, among {held} of store {store}");
+    Error::new(ErrorKind::Damaged, message)
 }
 
 /// The first objects of `range`, and the offsets that they hold.

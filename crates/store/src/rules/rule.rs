@@ -66,7 +66,7 @@ impl Rule {
         self
     }
 
-    /// Whether the timer merges small objects. By default it does not, since programs may hold
+    /// Whether the timer [merges](crate::SequentialStore::merge) small objects. By default it does not, since programs may hold
     /// their addresses.
     #[must_use]
     pub fn merge(mut self, merge: bool) -> Self {

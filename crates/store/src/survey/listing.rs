@@ -9,6 +9,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{REQUESTS_AT_ONCE, Survey, unaccounted_for};
 use crate::{meta::StoreMeta, read_only::ReadOnlyBucket};
 
+const LISTINGS_FOR_A_LOSS: usize = 3;
+
 /// Surveys every store in the bucket, deleted ones included, by name. Objects of a store that
 /// `_meta/` does not know are an error.
 pub(crate) async fn of_all(bucket: &ReadOnlyBucket) -> Result<Vec<Survey>> {
@@ -79,23 +81,24 @@ async fn of_listed(
 
 /// Surveys one store, while its writer may be at work.
 pub(crate) async fn of_one(bucket: &ReadOnlyBucket, store: &StoreName) -> Result<Option<Survey>> {
-    // A listing can miss an object that is put while it runs, and see a later one. But what was known
-    // to be committed before a listing began is in it, so only a gap that shows twice is a loss.
-    let mut committed_before = (None, Offset::ZERO);
+    // A listing can miss an object that is put while it runs, and see a later one. It can also miss
+    // both a merge's wide object and those that it covers. The next listing has the one that was
+    // put, unless that is merged in turn. So only a gap that stays as it is counts as a loss.
+    let mut times_seen = BTreeMap::new();
     loop {
         let listed = bucket.list_all(&ObjectKey::store_prefix(store)).await?;
         let Some(meta) = StoreMeta::latest(bucket, store).await? else {
             return check_no_objects(&listed).map(|()| None);
         };
         let survey = Survey::take(bucket, meta, listed, None).await?;
-        let is_sure = |lost: &ObjectKey| {
-            committed_before.0 == Some(survey.meta.generation)
-                && lost.range.end <= committed_before.1
-        };
-        if survey.lost().all(is_sure) {
+        let once_more = |lost: &ObjectKey| (lost.clone(), times_seen.get(lost).unwrap_or(&0) + 1);
+        times_seen = survey.lost().map(once_more).collect();
+        if times_seen
+            .values()
+            .all(|times| *times >= LISTINGS_FOR_A_LOSS)
+        {
             return Ok(Some(survey));
         }
-        committed_before = (Some(survey.meta.generation), survey.persisted);
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! What counts as persisted is the unbroken run of objects. A gap in it is a lost object if anything
 //! shows that the records there were committed: `_meta/`, or an object beyond the gap. Otherwise
-//! the objects beyond it are unfinished uploads.
+//! the objects beyond it are unfinished uploads. A merged object wins over those that it covers.
 
+mod covered;
 mod indexes;
 mod listing;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::{PersistedObject, StoreSummary};
@@ -15,6 +16,7 @@ use bucketlog_s3::Listed;
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, Timestamp,
 };
+pub(crate) use covered::{is_merged, list_covered, tell_from_strays};
 use indexes::highest_committed;
 pub(crate) use listing::{list_by_store, of_all, of_committed, of_each, of_one};
 
@@ -29,10 +31,30 @@ pub(crate) struct Survey {
     pub persisted: Offset,
     /// Unfinished uploads.
     pub set_aside: Vec<ObjectKey>,
+    /// Objects that a merge has yet to remove, or files with such keys.
+    pub covered: Vec<PersistedObject>,
     /// Objects that a delete or a trim has yet to remove.
     pub garbage: Vec<ObjectKey>,
     /// Keys in the store's folder that are not objects of ours.
     pub foreign: Vec<String>,
+}
+
+/// Those of `listed` that have an object's key.
+pub(crate) fn objects_among(listed: &[Listed]) -> impl Iterator<Item = PersistedObject> {
+    listed.iter().filter_map(|object| {
+        let key = object.key.parse().ok()?;
+        Some(PersistedObject::new(key, object.size, Timestamp::default()))
+    })
+}
+
+/// Those of a catalog's objects that overlap `range`.
+pub(crate) fn within(catalog: &[PersistedObject], range: OffsetRange) -> &[PersistedObject] {
+    &catalog[places_within(catalog, range)]
+}
+
+pub(crate) fn places_within(catalog: &[PersistedObject], range: OffsetRange) -> Range<usize> {
+    let first = catalog.partition_point(|object| object.key.range.end <= range.start);
+    first..first + catalog[first..].partition_point(|object| object.key.range.overlaps(range))
 }
 
 fn unaccounted_for(key: &ObjectKey) -> Error {
@@ -55,10 +77,10 @@ impl Survey {
             meta: meta.clone(),
             objects: Vec::new(),
             set_aside: Vec::new(),
+            covered: Vec::new(),
             garbage: Vec::new(),
             foreign: Vec::new(),
         };
-        // The listing is in key order, so each generation's objects are in the order of their offsets.
         let mut generations: BTreeMap<Generation, Vec<PersistedObject>> = BTreeMap::new();
         for object in listed {
             match object.key.parse::<ObjectKey>() {
@@ -102,9 +124,11 @@ impl Survey {
         &mut self,
         bucket: &ReadOnlyBucket,
         generation: Generation,
-        objects: Vec<PersistedObject>,
+        mut objects: Vec<PersistedObject>,
         cut_off: Option<Offset>,
     ) -> Result<()> {
+        let counts = |key: &ObjectKey| cut_off.is_none_or(|cut_off| key.range.end <= cut_off);
+        (self.covered).extend(covered::take_covered(bucket, &mut objects, counts).await?);
         let mut committed = cut_off;
         for (at, object) in objects.iter().enumerate() {
             let range = object.key.range;
@@ -113,16 +137,12 @@ impl Survey {
                 committed = Some(shown.max(self.meta.known_committed()));
             }
             self.note_lost_up_to(generation, range.start.min(committed.unwrap_or_default()));
-            if range.start > self.persisted || cut_off.is_some_and(|cut_off| range.end > cut_off) {
+            if range.start > self.persisted || !counts(&object.key) {
                 self.set_aside.push(object.key.clone());
             } else if let Some(before) =
                 self.objects.last().filter(|_| range.start < self.persisted)
             {
-                let message = format!(
-                    "objects {} and {} overlap; move away the one that does not belong",
-                    before.key, object.key
-                );
-                return Err(Error::new(ErrorKind::Damaged, message));
+                return Err(covered::overlap(&before.key, &object.key));
             } else {
                 self.persisted = range.end;
                 self.objects.push(object.clone());

@@ -7,6 +7,14 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{FEW_OBJECTS, Period, REQUESTS_AT_ONCE};
 use crate::{object::Index, read_only::ReadOnlyBucket};
 
+/// What to do about an object that cannot tell its time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnDamage {
+    /// It may only have been merged away, and the time of the next would then hide its records.
+    Fail,
+    AskTheNext,
+}
+
 /// Gives each object a `newest_push` that is on the right side of either end of `period`.
 ///
 /// It bisects. The objects between two whose times rise are taken to lie between those times, and
@@ -17,6 +25,7 @@ pub(crate) async fn date(
     objects: &mut [PersistedObject],
     period: Period,
     now: Timestamp,
+    on_damage: OnDamage,
 ) -> Result<()> {
     let mut unasked = match objects.len() {
         count @ ..=FEW_OBJECTS => Vec::from_iter(0..count),
@@ -25,7 +34,8 @@ pub(crate) async fn date(
     let mut asked: Vec<usize> = Vec::new();
     let side = |time| (time >= period.since, period.ends_by(time));
     while !unasked.is_empty() {
-        let answers = stream::iter(unasked.clone()).map(|at| newest_push(bucket, &objects[at..]));
+        let answers =
+            stream::iter(unasked.clone()).map(|at| newest_push(bucket, &objects[at..], on_damage));
         let times: Vec<_> = answers.buffered(REQUESTS_AT_ONCE).try_collect().await?;
         for (at, time) in unasked.drain(..).zip(times) {
             objects[at].newest_push = time;
@@ -48,10 +58,15 @@ pub(crate) async fn date(
 }
 
 /// That of the first of `objects` that can tell, so that damage fails only the reads that need the object.
-async fn newest_push(bucket: &ReadOnlyBucket, objects: &[PersistedObject]) -> Result<Timestamp> {
+async fn newest_push(
+    bucket: &ReadOnlyBucket,
+    objects: &[PersistedObject],
+    on_damage: OnDamage,
+) -> Result<Timestamp> {
     for object in objects {
         match Index::fetch(bucket, &object.key, object.stored_bytes).await {
-            Err(cause) if cause.kind() == ErrorKind::Damaged => {}
+            Err(cause)
+                if cause.kind() == ErrorKind::Damaged && on_damage == OnDamage::AskTheNext => {}
             index => return Ok(index?.trailer.newest_push),
         }
     }

@@ -14,7 +14,7 @@ mod period;
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{OffsetRange, Result, Timestamp};
-pub(crate) use dating::date;
+pub(crate) use dating::{OnDamage, date};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 pub(crate) use period::Period;
 

@@ -16,6 +16,7 @@ use crate::{
     clean::Cleaner,
     cursors::CursorKeeper,
     fence::Fence,
+    merge::Merger,
     persist::Persister,
     reconcile::Reconciler,
     rules::Rulebook,
@@ -48,6 +49,7 @@ pub(crate) struct Upkeep {
     cleaner: Arc<Cleaner>,
     reconciler: Arc<Reconciler>,
     cursors: Arc<CursorKeeper>,
+    merger: Arc<Merger>,
     rules: Arc<Rulebook>,
 }
 
@@ -62,6 +64,7 @@ impl Upkeep {
         cleaner: &Arc<Cleaner>,
         reconciler: &Arc<Reconciler>,
         cursors: &Arc<CursorKeeper>,
+        merger: &Arc<Merger>,
     ) -> Self {
         Self {
             buffer: Arc::clone(&parts.buffer),
@@ -72,6 +75,7 @@ impl Upkeep {
             cleaner: Arc::clone(cleaner),
             reconciler: Arc::clone(reconciler),
             cursors: Arc::clone(cursors),
+            merger: Arc::clone(merger),
             rules: Arc::clone(rules),
         }
     }
@@ -89,6 +93,10 @@ impl Upkeep {
             upkeep.cleaner.start_expiry();
             upkeep.rules.shortest_expiry().map(|idle| idle / 10)
         });
+        self.repeat(Duration::from_secs(10), |upkeep| {
+            upkeep.merger.start_due();
+            upkeep.rules.flush_ages().first().copied()
+        });
     }
 
     /// Does one round of the timer's work, and waits for it.
@@ -96,6 +104,7 @@ impl Upkeep {
         self.start_finding(TICK, Sealing::OldBatches);
         self.cleaner.start_retention();
         self.cleaner.start_expiry();
+        self.merger.start_due();
         self.scheduler.until_stopping(self.scheduler.idle()).await
     }
 

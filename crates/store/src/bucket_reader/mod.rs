@@ -1,29 +1,27 @@
 //! Reading from the bucket alone.
 
+mod walk;
+
 use std::{fmt, sync::Arc};
 
 use bucketlog_buffer::{CursorSet, StoreState};
-use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{
-    Clock, Error, ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName, SystemClock,
-    Timestamp,
+    Clock, Error, ErrorKind, FieldSet, OffsetRange, Result, StoreName, SystemClock, Timestamp,
 };
-use futures_util::{
-    StreamExt,
-    stream::{self, BoxStream},
-};
+use futures_util::{StreamExt, stream};
+use walk::Walker;
 
 use crate::{
-    Chunk, Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream,
-    StoreCursors, StoreInfo, Verification,
-    inspect::{addresses, check_cursors, check_objects},
+    Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream, StoreCursors,
+    StoreInfo, Verification,
+    inspect::{addresses, check_cursors, check_through_merges},
     meta::{CursorsMeta, StoreMeta, claim, format},
-    read::{Downloader, Selection, check_not_trimmed},
+    read::Downloader,
     read_only::ReadOnlyBucket,
-    states::deleted_meanwhile,
+    second_look::SecondLook,
     survey::{self, Survey},
-    timeline::{self, Period},
+    timeline::{self, OnDamage, Period},
 };
 
 /// Reads what is persisted, from any machine, while the bucket's writer runs or not.
@@ -119,24 +117,31 @@ impl BucketReader {
     ///
     /// `NotFound` if there is no such store, and `Damaged` if an index that it reads is.
     pub async fn info(&self, store: &str) -> Result<StoreInfo> {
-        let mut survey = self.survey(&store.parse()?).await?;
-        // The last object is read in any case, for the time of the last push.
-        let (known, last) = (
-            survey.meta.fields_known_below(),
-            survey.objects.len().saturating_sub(1),
-        );
-        let skipped =
-            survey.objects[..last].partition_point(|object| object.key.range.end <= known);
-        let (summary, faults) = survey
-            .read_indexes(&self.bucket, skipped, Timestamp::default())
-            .await?;
-        if let Some(damage) = faults
-            .into_iter()
-            .find(|finding| finding.fault == Fault::Damaged)
-        {
-            return Err(Error::new(ErrorKind::Damaged, damage.message));
+        let (store, mut second_look) = (store.parse()?, SecondLook::default());
+        loop {
+            let mut survey = self.survey(&store).await?;
+            // The last object is read in any case, for the time of the last push.
+            let (known, last) = (
+                survey.meta.fields_known_below(),
+                survey.objects.len().saturating_sub(1),
+            );
+            let skipped =
+                survey.objects[..last].partition_point(|object| object.key.range.end <= known);
+            let (summary, faults) = survey
+                .read_indexes(&self.bucket, skipped, Timestamp::default())
+                .await?;
+            let as_error = |finding: &Finding| Error::new(ErrorKind::Damaged, &finding.message);
+            if (faults.last()).is_some_and(|fault| second_look.is_needed_after(&as_error(fault))) {
+                continue;
+            }
+            return match faults
+                .iter()
+                .find(|finding| finding.fault == Fault::Damaged)
+            {
+                Some(damage) => Err(as_error(damage)),
+                None => Ok(StoreInfo::new(survey.state(), summary, &FieldSet::new())),
+            };
         }
-        Ok(StoreInfo::new(survey.state(), summary, &FieldSet::new()))
     }
 
     /// The addresses of a store's live objects, in order, for other tools.
@@ -160,18 +165,24 @@ impl BucketReader {
         since: Option<Timestamp>,
         until: Option<Timestamp>,
     ) -> Result<Vec<String>> {
-        let survey = self.survey(&store.parse()?).await?;
-        let (state, period) = (survey.state(), Period::new(since, until));
-        let mut objects = survey.objects;
-        if !period.is_all_time() {
-            let now = SystemClock.now();
-            timeline::date(&self.bucket, &mut objects, period, now).await?;
-            objects = match timeline::objects_of(&self.bucket, &state, objects, period, now).await {
-                Err(cause) => return Err(self.explain(cause, &state, state.first_offset).await),
-                Ok(objects) => objects,
-            };
+        let (store, period) = (store.parse()?, Period::new(since, until));
+        let mut second_look = SecondLook::default();
+        loop {
+            let (survey, now) = (
+                self.dated_survey(&store, period, |_| Ok(OffsetRange::ALL))
+                    .await?,
+                SystemClock.now(),
+            );
+            if period.is_all_time() {
+                return Ok(addresses(&self.bucket, &survey.objects));
+            }
+            let state = survey.state();
+            match timeline::objects_of(&self.bucket, &state, survey.objects, period, now).await {
+                Ok(objects) => return Ok(addresses(&self.bucket, &objects)),
+                Err(cause) if second_look.is_needed_after(&cause) => {}
+                Err(cause) => return Err(cause),
+            }
         }
-        Ok(addresses(&self.bucket, &objects))
     }
 
     /// A store's cursors as of its last flush. None is past the records that the bucket has.
@@ -203,62 +214,48 @@ impl BucketReader {
             let message = "the bucket alone cannot be followed; follow through the writer's server";
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let mut survey = self.survey(&store.parse()?).await?;
+        let (store, selection) = (store.parse()?, options.selection().clone());
+        let wanted = |state: &StoreState| Ok(options.extent_in(state)?.range);
+        let survey = self.dated_survey(&store, selection.period, wanted).await?;
         let state = survey.state();
-        let (mut extent, selection) = (options.extent_in(&state)?, options.selection().clone());
-        (survey.objects).retain(|object| object.key.range.overlaps(extent.range));
+        let mut extent = options.extent_in(&state)?;
         if !selection.period.is_all_time() {
-            let now = SystemClock.now();
-            timeline::date(&self.bucket, &mut survey.objects, selection.period, now).await?;
-            let dated = stream::iter(survey.objects.clone()).map(Ok);
-            extent.narrow(
-                timeline::spans(dated, selection.period, now).await?,
-                state.count,
-            );
+            let dated =
+                stream::iter(survey::within(&survey.objects, extent.range).to_vec()).map(Ok);
+            let spans = timeline::spans(dated, selection.period, SystemClock.now()).await?;
+            extent.narrow(spans, state.count);
         }
-        let (reader, surveyed) = (self.clone(), state.clone());
-        let walk =
-            move |range, selection| reader.walk(&surveyed, &survey.objects, range, selection);
+        let walker = Walker::new(self.clone(), state.clone(), survey.objects);
+        let walk = move |range, selection| Arc::clone(&walker).walk(range, selection);
         Ok(RecordStream::new(&state, extent, selection, Arc::new(walk)))
     }
 
-    fn walk(
+    /// A survey whose objects in the `wanted` range are [dated](timeline::date) for `period`.
+    async fn dated_survey(
         &self,
-        state: &StoreState,
-        objects: &[PersistedObject],
-        range: OffsetRange,
-        selection: Arc<Selection>,
-    ) -> BoxStream<'static, Result<Chunk>> {
-        let is_descending = selection.is_descending;
-        let objects = objects
-            .iter()
-            .filter(|object| object.key.range.overlaps(range));
-        let mut objects = Vec::from_iter(objects.cloned().map(Ok));
-        if is_descending {
-            objects.reverse();
-        }
-        let account = self.memory.account_for_reading_ahead();
-        let chunks =
-            (self.downloader).chunks(stream::iter(objects), range, selection, None, &account);
-        let reading = (self.clone(), state.clone(), chunks, range.start);
-        let explained = stream::try_unfold(
-            reading,
-            move |(reader, state, mut chunks, lowest)| async move {
-                match chunks.next().await {
-                    Some(Ok(chunk)) => {
-                        let lowest = if is_descending {
-                            lowest
-                        } else {
-                            chunk.next_offset()
-                        };
-                        Ok(Some((chunk, (reader, state, chunks, lowest))))
-                    }
-                    Some(Err(cause)) => Err(reader.explain(cause, &state, lowest).await),
-                    None => Ok(None),
+        store: &StoreName,
+        period: Period,
+        wanted: impl Fn(&StoreState) -> Result<OffsetRange>,
+    ) -> Result<Survey> {
+        let mut second_look = SecondLook::default();
+        loop {
+            let mut survey = self.survey(store).await?;
+            if period.is_all_time() {
+                return Ok(survey);
+            }
+            let places = survey::places_within(&survey.objects, wanted(&survey.state())?);
+            let (objects, now) = (&mut survey.objects[places], SystemClock.now());
+            match timeline::date(&self.bucket, objects, period, now, OnDamage::Fail).await {
+                Ok(()) => return Ok(survey),
+                Err(cause) if second_look.is_needed_after(&cause) => {}
+                Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
+                Err(_) => {
+                    timeline::date(&self.bucket, objects, period, now, OnDamage::AskTheNext)
+                        .await?;
+                    return Ok(survey);
                 }
-            },
-        );
-        explained.boxed()
+            }
+        }
     }
 
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.
@@ -306,7 +303,14 @@ impl BucketReader {
         verification.stores += u64::from(!survey.meta.deleted);
         verification.objects += survey.objects.len() as u64;
         verification.records += survey.persisted - survey.meta.first_offset;
-        let mut faults = check_objects(&self.bucket, &self.memory, survey.objects).await?;
+        let list_again = async || {
+            let latest = survey::of_one(&self.bucket, &survey.meta.store).await?;
+            Ok(latest.map(|latest| latest.objects).unwrap_or_default())
+        };
+        let mut faults =
+            check_through_merges(&self.bucket, &self.memory, survey.objects, list_again).await?;
+        let covered = survey::tell_from_strays(&self.bucket, survey.covered).await?;
+        verification.covered += covered.ours.len() as u64;
         if !faults.is_empty()
             && let Some(latest) = StoreMeta::latest(&self.bucket, &survey.meta.store).await?
         {
@@ -320,6 +324,7 @@ impl BucketReader {
                 .set_aside
                 .iter()
                 .chain(&survey.garbage)
+                .chain(&covered.strays)
                 .map(Finding::unlisted),
         );
         verification
@@ -338,25 +343,6 @@ impl BucketReader {
                     format!("{} holds no store named {store}", self.bucket.address()),
                 )
             })
-    }
-
-    async fn explain(&self, cause: Error, state: &StoreState, at: Offset) -> Error {
-        match cause.kind() {
-            ErrorKind::Damaged => (self.check_still_there(state, at).await.err()).unwrap_or(cause),
-            _ => cause,
-        }
-    }
-
-    /// Tells whether a delete or a trim explains why the read failed at `at`. If that cannot be found
-    /// out, the reason is the error: an object that may only be trimmed is never called missing.
-    async fn check_still_there(&self, state: &StoreState, at: Offset) -> Result<()> {
-        let Some(latest) = StoreMeta::latest(&self.bucket, &state.name).await? else {
-            return Ok(());
-        };
-        if latest.last_deleted_generation() >= Some(state.generation) {
-            return Err(deleted_meanwhile(&state.name));
-        }
-        check_not_trimmed(&state.name, at, latest.first_offset)
     }
 }
 

@@ -1,0 +1,49 @@
+//! Takes objects apart, and makes one of them.
+
+use bucketlog_types::{Codec, FieldSet, ObjectKey, Result, Timestamp};
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Object, build::BlockWriter, index::decode_whole};
+
+/// All that one object holds, or several that follow one another.
+#[derive(Default)]
+pub(crate) struct Unpacked {
+    lines: Vec<u8>,
+    fields: FieldSet,
+    /// Runs of records: how many, and their push time.
+    pushes: Vec<(u64, Timestamp)>,
+}
+
+impl Unpacked {
+    /// Checks every byte of the object.
+    pub fn of(key: &ObjectKey, object: Bytes) -> Result<Self> {
+        let mut lines = Vec::new();
+        let (index, details) = decode_whole(key, object, |block| lines.extend_from_slice(block))?;
+        let times = index.push_times(&details)?;
+        let pushes = times.runs_in(key.range);
+        Ok(Self {
+            lines,
+            pushes: pushes.map(|(run, time)| (run.count(), time)).collect(),
+            fields: details.fields,
+        })
+    }
+
+    pub fn plain_bytes(&self) -> u64 {
+        self.lines.len() as u64
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.lines.extend(later.lines);
+        self.fields.merge(&later.fields);
+        self.pushes.extend(later.pushes);
+    }
+
+    /// Compresses the records anew. They are all committed, which is how a merged object is known.
+    pub fn pack(self, key: &ObjectKey, codec: Codec) -> Result<Object> {
+        let mut writer = BlockWriter::new(codec, 0)?;
+        writer.compress(&self.lines)?;
+        let (pushes, digest) = (self.pushes.iter().copied(), xxh3_128(&self.lines));
+        writer.finish(key, &self.fields, pushes, digest, key.range.end)
+    }
+}
