@@ -67,6 +67,8 @@ fn whole_replies() -> Vec<Routes> {
         console::routes(),
         monitor::routes(),
         openapi::routes(),
+        #[cfg(feature = "otlp")]
+        crate::otlp::routes(),
     ]
 }
 

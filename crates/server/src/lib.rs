@@ -21,6 +21,8 @@
 //!
 //! [`Api::router`] is the one place where [`axum`] shows, and it stays the 0.8 that is re-exported
 //! here. The routes and their bodies are described by `/openapi.json`.
+//!
+//! The default feature `otlp` adds the route for OpenTelemetry's logs.
 
 // Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
 // `access` (who may ask), `request` (for what, with which body) and `reply` (errors and streams of records).
@@ -32,6 +34,8 @@ mod console;
 mod monitor;
 mod openapi;
 mod options;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod reply;
 mod request;
 mod serve;

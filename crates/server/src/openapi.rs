@@ -62,6 +62,8 @@ struct Common;
 
 impl Modify for Common {
     fn modify(&self, api: &mut Description) {
+        #[cfg(feature = "otlp")]
+        api.merge(crate::otlp::Description::openapi());
         let components = api.components.get_or_insert_default();
         for (name, scheme) in [
             ("token", HttpAuthScheme::Bearer),

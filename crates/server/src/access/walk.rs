@@ -43,6 +43,8 @@ const EXPECTED: &[(&str, For)] = &[
     ("GET /v1/stores/{store}/cursors/{name}", Its(Read)),
     ("PUT /v1/stores/{store}/cursors/{name}", Its(Cursor)),
     ("DELETE /v1/stores/{store}/cursors/{name}", Its(Cursor)),
+    #[cfg(feature = "otlp")]
+    ("POST /otlp/{store}/v1/logs", Its(Append)),
     ("GET /v2/datasets", Own(Read)),
     ("POST /v2/datasets?name={store}", Its(Append)),
     ("GET /v2/datasets/{store}", Its(Read)),

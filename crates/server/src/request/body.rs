@@ -44,13 +44,41 @@ pub(crate) async fn push(
 ) -> Result<Pushed, Refusal> {
     let attempt = async {
         // The room is held until the records are stored.
-        let (records, _memory) = receive(app, headers, body).await?;
-        let (bytes, began) = (records.lines().len(), Instant::now());
-        let pushed = app.store.push_with(store, records, options).await?;
-        app.metrics.note_push(&pushed, bytes, began.elapsed());
-        Ok(pushed)
+        let (records, _memory) =
+            receive(app, headers, body, INLINE_BYTES, |plain, _| parse(plain)).await?;
+        append(app, store, records, options).await
     };
     (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
+}
+
+/// Like [`push`], for the records that `convert` makes of a body, and gives what else it found.
+#[cfg(feature = "otlp")]
+pub(crate) async fn push_converted<T: Send + 'static>(
+    app: &App,
+    store: &str,
+    headers: &HeaderMap,
+    body: Body,
+    convert: impl FnOnce(&[u8], &mut BodyMemory) -> Result<(Records, T), Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    let attempt = async {
+        // Even a small body can make many bytes of records, so none is converted inline.
+        let ((records, found), _memory) = receive(app, headers, body, 0, convert).await?;
+        append(app, store, records, PushOptions::default()).await?;
+        Ok(found)
+    };
+    (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
+}
+
+async fn append(
+    app: &App,
+    store: &str,
+    records: Records,
+    options: PushOptions,
+) -> Result<Pushed, Refusal> {
+    let (bytes, began) = (records.lines().len(), Instant::now());
+    let pushed = app.store.push_with(store, records, options).await?;
+    app.metrics.note_push(&pushed, bytes, began.elapsed());
+    Ok(pushed)
 }
 
 /// Takes in a body that holds a few settings, and no records.
@@ -64,25 +92,27 @@ pub(crate) async fn small_body(app: &App, body: Body) -> Result<Bytes, Refusal> 
     })
 }
 
-/// Reads, decompresses and checks the records in a request's body.
-async fn receive(
+/// Reads, decompresses and parses a request's body: on this thread if it is below `inline_bytes`.
+async fn receive<T: Send + 'static>(
     app: &App,
     headers: &HeaderMap,
     body: Body,
-) -> Result<(Records, BodyMemory), Refusal> {
+    inline_bytes: usize,
+    parse: impl FnOnce(&[u8], &mut BodyMemory) -> Result<T, Refusal> + Send + 'static,
+) -> Result<(T, BodyMemory), Refusal> {
     let encoding = Encoding::of(headers)?;
     let mut memory = BodyMemory {
         share: app.body_bytes.share(),
         max_body: app.options.max_body,
     };
     let body = collect(body, &mut memory, app.options.sender_timeout).await?;
-    let is_quick = encoding.is_none() && body.len() < INLINE_BYTES;
+    let is_quick = encoding.is_none() && body.len() < inline_bytes;
     let check = move || {
         let plain = match encoding {
             Some(encoding) => decompress(encoding, &{ body }, &mut memory)?,
             None => body,
         };
-        Ok((parse(&plain)?, memory))
+        Ok((parse(&plain, &mut memory)?, memory))
     };
     if is_quick {
         check()
@@ -92,7 +122,7 @@ async fn receive(
 }
 
 /// The memory that one body may take.
-struct BodyMemory {
+pub(crate) struct BodyMemory {
     share: Share,
     max_body: usize,
 }
@@ -110,7 +140,7 @@ impl BodyMemory {
     }
 
     /// Memory is taken as bytes arrive, so declaring a large body holds nothing.
-    fn grow_to(&mut self, size: usize) -> Result<(), Refusal> {
+    pub fn grow_to(&mut self, size: usize) -> Result<(), Refusal> {
         self.check_size(size)?;
         if size <= FREE_BYTES || self.share.grow_to(size) {
             return Ok(());

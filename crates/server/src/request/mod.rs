@@ -9,6 +9,8 @@ mod params;
 mod read;
 mod time;
 
+#[cfg(feature = "otlp")]
+pub(crate) use body::{BodyMemory, push_converted};
 pub(crate) use body::{is_small_body, push, small_body};
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{CursorInPath, InPath, Params, comma_list, header_text};

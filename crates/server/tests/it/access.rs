@@ -23,6 +23,8 @@ async fn guarded_routes(served: &Served) -> Vec<(Method, String)> {
             ));
         }
     }
+    // OTLP refuses in its own form, which its tests cover.
+    routes.retain(|(_, path)| !path.starts_with("/otlp/"));
     routes.retain(|(_, path)| path != "/healthz");
     assert!(routes.len() >= 13);
     routes

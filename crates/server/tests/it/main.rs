@@ -22,6 +22,8 @@ mod limits;
 mod loops;
 mod mounting;
 mod operating;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod pushing;
 mod read_memory;
 mod reading;
