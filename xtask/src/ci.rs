@@ -31,6 +31,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     analysis::run(&[])?;
     apify::run(&[])?;
     console::run(&[])?;
+    console::origins(&[])?;
     Ok(())
 }
 

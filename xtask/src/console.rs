@@ -1,4 +1,4 @@
-//! `cargo xtask console`: drives the console in headless Chromium, against servers on loopback.
+//! `cargo xtask console` and `origins`: drive pages in headless Chromium, against servers on loopback.
 
 use std::env;
 
@@ -7,11 +7,20 @@ use anyhow::{Context, Result};
 use crate::{scripts, tools};
 
 pub fn run(arguments: &[String]) -> Result<()> {
+    in_chromium("console", arguments)
+}
+
+pub fn origins(arguments: &[String]) -> Result<()> {
+    in_chromium("origins", arguments)?;
+    scripts::lint_javascript("origins")
+}
+
+fn in_chromium(task: &str, arguments: &[String]) -> Result<()> {
     let chromium = (env::var_os("CHROMIUM").map(Into::into))
         .or_else(|| tools::on_path("chromium"))
         .context("`chromium` is not on PATH; install it, or set CHROMIUM to the browser's path")?;
-    let binary = scripts::binary("console", arguments)?;
-    let mut test = scripts::node_test("console")?;
+    let binary = scripts::binary(task, arguments)?;
+    let mut test = scripts::node_test(task)?;
     tools::run(
         test.env("CHROMIUM", chromium)
             .env("BUCKETLOG_BINARY", binary),

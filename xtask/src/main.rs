@@ -13,6 +13,8 @@ mod package;
 mod postgres;
 mod proof;
 mod scripts;
+mod server;
+mod shippers;
 mod tools;
 
 use std::process::ExitCode;
@@ -30,6 +32,8 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("analysis", "have DuckDB, Polars and pandas follow the recipes in the docs", analysis::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
     ("console", "test the console in headless Chromium", console::run),
+    ("origins", "test a page on another origin, with a signed token, in headless Chromium", console::origins),
+    ("shippers", "run OpenTelemetry's Python exporter and syslog-ng against the server", shippers::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),
     ("minio", "run the tests that need MinIO, or `-- COMMAND...`, against a new one", minio::run),
     ("package", "build each published crate from its package, then install the command and try it", package::run),

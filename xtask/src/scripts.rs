@@ -55,12 +55,36 @@ pub fn python_test(task: &str) -> Result<Command> {
     Ok(python)
 }
 
-/// A command without the caller's proxies, and without its settings for bucketlog, AWS or Apify.
+/// Lints the task's Python, with the `ruff` that [`python_test`] has installed.
+pub fn lint_python(task: &str) -> Result<()> {
+    let mut ruff = Command::new(tools_of(task).join("venv/bin/ruff"));
+    tools::run(
+        ruff.args(["check", "--no-cache"])
+            .current_dir(root().join("xtask").join(task)),
+    )
+}
+
+/// Lints the task's JavaScript, with the `eslint` that [`node_test`] has installed.
+pub fn lint_javascript(task: &str) -> Result<()> {
+    let modules = tools_of(task).join("node_modules");
+    let mut eslint = Command::new(modules.join(".bin/eslint"));
+    tools::run(
+        eslint
+            .env("NODE_PATH", modules)
+            .current_dir(root().join("xtask").join(task)),
+    )
+}
+
+fn tools_of(task: &str) -> PathBuf {
+    root().join("target/tools").join(task)
+}
+
+/// A command without the caller's proxies, and without its settings for bucketlog, AWS, Apify or OpenTelemetry.
 pub fn isolated(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy().to_ascii_uppercase();
-        let prefixes = ["BUCKETLOG_", "AWS_", "APIFY_"];
+        let prefixes = ["BUCKETLOG_", "AWS_", "APIFY_", "OTEL_"];
         if text.ends_with("_PROXY") || prefixes.iter().any(|prefix| text.starts_with(prefix)) {
             command.env_remove(name);
         }
@@ -72,7 +96,7 @@ pub fn isolated(program: impl AsRef<Path>) -> Command {
 
 /// Installs into `target/tools/TASK`, unless that was done for the same `pins`, and gives the folder.
 fn install(task: &str, pins: &str, into: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let folder = root().join("target/tools").join(task);
+    let folder = tools_of(task);
     let wanted = fs::read(root().join("xtask").join(task).join(pins))?;
     let done = folder.join(format!("{pins}.installed"));
     if fs::read(&done).ok().as_ref() != Some(&wanted) {

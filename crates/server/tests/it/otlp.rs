@@ -373,3 +373,20 @@ async fn refusals_are_in_the_requests_form_and_passing_ones_are_503() {
         "{reply}"
     );
 }
+
+#[tokio::test]
+async fn a_request_with_any_one_byte_changed_is_stored_or_refused() {
+    let served = Served::start().await;
+    let value = field(6, pair(1, "k", field(5, field(1, [0x18, 7]))));
+    let log = [with_body(value), vec![0x45, 1, 0, 0, 0], field(9, [1; 2])].concat();
+    let whole = in_protobuf(&pair(1, "r", field(7, "b")), &field(1, "s"), &[log]);
+    let mut statuses = std::collections::BTreeSet::new();
+    for (place, change) in
+        (0..whole.len()).flat_map(|place| [1, 2, 8, 0x80].map(|bit| (place, bit)))
+    {
+        let mut body = whole.clone();
+        body[place] ^= change;
+        statuses.insert(export(&served, PROTOBUF, body).answer().await.status);
+    }
+    assert_eq!(Vec::from_iter(statuses), [200, 400]);
+}
