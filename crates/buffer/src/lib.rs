@@ -69,7 +69,7 @@ pub use buffer::Buffer;
 pub use cursors::{CursorChange, CursorSet};
 pub use limits::Limits;
 #[cfg(feature = "local")]
-pub use local::{LocalBuffer, LocalOptions, Reserve};
+pub use local::{LocalBuffer, LocalOptions, Reserve, Tenure};
 pub use lock::{Lease, Lock};
 pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp};
 pub use push::{Admission, Push, Pushed};

@@ -18,6 +18,7 @@ pub(super) struct Change<'a> {
     log: &'a dyn TransactionLog,
     /// What became of the entries, if there were any.
     pub submitted: Option<bucketlog_seglog::Result<Commit>>,
+    pub entries: Entries,
 }
 
 impl<'a> Change<'a> {
@@ -26,13 +27,15 @@ impl<'a> Change<'a> {
             index,
             log,
             submitted: None,
+            entries: Entries::default(),
         }
     }
 
     /// Gives the first entry's sequence number. The others follow it.
     pub fn submit(&mut self, entries: Entries) -> Result<Seq> {
         let superseding_bytes = entries.superseding_bytes();
-        let submitted = self.submitted.insert(entries.submit_to(self.log));
+        self.entries = entries;
+        let submitted = self.submitted.insert(self.entries.submit_to(self.log));
         let first = submitted.as_ref().map_err(Clone::clone)?.first_seq();
         self.index.garbage_bytes += superseding_bytes;
         Ok(first)

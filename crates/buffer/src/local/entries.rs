@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bucketlog_seglog::{Commit, NewEntry, Op, Tail, TransactionLog};
+use bucketlog_seglog::{Commit, Entry, NewEntry, Op, Seq, Tail, TransactionLog};
 use bucketlog_types::{Block, Offset, Result, StoreName, logged};
 
 use super::{
@@ -27,14 +27,20 @@ impl Entries {
         self.list.len() as u64
     }
 
-    pub fn submit_to(self, log: &dyn TransactionLog) -> bucketlog_seglog::Result<Commit> {
+    pub fn submit_to(&mut self, log: &dyn TransactionLog) -> bucketlog_seglog::Result<Commit> {
         let entries = self.list.iter();
         let batch = entries.map(|(op, key, value)| NewEntry::new(*op, key.as_bytes(), value));
         let batch = Vec::from_iter(batch);
-        match self.tail {
+        match self.tail.take() {
             Some(tail) => log.submit_with_tail(&batch, tail),
             None => log.submit(&batch),
         }
+    }
+
+    /// The entries, less their tail, as a log has them that gave the first this number.
+    pub fn numbered_from(&self, first: Seq) -> impl Iterator<Item = Entry<'_>> {
+        (self.list.iter().zip(first.get()..))
+            .map(|((op, key, value), seq)| Entry::new(Seq::new(seq), 0, *op, key.as_bytes(), value))
     }
 
     /// The size of the puts and deletes, each of which makes an older entry of about its size useless.

@@ -7,11 +7,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use bucketlog_types::{Generation, Offset, StoreName, Timestamp};
 use parking_lot::Mutex;
-use tokio::sync::{
+use tokio::{runtime::Handle, sync::{
     OwnedSemaphorePermit, Semaphore,
     broadcast::{self, error::TryRecvError},
-};
+}};
 
+use super::indexed_log::IndexedLog;
 use crate::{BufferedBlock, Feed, Push, Pushed};
 
 /// A follower that is further behind than this many pushes reads them from the log.
@@ -35,18 +36,26 @@ type Senders = Mutex<BTreeMap<StoreName, broadcast::Sender<Arc<Synced>>>>;
 pub(super) struct Feeds {
     senders: Arc<Senders>,
     memory: Arc<Semaphore>,
-}
-
-impl Default for Feeds {
-    fn default() -> Self {
-        Self {
-            senders: Arc::default(),
-            memory: Arc::new(Semaphore::new(KEPT_BYTES)),
-        }
-    }
+    indexed: Arc<IndexedLog>,
 }
 
 impl Feeds {
+    pub fn new(indexed: &Arc<IndexedLog>) -> Self {
+        let senders = Arc::<Senders>::default();
+        if let Some(tenure) = indexed.tenure.clone() {
+            let senders = Arc::clone(&senders);
+            tokio::spawn(async move {
+                tenure.ended().await;
+                end_all(&senders);
+            });
+        }
+        Self {
+            senders,
+            memory: Arc::new(Semaphore::new(KEPT_BYTES)),
+            indexed: Arc::clone(indexed),
+        }
+    }
+
     pub fn subscribe(&self, store: &StoreName) -> Subscription {
         let mut senders = self.senders.lock();
         let sender =
@@ -67,8 +76,18 @@ impl Feeds {
     }
 
     pub fn end_all(&self) {
-        drop(std::mem::take(&mut *self.senders.lock()));
+        end_all(&self.senders);
     }
+}
+
+fn end_all(senders: &Senders) {
+    drop(std::mem::take(&mut *senders.lock()));
+}
+
+fn end(senders: &Senders, store: &StoreName) {
+    // Dropped outside the lock, since that wakes the followers.
+    let ended = senders.lock().remove(store);
+    drop(ended);
 }
 
 /// Ends the store's feeds when it is dropped, unless it was a push and is [published](Self::publish).
@@ -118,11 +137,20 @@ impl PendingChange<'_> {
 
 impl Drop for PendingChange<'_> {
     fn drop(&mut self) {
-        // Dropped outside the lock, since that wakes the followers.
-        let ended = self
-            .store
-            .map(|store| self.feeds.senders.lock().remove(store));
-        drop(ended);
+        let (Some(store), Feeds { senders, indexed, .. }) = (self.store, self.feeds) else {
+            return;
+        };
+        end(senders, store);
+        // On a remote log, a follower that looks now does not wait for a dropped call's write.
+        if indexed.tenure.is_some()
+            && let (Some(write), Ok(runtime)) = (indexed.write_under_way(), Handle::try_current())
+        {
+            let (senders, store) = (Arc::clone(senders), store.clone());
+            runtime.spawn(async move {
+                write.await.ok();
+                end(&senders, &store);
+            });
+        }
     }
 }
 

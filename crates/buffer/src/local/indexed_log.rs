@@ -4,6 +4,8 @@
 //! the next offsets and share the sync. The index may thus be ahead of the disk. No caller can tell,
 //! because every answer waits for the last write that it could have seen. When a write fails, the
 //! index is thrown away and replayed, so nothing ever builds on that write.
+//!
+//! On a [remote](super::remote) log, reads have an index of their own, and wait for nothing.
 
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use parking_lot::Mutex;
 use super::{
     change::Change,
     log_index::LogIndex,
+    remote::{Committed, Tenure},
     replay::{incomplete, replay},
     reserve::DiskSpace,
 };
@@ -24,6 +27,7 @@ const ATTEMPTS: usize = 3;
 pub(super) struct IndexedLog {
     pub log: Arc<dyn TransactionLog>,
     pub space: DiskSpace,
+    pub tenure: Option<Arc<dyn Tenure>>,
     state: Mutex<State>,
     /// Held, on a blocking thread, by the one caller that heals.
     healing: Mutex<()>,
@@ -31,6 +35,8 @@ pub(super) struct IndexedLog {
 
 struct State {
     index: LogIndex,
+    /// Only on a remote log.
+    committed: Option<Committed>,
     last_write: Option<Commit>,
     health: Health,
     /// How often the log has been resumed. Each time, the writes that had failed went for good.
@@ -55,23 +61,48 @@ struct Attempt<T> {
 }
 
 impl IndexedLog {
-    pub fn new(log: Arc<dyn TransactionLog>, index: LogIndex, space: DiskSpace) -> Self {
+    /// `index` is the log's replay. Blocks.
+    pub fn new(
+        log: Arc<dyn TransactionLog>,
+        index: LogIndex,
+        space: DiskSpace,
+        tenure: Option<Arc<dyn Tenure>>,
+    ) -> Result<Self> {
+        let committed = tenure.as_ref().map(|_| replay_written(&log));
         let state = State {
             index,
+            committed: committed.transpose()?.map(Committed::new),
             last_write: None,
             health: Health::Good,
             resumes: 0,
         };
-        Self {
+        Ok(Self {
             log,
             space,
+            tenure,
             state: Mutex::new(state),
             healing: Mutex::new(()),
-        }
+        })
     }
 
     /// Looks at what is synced.
     pub async fn view<T>(self: &Arc<Self>, mut look: impl FnMut(&LogIndex) -> T) -> Result<T> {
+        if let Some(tenure) = &self.tenure {
+            tenure.check_current().await?;
+            let state = &mut *self.state.lock();
+            return match (&state.health, &mut state.committed) {
+                (Health::Closed, _) | (_, None) => Err(closed()),
+                (_, Some(committed)) => Ok(look(committed.index())),
+            };
+        }
+        self.view_after_writes(look).await
+    }
+
+    /// Looks at all changes so far, and waits for their sync.
+    pub async fn view_after_writes<T>(
+        self: &Arc<Self>,
+        mut look: impl FnMut(&LogIndex) -> T,
+    ) -> Result<T> {
         self.run(false, |change| Ok(look(change.index))).await
     }
 
@@ -80,6 +111,9 @@ impl IndexedLog {
         self: &Arc<Self>,
         make: impl FnMut(&mut Change<'_>) -> Result<T>,
     ) -> Result<T> {
+        if let Some(tenure) = &self.tenure {
+            tenure.check_current().await?;
+        }
         self.run(true, make).await
     }
 
@@ -100,6 +134,12 @@ impl IndexedLog {
     /// How often the index has been rebuilt for writing.
     pub fn resumes(&self) -> u64 {
         self.state.lock().resumes
+    }
+
+    /// The last write, unless its outcome is known.
+    pub fn write_under_way(&self) -> Option<Commit> {
+        let last_write = self.state.lock().last_write.clone();
+        last_write.filter(|write| write.outcome().is_none())
     }
 
     /// Holds the reserve, unless the directory may be another's by now. Blocks.
@@ -144,7 +184,10 @@ impl IndexedLog {
             };
             let synced = match attempt.depends_on {
                 None => return attempt.answer,
-                Some(Ok(commit)) if attempt.wrote => event_loop::committed(commit).await,
+                // An event loop would block on the commit, as it may for a local sync.
+                Some(Ok(commit)) if attempt.wrote && self.tenure.is_none() => {
+                    event_loop::committed(commit).await
+                }
                 Some(Ok(commit)) => commit.await,
                 Some(Err(cause)) => Err(cause),
             };
@@ -182,6 +225,9 @@ impl IndexedLog {
         let mut change = Change::new(&mut state.index, &*self.log);
         let answer = make(&mut change);
         let wrote = matches!(change.submitted, Some(Ok(_)));
+        if let (Some(committed), Some(Ok(commit))) = (&mut state.committed, &change.submitted) {
+            committed.note(commit.clone(), &change.entries, change.index);
+        }
         let depends_on = match change.submitted {
             Some(Ok(commit)) => Some(Ok(state.last_write.insert(commit).clone())),
             Some(Err(cause)) if !is_refusal(&cause) => Some(Err(cause)),
@@ -240,9 +286,7 @@ impl IndexedLog {
         }
         drop(state);
         let resumed = self.resume_log();
-        let index = suspect
-            .then(|| replay(&self.log)?.ok_or_else(|| incomplete("everything")))
-            .transpose();
+        let index = suspect.then(|| replay_written(&self.log)).transpose();
 
         let mut state = self.state.lock();
         state.resumes += u64::from(resumed.is_ok());
@@ -268,6 +312,11 @@ impl IndexedLog {
             resumed => Ok(resumed?),
         }
     }
+}
+
+/// Replays a log that a buffer has written to. Blocks.
+fn replay_written(log: &Arc<dyn TransactionLog>) -> Result<LogIndex> {
+    replay(log)?.ok_or_else(|| incomplete("everything"))
 }
 
 /// Whether a log that did not take a write is as healthy as before.

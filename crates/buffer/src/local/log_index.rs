@@ -137,6 +137,18 @@ impl BufferedStore {
         }
     }
 
+    /// A copy of all that reads need.
+    pub fn without_producers(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            sealed: self.sealed.clone(),
+            open: self.open.clone(),
+            damage: self.damage.clone(),
+            fields: self.fields.clone(),
+            producers: BTreeMap::new(),
+        }
+    }
+
     /// A store with a gap can only be read and deleted, since its offsets must not move.
     pub fn check_is_whole(&self) -> Result<()> {
         let Some(damage) = &self.damage else {
@@ -207,6 +219,7 @@ impl BufferedStore {
 }
 
 /// What a repair of the log has cost a store.
+#[derive(Clone)]
 pub(super) struct Damage {
     /// The batches before this are whole.
     pub start: Offset,
@@ -231,6 +244,7 @@ pub(super) struct SealedBatch {
     pub seal: Seq,
 }
 
+#[derive(Clone)]
 pub(super) struct OpenBatch {
     pub totals: Totals,
     pub pushes: Vec<PushPlace>,

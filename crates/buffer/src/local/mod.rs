@@ -11,6 +11,7 @@ mod lock_table;
 mod locks;
 mod log_index;
 mod reading;
+mod remote;
 mod replay;
 mod reserve;
 mod upkeep;
@@ -33,6 +34,7 @@ use indexed_log::IndexedLog;
 use locks::Locks;
 use log_index::LogIndex;
 use parking_lot::Mutex;
+pub use remote::Tenure;
 pub use reserve::Reserve;
 use reserve::{DiskSpace, FileReserve};
 
@@ -58,6 +60,7 @@ pub struct LocalOptions {
     locks_dir: Option<PathBuf>,
     reserve: Option<Arc<dyn Reserve>>,
     writer_id: Option<WriterId>,
+    tenure: Option<Arc<dyn Tenure>>,
 }
 
 impl LocalOptions {
@@ -79,6 +82,14 @@ impl LocalOptions {
     #[must_use]
     pub fn writer_id(mut self, id: WriterId) -> Self {
         self.writer_id = Some(id);
+        self
+    }
+
+    /// Says that the log is across a network. No thread then blocks on a commit, reads do not wait
+    /// for the writes under way, and all answers stop once `tenure` has ended.
+    #[must_use]
+    pub fn remote(mut self, tenure: Arc<dyn Tenure>) -> Self {
+        self.tenure = Some(tenure);
         self
     }
 }
@@ -114,19 +125,20 @@ impl LocalBuffer {
         clock: Arc<dyn Clock>,
         options: LocalOptions,
     ) -> Result<Self> {
-        let indexed = blocking::run(move || {
-            let index = match replay::replay(&log)? {
-                Some(index) => index,
-                None => create(&*log, options.writer_id)?,
-            };
-            Ok(IndexedLog::new(log, index, DiskSpace::new(options.reserve)))
-        });
+        let to_replay = Arc::clone(&log);
+        let index = match blocking::run(move || replay::replay(&to_replay)).await? {
+            Some(index) => index,
+            None => create(&*log, options.writer_id).await?,
+        };
+        let (space, tenure) = (DiskSpace::new(options.reserve), options.tenure);
+        let indexed = blocking::run(move || IndexedLog::new(log, index, space, tenure));
+        let indexed = Arc::new(indexed.await?);
         Ok(Self {
-            indexed: Arc::new(indexed.await?),
+            feeds: Feeds::new(&indexed),
+            indexed,
             clock,
             locks: Arc::new(Mutex::new(Locks::new(options.locks_dir))),
             newly_opened: Arc::default(),
-            feeds: Feeds::default(),
             producers_checked_at: Mutex::default(),
         })
     }
@@ -148,11 +160,11 @@ impl LocalBuffer {
     }
 }
 
-fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<LogIndex> {
+async fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<LogIndex> {
     let writer = Writer::new(id.map_or_else(random_id, Ok)?);
     let mut entries = Entries::default();
     entries.put_writer(&writer)?;
-    entries.submit_to(log)?.wait()?;
+    entries.submit_to(log)?.await?;
     Ok(LogIndex::new(writer))
 }
 

@@ -73,7 +73,7 @@ impl LocalBuffer {
     pub(super) async fn compact_if_worthwhile(&self) -> Result<()> {
         let (garbage, buffered) = self
             .indexed
-            .view(|index| (index.garbage_bytes, index.plain_bytes))
+            .view_after_writes(|index| (index.garbage_bytes, index.plain_bytes))
             .await?;
         let enough = if self.indexed.space.is_full() {
             1
