@@ -52,7 +52,7 @@ pub struct Settings {
     #[arg(long, global = true, env = "BUCKETLOG_FLUSH_AGE", value_name = "AGE", value_parser = duration)]
     pub flush_age: Option<Duration>,
 
-    /// Refuse pushes while this much waits for the bucket [default: 8GiB]
+    /// Refuse pushes while this much waits for the bucket [default: 8GiB; 256MiB with --buffer bucket]
     #[arg(long, global = true, env = "BUCKETLOG_MAX_BUFFER", value_name = "SIZE", value_parser = size)]
     pub max_buffer: Option<u64>,
 

@@ -94,7 +94,7 @@ impl SlotLog {
     ///
     /// Those of the bucket, and `Unavailable` if another had opened the log when this call began.
     pub async fn confirm(&self) -> Result<()> {
-        watcher::confirm(&self.shared).await
+        watcher::confirm(&self.shared, self.shared.options.patience).await
     }
 
     /// Like [`confirm`](Self::confirm), by what the log finds when it looks by itself, once a second.

@@ -34,7 +34,7 @@ impl Default for Options {
 impl Options {
     /// The least time between the puts of two slots. The default is 100 ms.
     ///
-    /// A write after a quiet spell goes at once, and so does a slot that has reached 1 MiB.
+    /// A write after a quiet spell goes at once, and so does a slot that has reached 256 KiB.
     #[must_use]
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = interval;

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use bucketlog_types::{Error, ErrorKind, Result};
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
+    sync::Notify,
     time::{Instant, sleep_until, timeout},
 };
 
@@ -20,7 +21,10 @@ const GOOD_FOR: Duration = Duration::from_millis(2500);
 /// The same for a look that failed. It and the next may each take [`LONGEST_LOOK`].
 const FAILED_FOR: Duration = Duration::from_secs(5);
 
-pub(crate) struct Watcher(watch::Sender<Look>);
+pub(crate) struct Watcher {
+    latest: Mutex<Look>,
+    looked: Notify,
+}
 
 struct Look {
     began: Instant,
@@ -37,49 +41,53 @@ impl Watcher {
     /// There was no successor at `began`.
     pub fn new(began: Instant) -> Self {
         let failure = None;
-        Self(watch::Sender::new(Look { began, failure }))
+        Self {
+            latest: Mutex::new(Look { began, failure }),
+            looked: Notify::new(),
+        }
     }
 
     /// Why the latest look failed, if it did.
     pub fn failure(&self) -> Option<Error> {
-        self.0.borrow().failure.clone()
+        self.latest.lock().failure.clone()
     }
 }
 
 pub(crate) async fn run(shared: Arc<Shared>) {
     loop {
-        let due = shared.watcher.0.borrow().began + PERIOD;
+        let due = shared.watcher.latest.lock().began + PERIOD;
         sleep_until(due).await;
         let began = Instant::now();
-        let failure = match timeout(LONGEST_LOOK, confirm(&shared)).await {
-            Ok(outcome) => outcome.err(),
-            Err(_) => {
-                let message = format!("{} does not answer", shared.folder.address());
-                Some(Error::new(ErrorKind::Unavailable, message))
-            }
-        };
-        shared.watcher.0.send_replace(Look { began, failure });
+        let failure = confirm(&shared, LONGEST_LOOK).await.err();
+        *shared.watcher.latest.lock() = Look { began, failure };
+        shared.watcher.looked.notify_waiters();
     }
 }
 
 /// Waits for the next look if the latest is overdue, and fails once the log has ended.
 pub(crate) async fn check_current(shared: &Shared) -> Result<()> {
-    if !shared.watcher.0.borrow().is_recent() {
-        let mut looks = shared.watcher.0.subscribe();
-        let recent = async { looks.wait_for(Look::is_recent).await.is_ok() };
-        shared.ended.run_until_cancelled(recent).await;
+    loop {
+        let looked = shared.watcher.looked.notified();
+        shared.check_not_ended()?;
+        if shared.watcher.latest.lock().is_recent() {
+            return Ok(());
+        }
+        shared.ended.run_until_cancelled(looked).await;
     }
-    Ok(shared.check_not_ended()?)
 }
 
 /// Fails if a successor had opened the log when this call began.
 ///
 /// Its marker is in the first slot that is not this writer's: one that is under way, or the next.
-pub(crate) async fn confirm(shared: &Shared) -> Result<()> {
+pub(crate) async fn confirm(shared: &Shared, allowed: Duration) -> Result<()> {
     shared.check_not_ended()?;
     let (first, under_way) = shared.queue.lock().frontier();
     let slots = (0..=under_way).map(|count| first.later_by(count));
-    let headers = try_join_all(slots.clone().map(|at| shared.folder.peek(at))).await?;
+    let headers = try_join_all(slots.clone().map(|at| shared.folder.peek(at)));
+    let headers = timeout(allowed, headers).await.map_err(|_| {
+        let message = format!("{} does not answer", shared.folder.address());
+        Error::new(ErrorKind::Unavailable, message)
+    })??;
     // A slot that has since been answered and cleaned away may hold a marker that came too late.
     let (unanswered, _) = shared.queue.lock().frontier();
     let is_marker = |header: &bytes::Bytes| header.len() as u64 == MARKER_BYTES;

@@ -21,7 +21,7 @@ const PUTS_AT_ONCE: usize = 16;
 
 /// A slot of this size goes at once. Waiting would save next to nothing on its request, and would
 /// hold a bulk load to one piece for each interval.
-pub(crate) const FULL_SLOT_BYTES: usize = 1 << 20;
+pub(crate) const FULL_SLOT_BYTES: usize = 256 << 10;
 
 /// An attempt with no answer after this long is begun anew, with twice the time.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(3);

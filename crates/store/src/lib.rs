@@ -37,6 +37,7 @@
 //! - A [`Rule`] gives some of the stores their own codec, flush age or retention.
 //! - [`Embedded`] opens one on a local directory, with the bucket at any address. [`Parts`] takes
 //!   your own [`buffer`], [`reporting`], [`bucket`] and [`Clock`].
+//! - [`Diskless`] opens one that keeps its buffer in the bucket too, and nothing on this machine.
 //! - [`BucketReader`] reads what is persisted from any other machine.
 //!
 //! # When a push fails
@@ -95,6 +96,7 @@ mod timeline;
 
 // The public face.
 mod bucket_reader;
+mod diskless;
 mod embedded;
 mod finding;
 mod options;
@@ -110,12 +112,13 @@ pub use bucketlog_s3 as bucket;
 pub use bucketlog_types::{
     BadRecord, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, FieldSet, Generation,
     ManualClock, ObjectKey, Offset, OffsetRange, Problem, Records, RecordsBuilder, Result,
-    StoreName, SystemClock, Timestamp, limits,
+    StoreName, SystemClock, Timestamp, WriterId, limits,
 };
 pub use futures_util::Stream;
 
 pub use bucket_reader::BucketReader;
 pub use cursors::{Cursor, CursorOptions, StoreCursors};
+pub use diskless::Diskless;
 pub use embedded::Embedded;
 pub use filter::Filter;
 pub use finding::{Fault, Finding};

@@ -15,6 +15,7 @@ const MAX_FLUSH_BYTES: u64 = 1 << 30;
 pub struct Options {
     pub(crate) codec: Codec,
     pub(crate) limits: Limits,
+    is_max_buffer_set: bool,
     pub(crate) flush_age: Duration,
     pub(crate) full_wait: Duration,
     pub(crate) lease: Duration,
@@ -30,6 +31,7 @@ impl Default for Options {
         Self {
             codec: Codec::default(),
             limits: Limits::default(),
+            is_max_buffer_set: false,
             flush_age: Duration::from_secs(60),
             full_wait: Duration::from_secs(5),
             lease: Duration::from_secs(150),
@@ -69,8 +71,16 @@ impl Options {
     /// Holds at most this many bytes of records that are not yet in the bucket. The default is 8 GiB.
     #[must_use]
     pub fn max_buffer(mut self, bytes: u64) -> Self {
-        self.limits.buffer_bytes = bytes;
+        (self.limits.buffer_bytes, self.is_max_buffer_set) = (bytes, true);
         self
+    }
+
+    pub(crate) fn max_buffer_by_default(self, bytes: u64) -> Self {
+        if self.is_max_buffer_set {
+            self
+        } else {
+            self.max_buffer(bytes)
+        }
     }
 
     /// How long a push waits for room in a full buffer before it is refused. The default is 5 seconds.

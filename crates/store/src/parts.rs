@@ -7,11 +7,17 @@ use bucketlog_reporting::Reporting;
 use bucketlog_s3::Bucket;
 use bucketlog_types::Clock;
 
-use crate::read_only::ReadOnlyBucket;
+use crate::{
+    diskless::{BucketLog, LogOwner},
+    read_only::ReadOnlyBucket,
+};
 
 /// What a [`SequentialStore`](crate::SequentialStore) is made of.
 #[derive(Clone)]
 pub struct Parts {
+    /// The buffer's and reporting's log, if that is in the bucket. It is dropped before reporting,
+    /// which would wait for its commits.
+    pub(crate) log: Option<Arc<LogOwner>>,
     pub(crate) buffer: Arc<dyn Buffer>,
     pub(crate) reporting: Arc<dyn Reporting>,
     pub(crate) bucket: Arc<dyn Bucket>,
@@ -29,12 +35,17 @@ impl Parts {
         clock: Arc<dyn Clock>,
     ) -> Self {
         Self {
+            log: None,
             bucket_name: bucket.address(),
             buffer,
             reporting,
             bucket,
             clock,
         }
+    }
+
+    pub(crate) fn bucket_log(&self) -> Option<Arc<BucketLog>> {
+        self.log.as_ref().map(|owner| Arc::clone(&owner.held))
     }
 
     pub(crate) fn read_only_bucket(&self) -> ReadOnlyBucket {

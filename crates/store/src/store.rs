@@ -9,9 +9,8 @@ use serde::Serialize;
 use crate::{
     Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, OnLoss, Options,
     Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings, Status,
-    StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal,
-    meta::claim::has_another_writer, schedule::AbortOnDrop, states::States, timeline::Period,
-    wiring::Wiring,
+    StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal, diskless::empty_the_log,
+    meta::claim, schedule::AbortOnDrop, states::States, timeline::Period, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -60,7 +59,8 @@ impl SequentialStore {
     ///
     /// The writer before can change nothing from then on. Records that were only in its buffer are
     /// not recovered, and each store goes on in a new generation. Cursors are as of the last flush,
-    /// and none is past the records that were recovered.
+    /// and none is past the records that were recovered. A buffer that is
+    /// [in the bucket](crate::Diskless) is flushed first, so all of it is recovered.
     ///
     /// # Errors
     ///
@@ -72,7 +72,8 @@ impl SequentialStore {
         on_loss: OnLoss,
     ) -> Result<(Self, Recovery)> {
         let wiring = Wiring::new(parts, options).await?;
-        let recovery = wiring.reconciler.recover(on_loss).await?;
+        let empty_log = |id| Box::pin(empty_the_log(&wiring.parts, &wiring.options, id, on_loss));
+        let recovery = wiring.reconciler.recover(on_loss, empty_log).await?;
         Ok((Self::start(wiring), recovery))
     }
 
@@ -94,11 +95,12 @@ impl SequentialStore {
     pub(crate) async fn refuse_foreign_bucket(&self) -> Result<()> {
         let fence = &self.wiring.fence;
         self.refuse_if(!fence.has_claimed().await? && fence.is_foreign().await?)
+            .await
     }
 
-    fn refuse_if(&self, is_foreign: bool) -> Result<()> {
+    async fn refuse_if(&self, is_foreign: bool) -> Result<()> {
         if is_foreign {
-            return Err(has_another_writer(&self.wiring.parts.read_only_bucket()));
+            return Err(claim::refusal(&self.wiring.parts.read_only_bucket()).await);
         }
         Ok(())
     }
@@ -114,6 +116,23 @@ impl SequentialStore {
     /// this one would seem to deny. `Unavailable` once the store closes.
     pub async fn check_bucket(&self) -> Result<()> {
         self.refuse_if(self.wiring.upkeep.bucket_is_foreign().await?)
+            .await
+    }
+
+    /// Tells whether this process may take pushes, and its reads are current. It is for a load balancer.
+    ///
+    /// A buffer on a disk or in a database is ready in an outage of the bucket too.
+    ///
+    /// # Errors
+    ///
+    /// Why not: it is closing, another writer has taken over, or its buffer is out of reach.
+    pub async fn check_ready(&self) -> Result<()> {
+        self.wiring.upkeep.check_ready().await
+    }
+
+    /// Makes the requests that the first push would otherwise wait for.
+    pub(crate) async fn prepare_for_pushes(&self) -> Result<()> {
+        self.wiring.fence.allow_push().await
     }
 
     /// Appends records to a store, all or none, and returns once they are synced.

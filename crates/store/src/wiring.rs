@@ -45,7 +45,10 @@ impl Wiring {
                 "the reporting belongs to another buffer; put the matching one back, or remove it to have it rebuilt",
             ));
         }
-        let metered = Arc::new(Metered::new(parts.bucket));
+        let metered = match &parts.log {
+            Some(owner) => Arc::clone(&owner.metered),
+            None => Arc::new(Metered::new(Arc::clone(&parts.bucket))),
+        };
         parts.bucket = metered.clone();
 
         let read_memory = ReadMemory::new(options.max_read_memory);
@@ -101,7 +104,9 @@ impl Wiring {
             buffered_bytes: backlog.bytes,
             oldest_buffered: (backlog.oldest)
                 .map(|pushed_at| self.parts.clock.now().since(pushed_at)),
-            failure: self.fence.loss().or_else(|| self.scheduler.failure()),
+            failure: (self.fence.loss())
+                .or_else(|| self.parts.log.as_ref()?.failure())
+                .or_else(|| self.scheduler.failure()),
             requests: self.metered.totals(),
             tables: (self.options.tables.as_ref()).map_or_else(Vec::new, |tables| tables.lags()),
         })
@@ -116,14 +121,22 @@ impl Wiring {
         // The room comes back at the next opening if it does not now.
         self.upkeep.reclaim().await.ok();
         let reporting = self.parts.reporting.close().await;
-        self.parts.buffer.close().await.and(reporting)
+        let buffer = self.parts.buffer.close().await;
+        if let Some(owner) = &self.parts.log {
+            owner.close().await;
+        }
+        buffer.and(reporting)
     }
 
     pub async fn shutdown(&self, deadline: Duration) -> Result<()> {
         let flush = async {
             // A push that is acknowledged must not land behind the last flush.
             self.scheduler.drain().await;
-            self.upkeep.flush_all().await
+            match self.upkeep.flush_all().await {
+                // Whoever has taken the log over has the records too.
+                Err(_) if self.parts.log.is_some() && self.fence.loss().is_some() => Ok(()),
+                flushed => flushed,
+            }
         };
         let too_long = |_| {
             Err(Error::new(

@@ -7,10 +7,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use bucketlog_types::{Generation, Offset, StoreName, Timestamp};
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, sync::{
-    OwnedSemaphorePermit, Semaphore,
-    broadcast::{self, error::TryRecvError},
-}};
+use tokio::{
+    runtime::Handle,
+    sync::{
+        OwnedSemaphorePermit, Semaphore,
+        broadcast::{self, error::TryRecvError},
+    },
+};
 
 use super::indexed_log::IndexedLog;
 use crate::{BufferedBlock, Feed, Push, Pushed};
@@ -137,7 +140,13 @@ impl PendingChange<'_> {
 
 impl Drop for PendingChange<'_> {
     fn drop(&mut self) {
-        let (Some(store), Feeds { senders, indexed, .. }) = (self.store, self.feeds) else {
+        let (
+            Some(store),
+            Feeds {
+                senders, indexed, ..
+            },
+        ) = (self.store, self.feeds)
+        else {
             return;
         };
         end(senders, store);

@@ -111,10 +111,31 @@ impl IndexedLog {
         self: &Arc<Self>,
         make: impl FnMut(&mut Change<'_>) -> Result<T>,
     ) -> Result<T> {
-        if let Some(tenure) = &self.tenure {
-            tenure.check_current().await?;
+        match &self.tenure {
+            // Boxed, so that the future of a local push need not have room for it.
+            Some(tenure) => Box::pin(self.change_remote(&**tenure, make)).await,
+            None => self.run(true, make).await,
         }
-        self.run(true, make).await
+    }
+
+    async fn change_remote<T>(
+        self: &Arc<Self>,
+        tenure: &dyn Tenure,
+        mut make: impl FnMut(&mut Change<'_>) -> Result<T>,
+    ) -> Result<T> {
+        tenure.check_current().await?;
+        let mut rests_on_index = false;
+        let answer = self.run(true, |change| {
+            let answer = make(change);
+            let is_full = (answer.as_ref()).is_err_and(|refusal| refusal.kind() == ErrorKind::Full);
+            rests_on_index = change.submitted.is_none() && !is_full;
+            answer
+        });
+        let answer = answer.await;
+        if rests_on_index {
+            tenure.confirm().await?;
+        }
+        answer
     }
 
     /// Uses the index without waiting for the disk, for hints that no answer rests on.

@@ -143,6 +143,22 @@ impl LocalBuffer {
         })
     }
 
+    /// Draws an id as a new buffer does, for a caller that needs it [beforehand](LocalOptions::writer_id).
+    ///
+    /// # Errors
+    ///
+    /// `Unavailable` if the system gives no random numbers.
+    pub fn draw_writer_id() -> Result<WriterId> {
+        let mut bits = [0; 16];
+        getrandom::fill(&mut bits).map_err(|cause| {
+            Error::new(
+                ErrorKind::Unavailable,
+                format!("cannot draw a writer id: {cause}"),
+            )
+        })?;
+        Ok(WriterId::new(u128::from_le_bytes(bits)))
+    }
+
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&IndexedLog) -> Result<T> + Send + 'static,
@@ -161,22 +177,11 @@ impl LocalBuffer {
 }
 
 async fn create(log: &dyn TransactionLog, id: Option<WriterId>) -> Result<LogIndex> {
-    let writer = Writer::new(id.map_or_else(random_id, Ok)?);
+    let writer = Writer::new(id.map_or_else(LocalBuffer::draw_writer_id, Ok)?);
     let mut entries = Entries::default();
     entries.put_writer(&writer)?;
     entries.submit_to(log)?.await?;
     Ok(LogIndex::new(writer))
-}
-
-fn random_id() -> Result<WriterId> {
-    let mut bits = [0; 16];
-    getrandom::fill(&mut bits).map_err(|cause| {
-        Error::new(
-            ErrorKind::Unavailable,
-            format!("cannot draw a writer id: {cause}"),
-        )
-    })?;
-    Ok(WriterId::new(u128::from_le_bytes(bits)))
 }
 
 impl fmt::Debug for LocalBuffer {

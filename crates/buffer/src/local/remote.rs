@@ -27,6 +27,13 @@ pub trait Tenure: Send + Sync {
     /// If another process may have written to the log, so that the answer could be stale.
     async fn check_current(&self) -> Result<()>;
 
+    /// Comes after a change that had nothing to write, whose answer no commit vouches for.
+    ///
+    /// # Errors
+    ///
+    /// Unless it is certain that no other process had written to the log when this call began.
+    async fn confirm(&self) -> Result<()>;
+
     /// Waits until [`check_current`](Self::check_current) fails for good.
     async fn ended(&self);
 }
@@ -60,7 +67,9 @@ impl Committed {
             (self.under_way).pop_front_if(|(commit, _)| commit.outcome().is_some())
         {
             if let Some(Ok(_)) = commit.outcome() {
-                steps.into_iter().for_each(|step| step.take(&mut self.index));
+                steps
+                    .into_iter()
+                    .for_each(|step| step.take(&mut self.index));
             }
         }
         &self.index
@@ -82,7 +91,10 @@ impl Committed {
                     if let Some(push) = push_in(&entry) {
                         steps.push(Step::Push(name, entry.seq, push));
                     } else if let Some(state) = after.state(&name) {
-                        let store = after.stores.get(&name).map(BufferedStore::without_producers);
+                        let store = after
+                            .stores
+                            .get(&name)
+                            .map(BufferedStore::without_producers);
                         steps.push(Step::Store(state.into_owned(), store.map(Box::new)));
                         copied = Some(name);
                     }

@@ -2,6 +2,7 @@
 
 mod absent;
 mod bucket;
+mod diskless;
 mod follow;
 mod open;
 mod patience;
@@ -20,8 +21,9 @@ use bucketlog::{
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
+pub use diskless::BufferPlace;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
-pub use open::{Access, open_store, recover, with};
+pub use open::{Access, open_to_serve, recover, with};
 pub use patience::Patience;
 pub use piece::{PieceMaker, PushPiece};
 

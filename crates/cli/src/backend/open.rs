@@ -1,10 +1,16 @@
 //! From the settings to a backend.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use bucketlog::{BucketReader, Embedded, OnLoss, Options, Recovery, SequentialStore};
 
-use super::{Backend, absent::Absent, postgres, remote::Remote};
+use super::{
+    Backend,
+    absent::Absent,
+    diskless::{self, BufferPlace},
+    postgres,
+    remote::Remote,
+};
 use crate::{
     failure::{Failure, Outcome},
     settings::{Settings, set},
@@ -55,6 +61,9 @@ async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> 
     if access == Access::Push {
         return Ok(Box::new(open_store(settings, options).await?));
     }
+    if settings.postgres.is_none() {
+        diskless::refuse_its_dir(settings).await?;
+    }
     let dir = settings.dir.display();
     let (store, place) = match &settings.postgres {
         Some(url) => (
@@ -77,18 +86,49 @@ async fn open(settings: &Settings, access: Access) -> Outcome<Box<dyn Backend>> 
     })
 }
 
-/// Opens or creates the stores in this process. The caller closes them.
-pub async fn open_store(settings: &Settings, options: Options) -> Outcome<SequentialStore> {
+/// Opens or creates the stores for a server. The caller closes them.
+pub async fn open_to_serve(
+    settings: &Settings,
+    (place, interval): (Option<BufferPlace>, Option<Duration>),
+    options: Options,
+) -> Outcome<SequentialStore> {
+    if is_in_bucket(settings, place)? {
+        return diskless::open(settings, interval, options).await;
+    }
+    if interval.is_some() {
+        let message = "--buffer-interval is for --buffer bucket; add that, or leave this out";
+        return Err(Failure::Usage(message.into()));
+    }
+    open_store(settings, options).await
+}
+
+fn is_in_bucket(settings: &Settings, place: Option<BufferPlace>) -> Outcome<bool> {
     refuse_bucket_only(settings)?;
+    if place.is_some() && settings.postgres.is_some() {
+        let message =
+            "--buffer and --postgres both say where the buffer is; leave out one, and its variable";
+        return Err(Failure::Usage(message.into()));
+    }
+    Ok(place == Some(BufferPlace::Bucket))
+}
+
+async fn open_store(settings: &Settings, options: Options) -> Outcome<SequentialStore> {
     Ok(match &settings.postgres {
         Some(url) => SequentialStore::new(postgres::parts(url, settings).await?, options).await?,
-        None => embedded(settings).open(options).await?,
+        None => {
+            diskless::refuse_its_dir(settings).await?;
+            embedded(settings).open(options).await?
+        }
     })
 }
 
 /// Builds new state from the bucket, and closes it.
-pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> {
-    refuse_bucket_only(settings)?;
+pub async fn recover(
+    settings: &Settings,
+    place: Option<BufferPlace>,
+    on_loss: OnLoss,
+) -> Outcome<Recovery> {
+    let is_in_bucket = is_in_bucket(settings, place)?;
     if settings.url.is_some() {
         let message = "recover cannot work through a server; leave out --url, and its variable";
         return Err(Failure::Usage(message.into()));
@@ -99,6 +139,7 @@ pub async fn recover(settings: &Settings, on_loss: OnLoss) -> Outcome<Recovery> 
             SequentialStore::recover(postgres::parts(url, settings).await?, options, on_loss)
                 .await?
         }
+        None if is_in_bucket => diskless::recover(settings, options, on_loss).await?,
         None => embedded(settings).recover(options, on_loss).await?,
     };
     store.close().await?;

@@ -2,7 +2,7 @@ use bucketlog::{OnLoss, Recovery};
 use clap::Args;
 
 use crate::{
-    backend,
+    backend::{self, BufferPlace},
     failure::Outcome,
     settings::Settings,
     terminal::{self, counted, printable},
@@ -11,13 +11,18 @@ use crate::{
 /// Build a new DIR or database from the bucket alone, and make it the bucket's writer
 ///
 /// The writer before can change nothing from then on. Records that were only in its buffer are not
-/// recovered, so flush it first if it still runs.
+/// recovered, so flush it first if it still runs. A buffer that is in the bucket is flushed for you.
 #[derive(Args)]
 #[command(after_help = "Example:
-  bucketlog recover --dir /var/lib/bucketlog --bucket s3://my-bucket/prod")]
+  bucketlog recover --dir /var/lib/bucketlog --bucket s3://my-bucket/prod
+  bucketlog recover --buffer bucket --bucket s3://my-bucket/prod")]
 pub struct Recover {
+    /// Where the buffer is from now on. Before it moves into the bucket, a DIR that holds it is flushed [default: disk]
+    #[arg(long, env = "BUCKETLOG_BUFFER", value_name = "PLACE")]
+    buffer: Option<BufferPlace>,
+
     /// Go on even if objects with committed records are missing. Reading those is then an error.
-    /// Damaged cursors are left behind
+    /// Damaged cursors are left behind, and so is a damaged buffer in the bucket
     #[arg(long)]
     accept_loss: bool,
 }
@@ -29,13 +34,20 @@ impl Recover {
         } else {
             OnLoss::Refuse
         };
-        let recovery =
-            terminal::with_spinner("recovering", backend::recover(settings, on_loss)).await?;
+        let recovery = terminal::with_spinner(
+            "recovering",
+            backend::recover(settings, self.buffer, on_loss),
+        )
+        .await?;
         terminal::print(report(&recovery))?;
         let stores = counted(recovery.stores.len() as u64, "store");
-        terminal::note(format_args!(
-            "recovered {stores}; this is now the bucket's writer"
-        ));
+        let now = match self.buffer {
+            Some(BufferPlace::Bucket) => {
+                "the buffer is now in the bucket, for `bucketlog serve --buffer bucket`"
+            }
+            _ => "this is now the bucket's writer",
+        };
+        terminal::note(format_args!("recovered {stores}; {now}"));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use bucketlog_server::{Options, Server, Tokens};
 use clap::{Args, builder::BoolishValueParser};
 
 use crate::{
-    backend,
+    backend::{self, BufferPlace},
     config::{Config, ConfigFile},
     failure::{Failure, Outcome},
     interrupt,
@@ -82,6 +82,14 @@ pub struct Serve {
     )]
     allow_host: Vec<String>,
 
+    /// Where pushed records wait for their flush. With `bucket`, this takes over from the server before [default: disk]
+    #[arg(long, env = "BUCKETLOG_BUFFER", value_name = "PLACE")]
+    buffer: Option<BufferPlace>,
+
+    /// With --buffer bucket, the least time between two puts of under 256KiB [default: 100ms]
+    #[arg(long, env = "BUCKETLOG_BUFFER_INTERVAL", value_name = "TIME", value_parser = duration)]
+    buffer_interval: Option<Duration>,
+
     /// Trim each object once all its records are this old [default: keep for ever]
     #[arg(long, env = "BUCKETLOG_RETAIN", value_name = "AGE", value_parser = retention)]
     retain: Option<Duration>,
@@ -148,7 +156,8 @@ impl Serve {
             bucketlog::Options::max_read_memory,
         );
         let tables = Tables::new(self.table_interval);
-        let store = backend::open_store(settings, tables.add_to(options)).await?;
+        let buffer = (self.buffer, self.buffer_interval);
+        let store = backend::open_to_serve(settings, buffer, tables.add_to(options)).await?;
         tracing::info!("objects go to {}", store.bucket_address());
         let dir = settings.postgres.is_none().then_some(&settings.dir);
         let server = set(server, dir, Server::announce_in);

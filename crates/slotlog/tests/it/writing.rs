@@ -36,7 +36,7 @@ async fn a_lone_write_takes_one_request_and_those_of_an_interval_share_one() {
 #[tokio::test(start_paused = true)]
 async fn a_full_slot_does_not_wait_for_the_interval() {
     let log = Arc::<Link>::default().open().await;
-    let (large, began) = ("x".repeat(1 << 20), Instant::now());
+    let (large, began) = ("x".repeat(256 << 10), Instant::now());
     for _ in 0..3 {
         append(&log, &large).await.unwrap();
     }

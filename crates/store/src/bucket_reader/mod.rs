@@ -62,7 +62,7 @@ impl BucketReader {
     /// `Setup` if one has, and those of the [bucket](Bucket#errors).
     pub async fn check_unclaimed(&self) -> Result<()> {
         match claim::latest_epoch(&self.bucket).await? {
-            Some(_) => Err(claim::has_another_writer(&self.bucket)),
+            Some(_) => Err(claim::refusal(&self.bucket).await),
             None => Ok(()),
         }
     }

@@ -1,17 +1,17 @@
 //! Becoming the bucket's writer, and testing that its server can keep a second one out.
 
 use bucketlog_buffer::{Claim, CursorSet, StoreState};
-use bucketlog_s3::Put;
-use bucketlog_types::{Error, ErrorKind, ObjectKey, Result, StoreName};
+use bucketlog_s3::{Bucket, Put};
+use bucketlog_types::{Error, ErrorKind, ObjectKey, Result, StoreName, WriterId};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Fence;
 use crate::meta::{
     StoreMeta,
-    claim::{self, ClaimObject, has_another_writer},
+    claim::{self, ClaimObject},
 };
 
-pub(super) const FIRST_EPOCH: u64 = 1;
+pub(crate) const FIRST_EPOCH: u64 = 1;
 const METAS_AT_ONCE: usize = 16;
 
 /// A claim that is in the bucket, and not yet in the buffer.
@@ -21,18 +21,16 @@ pub(crate) struct Takeover<'a> {
 }
 
 impl Fence {
-    /// Ousts the bucket's writer.
-    pub async fn take_over(&self) -> Result<Takeover<'_>> {
-        let Some(latest) = claim::latest_epoch(&self.bucket).await? else {
-            let message = format!(
-                "{} has no {}, so there is nothing to recover; check the bucket's address",
-                self.bucket.address(),
-                claim::PREFIX
-            );
-            return Err(Error::new(ErrorKind::Setup, message));
-        };
-        // A claim of a later format is refused here, before anything is changed.
-        ClaimObject::get(&self.bucket, latest).await?;
+    /// Ousts the bucket's writer. If that has its buffer in the bucket, `empty_log` comes first.
+    pub async fn take_over<F>(&self, empty_log: impl FnOnce(WriterId) -> F) -> Result<Takeover<'_>>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let (latest, log_writer) = claim::to_recover(&self.bucket).await?;
+        if let Some(writer) = log_writer {
+            empty_log(writer).await?;
+        }
+        // If another recovery has come between, its claim has this key, and its log stays unharmed.
         self.put_claim(latest + 1).await?;
         let claim = Claim::new(&self.bucket_name, latest + 1);
         Ok(Takeover { fence: self, claim })
@@ -55,14 +53,13 @@ impl Fence {
     }
 
     pub(super) async fn claim_empty_bucket(&self) -> Result<()> {
-        let listed = self.writable.list("", None).await?.objects;
-        let holds_stores = (listed.iter()).any(|object| object.key.parse::<ObjectKey>().is_ok());
+        let holds_stores = holds_stores(&*self.writable).await?;
         let stored = match claim::latest_epoch(&self.bucket).await? {
             None if !holds_stores => self.put_claim(FIRST_EPOCH).await?,
             // It may be ours: an attempt whose answer was lost, or another node's. It is only read,
             // since on a server that overwrites, a put would make it ours.
             Some(FIRST_EPOCH) => self.get_own_claim(FIRST_EPOCH).await?,
-            _ => return Err(has_another_writer(&self.bucket)),
+            _ => return Err(claim::refusal(&self.bucket).await),
         };
         if self.overwrites(&stored, FIRST_EPOCH).await? {
             // A claim that stayed would turn the next writer away for the wrong reason. But stores
@@ -87,7 +84,7 @@ impl Fence {
 
     /// Only for an epoch that a listing has shown to be free.
     async fn put_claim(&self, epoch: u64) -> Result<ClaimObject> {
-        let new = ClaimObject::new(self.id, self.clock.now());
+        let new = ClaimObject::new(self.id, self.clock.now(), self.log.is_some());
         match (self
             .writable
             .put_new(&claim::key(epoch), new.encode(epoch)?))
@@ -99,8 +96,10 @@ impl Fence {
     }
 
     async fn get_own_claim(&self, epoch: u64) -> Result<ClaimObject> {
-        let stored = Some(self.get_claim(epoch).await?).filter(|stored| stored.is_of(self.id));
-        stored.ok_or_else(|| has_another_writer(&self.bucket))
+        match self.get_claim(epoch).await? {
+            stored if stored.is_of(self.id) => Ok(stored),
+            _ => Err(claim::refusal(&self.bucket).await),
+        }
     }
 
     /// Puts this writer's claim again, byte for byte, which the server must refuse.
@@ -116,6 +115,12 @@ impl Fence {
             self.bucket.address()
         )
     }
+}
+
+/// Whether the first page of a listing shows a store's object.
+pub(super) async fn holds_stores(bucket: &dyn Bucket) -> Result<bool> {
+    let listed = bucket.list("", None).await?.objects;
+    Ok((listed.iter()).any(|object| object.key.parse::<ObjectKey>().is_ok()))
 }
 
 impl Takeover<'_> {

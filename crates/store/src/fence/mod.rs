@@ -17,6 +17,7 @@
 
 mod claiming;
 mod cursors;
+mod log_claim;
 mod merge;
 mod publish;
 mod stale_backup;
@@ -28,11 +29,13 @@ use std::{
     time::Duration,
 };
 
-use bucketlog_buffer::{Buffer, Claim, Writer};
+use bucketlog_buffer::{Buffer, Claim, Tenure, Writer};
 use bucketlog_reporting::Reporting;
 use bucketlog_s3::Bucket;
 use bucketlog_types::{Clock, Error, ErrorKind, Generation, Offset, Result, StoreName, WriterId};
-use futures_util::future::try_join;
+pub(crate) use claiming::FIRST_EPOCH;
+use futures_util::future::try_join3;
+pub(crate) use log_claim::claim_for_log;
 pub(crate) use merge::{Found, ReadBack};
 use parking_lot::Mutex;
 pub(crate) use publish::Published;
@@ -41,6 +44,7 @@ pub(crate) use upload::{Confirmed, UploadPermit};
 
 use crate::{
     Parts,
+    diskless::BucketLog,
     meta::claim::{self, ClaimObject},
     read_only::ReadOnlyBucket,
 };
@@ -54,6 +58,8 @@ pub(crate) struct Fence {
     reporting: Arc<dyn Reporting>,
     writable: Arc<dyn Bucket>,
     bucket: ReadOnlyBucket,
+    /// A buffer in the bucket passes from process to process under one claim, so its log fences too.
+    log: Option<Arc<BucketLog>>,
     clock: Arc<dyn Clock>,
     id: WriterId,
     /// The name under which the buffer remembers the bucket.
@@ -75,6 +81,7 @@ impl Fence {
             reporting: Arc::clone(&parts.reporting),
             writable: Arc::clone(&parts.bucket),
             bucket: ReadOnlyBucket::new(Arc::clone(&parts.bucket)),
+            log: parts.bucket_log(),
             clock: Arc::clone(&parts.clock),
             id: writer.id,
             bucket_name: parts.bucket_name.clone(),
@@ -125,7 +132,8 @@ impl Fence {
 
     /// Why this writer changes nothing any more, if it has found the bucket taken over.
     pub fn loss(&self) -> Option<Error> {
-        (self.lost.get()).map(|()| Claim::taken_over(&self.bucket_name))
+        let of_claim = (self.lost.get()).map(|()| Claim::taken_over(&self.bucket_name));
+        self.log.as_ref().and_then(|log| log.loss()).or(of_claim)
     }
 
     /// Gives `symptom` only if the bucket is still this writer's. Otherwise a successor caused it.
@@ -145,7 +153,7 @@ impl Fence {
             Some(claim) => claim.epoch,
             None => match claim::latest_epoch(&self.bucket).await? {
                 // It may be ours, from an attempt whose answer was lost.
-                Some(claiming::FIRST_EPOCH) => claiming::FIRST_EPOCH,
+                Some(FIRST_EPOCH) => FIRST_EPOCH,
                 latest => return Ok(latest.is_some()),
             },
         };
@@ -156,9 +164,16 @@ impl Fence {
     async fn confirm(&self) -> Result<ClaimObject> {
         let held = self.held_claim().await?;
         let successor = claim::key(held.epoch.saturating_add(1));
-        let (stored, successor) = try_join(
+        let confirm_log = async {
+            match &self.log {
+                Some(log) => log.confirm().await,
+                None => Ok(()),
+            }
+        };
+        let (stored, successor, ()) = try_join3(
             self.get_claim(held.epoch),
             self.bucket.get(&successor, None),
+            confirm_log,
         )
         .await?;
         if successor.is_some() || !stored.is_of(self.id) {

@@ -12,6 +12,14 @@ use crate::read_only::ReadOnlyBucket;
 pub(super) trait Content: Serialize + DeserializeOwned {
     /// The version that first had it.
     const FORMAT: u64 = 1;
+
+    /// The latest version of it that this release reads.
+    const LATEST: u64 = Self::FORMAT;
+
+    /// The oldest version that can hold this one.
+    fn format(&self) -> u64 {
+        Self::FORMAT
+    }
 }
 
 #[derive(Deserialize)]
@@ -29,10 +37,11 @@ struct Envelope<'a> {
 }
 
 pub(super) fn encode<T: Content>(key: &str, content: &T) -> Result<Bytes> {
+    let format = content.format();
     let encode = || {
         let content = serde_json::value::to_raw_value(content)?;
         serde_json::to_string(&Envelope {
-            format: T::FORMAT,
+            format,
             crc32: checksum(&content),
             content: &content,
         })
@@ -52,7 +61,7 @@ pub(super) async fn get<T: Content>(bucket: &ReadOnlyBucket, key: &str) -> Resul
     };
     let unreadable = |cause: serde_json::Error| damaged(key, cause);
     let Versioned { format } = serde_json::from_slice(&bytes).map_err(unreadable)?;
-    if format != T::FORMAT {
+    if !(T::FORMAT..=T::LATEST).contains(&format) {
         return Err(Error::unknown_format(format_args!("object {key}"), format));
     }
     let envelope: Envelope<'_> = serde_json::from_slice(&bytes).map_err(unreadable)?;

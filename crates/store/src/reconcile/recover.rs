@@ -5,7 +5,7 @@
 
 use bucketlog_buffer::{Cleanup, Inherited, StoreState};
 use bucketlog_types::{
-    Error, ErrorKind, Generation, ObjectKey, OffsetRange, Result, StoreName, Timestamp,
+    Error, ErrorKind, Generation, ObjectKey, OffsetRange, Result, StoreName, Timestamp, WriterId,
 };
 
 use super::Reconciler;
@@ -58,7 +58,12 @@ pub struct RecoveredStore {
 }
 
 impl Reconciler {
-    pub async fn recover(&self, on_loss: OnLoss) -> Result<Recovery> {
+    /// `empty_log` flushes the old writer's buffer, if that is in the bucket.
+    pub async fn recover<F: Future<Output = Result<()>>>(
+        &self,
+        on_loss: OnLoss,
+        empty_log: impl FnOnce(WriterId) -> F,
+    ) -> Result<Recovery> {
         if self.buffer.get_writer().await?.claim.is_some() {
             let message = "this directory or database already holds stores; recover into a new one";
             return Err(Error::new(ErrorKind::Setup, message));
@@ -68,7 +73,7 @@ impl Reconciler {
         check_losses(&surveys, on_loss)?;
         self.check_can_close(&surveys)?;
         self.find_cursors(&surveys, on_loss).await?;
-        let takeover = self.fence.take_over().await?;
+        let takeover = self.fence.take_over(empty_log).await?;
         let surveys = survey::of_all(&self.bucket).await?;
         check_losses(&surveys, on_loss)?;
         self.check_can_close(&surveys)?;

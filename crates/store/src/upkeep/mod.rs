@@ -2,6 +2,7 @@
 //! crash, an outage or another node has left.
 
 mod bucket_check;
+mod readiness;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -9,12 +10,14 @@ use bucketlog_buffer::Buffer;
 use bucketlog_reporting::Reporting;
 use bucketlog_types::{ErrorKind, Result, StoreName};
 use futures_util::{FutureExt, StreamExt, stream};
-use tokio::time::timeout;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 
 use crate::{
     Parts,
     clean::Cleaner,
     cursors::CursorKeeper,
+    diskless::BucketLog,
     fence::Fence,
     merge::Merger,
     persist::Persister,
@@ -43,6 +46,9 @@ enum Sealing {
 pub(crate) struct Upkeep {
     buffer: Arc<dyn Buffer>,
     reporting: Arc<dyn Reporting>,
+    log: Option<Arc<BucketLog>>,
+    /// When a check of readiness last asked the bucket.
+    confirm_began: Mutex<Option<Instant>>,
     fence: Arc<Fence>,
     scheduler: Arc<Scheduler>,
     persister: Arc<Persister>,
@@ -69,6 +75,8 @@ impl Upkeep {
         Self {
             buffer: Arc::clone(&parts.buffer),
             reporting: Arc::clone(&parts.reporting),
+            log: parts.bucket_log(),
+            confirm_began: Mutex::default(),
             fence: Arc::clone(fence),
             scheduler: Arc::clone(scheduler),
             persister: Arc::clone(persister),
@@ -144,7 +152,11 @@ impl Upkeep {
 
     pub async fn reclaim(&self) -> Result<()> {
         let buffer = self.buffer.reclaim().await;
-        self.reporting.reclaim().await.and(buffer)
+        let reporting = self.reporting.reclaim();
+        match &self.log {
+            Some(log) => log.reclaim_if_written(reporting).await.and(buffer),
+            None => reporting.await.and(buffer),
+        }
     }
 
     /// Calls `start` again after the time that it gives, or `longest`, and whenever the rules change.

@@ -9,6 +9,7 @@ mod cost;
 mod cursors;
 mod delete;
 mod directory;
+mod diskless;
 mod expiry;
 mod find;
 mod gates;

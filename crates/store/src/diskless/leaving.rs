@@ -1,0 +1,45 @@
+//! What a recovery does first in a bucket that holds its own buffer.
+
+use bucketlog_types::{ErrorKind, Result, WriterId};
+
+use super::Diskless;
+use crate::{OnLoss, Options, Parts, SequentialStore};
+
+/// Takes over the log of writer `id`, flushes all that it holds, and retires it.
+///
+/// Retiring fails if a server has taken the log over meanwhile, and none can afterwards. So no push
+/// is acknowledged between the flush and the recovery's own claim.
+pub(crate) async fn empty_the_log(
+    new: &Parts,
+    options: &Options,
+    id: WriterId,
+    on_loss: OnLoss,
+) -> Result<()> {
+    let diskless = Diskless::new(new.bucket.clone()).clock(new.clock.clone());
+    let flush_and_retire = async {
+        let Some(parts) = diskless.parts(id).await? else {
+            return Ok(());
+        };
+        let (store, owner) = (
+            SequentialStore::new(parts.clone(), options.clone().timer(false)).await?,
+            parts.log,
+        );
+        store.flush_all().await?;
+        match owner {
+            Some(owner) => owner.log.retire().await,
+            None => Ok(()),
+        }
+    };
+    match flush_and_retire.await {
+        Err(cause) if cause.kind() == ErrorKind::Damaged && on_loss == OnLoss::Accept => {
+            tracing::warn!(%cause, "going on without the buffer, whose objects stay in _meta/log/{id}");
+            Ok(())
+        }
+        Err(cause) if cause.kind() == ErrorKind::Damaged => {
+            Err(cause.context("the buffer cannot be flushed (--accept-loss gives up its records)"))
+        }
+        outcome => {
+            outcome.map_err(|cause| cause.context("cannot flush the buffer that the bucket holds"))
+        }
+    }
+}

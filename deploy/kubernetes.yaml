@@ -1,0 +1,57 @@
+# One server with its buffer in the bucket, and no volume. See docs/buffers.md.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: bucketlog
+spec:
+  # A bucket has one writer. A second replica would replace the first, which would then stay unready.
+  replicas: 1
+  # The new pod takes over while the old one runs, and the old one is stopped once that is ready.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  selector:
+    matchLabels: { app: bucketlog }
+  template:
+    metadata:
+      labels: { app: bucketlog }
+    spec:
+      # The variables that Kubernetes makes of a Service would begin with BUCKETLOG_ too.
+      enableServiceLinks: false
+      # Keep this above --shutdown-timeout.
+      terminationGracePeriodSeconds: 30
+      containers:
+        - name: bucketlog
+          image: bucketlog # built from deploy/Dockerfile; name your registry and tag
+          args: [serve, --buffer, bucket]
+          envFrom:
+            # BUCKETLOG_BUCKET, BUCKETLOG_WRITE_TOKEN, AWS_REGION, and credentials unless the pod has a role.
+            - secretRef: { name: bucketlog }
+          ports:
+            - { name: http, containerPort: 7430 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 1
+            timeoutSeconds: 4
+            failureThreshold: 2
+          # Never /readyz or /healthz: a replaced server that is restarted takes the bucket back.
+          livenessProbe:
+            tcpSocket: { port: http }
+            periodSeconds: 10
+          resources:
+            requests: { cpu: 250m, memory: 512Mi }
+            limits: { memory: 2Gi }
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: bucketlog
+spec:
+  selector: { app: bucketlog }
+  ports:
+    - { name: http, port: 7430, targetPort: http }
