@@ -73,5 +73,5 @@ pub use export::{
 #[cfg(feature = "parquet")]
 #[doc(hidden)]
 pub use export::{TableColumns, TableFile, TableRow};
-pub use input::{InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
+pub use input::{Compression, InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
 pub use output_file::OutputFile;

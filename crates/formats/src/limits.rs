@@ -5,6 +5,10 @@ use bucketlog_types::limits::MAX_PUSH_BYTES;
 /// The largest piece size. Two such pieces and the largest record still fit one push.
 pub const MAX_PIECE_BYTES: usize = MAX_PUSH_BYTES / 4;
 
+/// The most memory that an xz or Zstandard input may ask for to be decompressed. Their highest levels
+/// stay within it.
+pub const MAX_WINDOW_BYTES: u32 = 128 << 20;
+
 /// The most columns in a table. It is Excel's limit, and holds for CSV and Parquet too.
 pub const MAX_COLUMNS: usize = 16_384;
 

@@ -43,7 +43,7 @@ mod writer;
 /// The parts of the records' check that also take records apart.
 #[doc(hidden)]
 pub mod scan {
-    pub use crate::records::scan::{begins_with, value_len};
+    pub use crate::records::scan::{Members, begins_with, members_until, value_len};
 }
 
 pub use block::{Block, Codec};

@@ -10,21 +10,21 @@ use std::{
 };
 
 use bucketlog_types::{Error, ErrorKind, Result, Voucher};
-use flate2::read::MultiGzDecoder;
 
-use super::{Progress, ReadOptions, Reader, Tally, checked::Checked, parts};
+use super::{Compression, Progress, ReadOptions, Reader, Tally, checked::Checked, parts};
 
 /// A check cuts its pieces as the read will, within these sizes. Smaller ones are not worth a
 /// thread's turn, and larger ones would take memory that a check has no need of.
 const CHECK_PIECE_BYTES: RangeInclusive<usize> = 256 << 10..=4 << 20;
 
-/// An open file, named pipe or device. One named `*.gz` or `*.zst` is decompressed.
+/// An open file, named pipe or device. It is decompressed as [its ending](Compression::of_path) says.
 #[derive(Debug)]
 pub struct InputFile {
     /// `None` once it is released.
     file: Option<Arc<File>>,
     identity: Identity,
     path: PathBuf,
+    compression: Compression,
     /// Where a regular file's input begins, and its length from there.
     extent: Option<(u64, u64)>,
     checked_bytes: Option<u64>,
@@ -64,11 +64,19 @@ impl InputFile {
             file: Some(Arc::new(file)),
             identity: identity(&metadata),
             path: path.to_owned(),
+            compression: Compression::of_path(path),
             extent: start.map(|start| (start, metadata.len().saturating_sub(start))),
             checked_bytes: None,
             checked: None,
             progress: Progress::default(),
         })
+    }
+
+    /// Decompresses it so, whatever its ending.
+    #[must_use]
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.compression = compression;
+        self
     }
 
     /// Closes a regular file, for a caller with more than a process may hold open. Each pass then
@@ -119,7 +127,7 @@ impl InputFile {
     }
 
     fn check_in_parts(&self, options: &ReadOptions) -> Option<(Tally, Checked)> {
-        let (start, _) = self.extent.filter(|_| self.packing().is_none())?;
+        let (start, _) = self.extent.filter(|_| self.compression == Compression::None)?;
         let file = self.file().ok()?;
         let end = file.metadata().ok()?.len();
         self.progress.restart();
@@ -144,7 +152,7 @@ impl InputFile {
     pub fn read(self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
         let reader = self.pass(options)?;
         Ok(match self.checked {
-            Some((checked, size)) if size == options.piece_bytes && !options.text_lines => {
+            Some((checked, size)) if size == options.piece_bytes && !options.text_lines && options.unwind.is_none() => {
                 reader.trusting(checked)
             }
             _ => reader,
@@ -180,25 +188,8 @@ impl InputFile {
         }
         self.progress.restart();
         let bytes = Counted(file, self.progress()).take(self.checked_bytes.unwrap_or(u64::MAX));
-        Ok(match self.packing() {
-            Some(Packing::Gzip) => Box::new(Unpacked(MultiGzDecoder::new(bytes), "gzip")),
-            Some(Packing::Zstd) => Box::new(Unpacked(zstd::Decoder::new(bytes)?, "Zstandard")),
-            None => Box::new(bytes),
-        })
+        self.compression.decoder(bytes)
     }
-
-    fn packing(&self) -> Option<Packing> {
-        match self.path.extension()?.to_ascii_lowercase().to_str()? {
-            "gz" => Some(Packing::Gzip),
-            "zst" => Some(Packing::Zstd),
-            _ => None,
-        }
-    }
-}
-
-enum Packing {
-    Gzip,
-    Zstd,
 }
 
 /// A file's device and inode.
@@ -216,24 +207,6 @@ impl Read for Counted {
         let len = file.read(buffer)?;
         progress.add(len as u64);
         Ok(len)
-    }
-}
-
-/// Tells a decompressor's own errors, which are the input's fault, from the disk's.
-struct Unpacked<D>(D, &'static str);
-
-impl<D: Read> Read for Unpacked<D> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self(decoder, codec) = self;
-        decoder
-            .read(buffer)
-            .map_err(|cause| match cause.raw_os_error() {
-                Some(_) => cause,
-                None => io::Error::new(
-                    io::ErrorKind::InvalidData,
-                    format!("cannot decompress as {codec}: {cause}; is it cut short, or misnamed?"),
-                ),
-            })
     }
 }
 

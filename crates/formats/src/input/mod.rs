@@ -1,15 +1,21 @@
 //! Bytes in, checked records out.
 //!
 //! A `Window` holds the text that has arrived, a `Parser` takes records from it without any I/O,
-//! and a [`Reader`] turns from one to the other.
+//! and a [`Reader`] turns from one to the other. After a fault, `passing` finds where the good text
+//! goes on, and `kept` makes a record of the bad.
 
 mod ahead;
 mod checked;
+mod compression;
+mod element;
 mod fault;
 mod file;
+mod kept;
+mod lines;
 mod options;
 mod parser;
 mod parts;
+mod passing;
 mod progress;
 mod reader;
 mod skip;
@@ -19,6 +25,7 @@ mod window;
 
 pub use ahead::ReadAhead;
 use bucketlog_types::{Records, RecordsBuilder, Result};
+pub use compression::Compression;
 pub use file::InputFile;
 pub use options::{ReadOptions, Tally};
 pub use progress::Progress;
@@ -50,7 +57,8 @@ pub fn parse(input: &[u8]) -> Result<Records> {
     let mut all = RecordsBuilder::with_capacity(input.len() + 1);
     match Parser::default().advance(input, true, &mut all, Capacity::ANY) {
         (used, Stop::Bad(fault)) => {
-            Err(fault.error(Place::START.after(&input[..used]), &input[used..], false))
+            let error = fault.error(Place::START.after(&input[..used]), &input[used..], false);
+            Err(fault.cause.advise(error, &ReadOptions::new()))
         }
         _ => Ok(all.finish()),
     }

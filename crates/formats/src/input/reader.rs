@@ -5,12 +5,12 @@ use std::{
     io::{self, Read},
 };
 
-use bucketlog_types::{Error, ErrorKind, Records, RecordsBuilder, Result};
+use bucketlog_types::{Detail, Error, ErrorKind, Records, RecordsBuilder, Result};
 
 use super::{
     ReadOptions, Tally,
     checked::Checked,
-    fault::Fault,
+    fault::{Cause, Fault, followed_by},
     parser::{Capacity, Parser, Stop},
     window::Window,
 };
@@ -41,7 +41,7 @@ impl<R: Read> Reader<R> {
     pub fn new(source: R, options: &ReadOptions) -> Self {
         Self {
             window: Window::new(source),
-            parser: Parser::new(options.text_lines),
+            parser: Parser::new(options),
             checked: Checked::default(),
             options: options.clone(),
             tally: Tally::default(),
@@ -94,7 +94,7 @@ impl<R: Read> Reader<R> {
             self.failure = Some(self.with_name(error));
             self.done = true;
         }
-        self.tally.invalid_lines = self.parser.skipped_lines;
+        self.tally.invalid_lines = self.parser.invalid_lines;
         piece.finish()
     }
 
@@ -117,7 +117,7 @@ impl<R: Read> Reader<R> {
             match stop {
                 Stop::Drained => self.done = ended,
                 Stop::Full => break,
-                Stop::Bad(fault) => self.skip_or_fail(fault)?,
+                Stop::Bad(fault) => self.go_on_or_fail(&fault)?,
             }
         }
         Ok(())
@@ -133,20 +133,23 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    fn skip_or_fail(&mut self, fault: Fault) -> Result<()> {
-        if !self.options.skip_invalid {
-            let error = self.window.error(fault);
-            return Err(if self.options.text_lines {
-                with_advice_to_skip(&error)
-            } else {
-                error
-            });
+    fn go_on_or_fail(&mut self, fault: &Fault) -> Result<()> {
+        let keeps = self.options.keep_invalid;
+        // Keeping the lines of a compressed file would fill a store with noise.
+        let is_noise = keeps
+            && matches!(fault.cause, Cause::Compressed(_))
+            && self.window.error(fault).detail() == Some(Detail::Place { line: 1, column: 1 });
+        if is_noise || !(keeps || self.options.skip_invalid) {
+            return Err(fault.cause.advise(self.window.error(fault), &self.options));
         }
-        if !self.parser.skip_bad_line() {
-            return Err(self
-                .window
-                .error(fault)
-                .context("cannot skip inside a JSON array"));
+        if !self.parser.go_past(fault, self.window.text()) {
+            let error = self.window.error(fault);
+            return Err(if keeps {
+                error.context("cannot find the end of an element of a JSON array")
+            } else {
+                followed_by(&error, ", or store its text with --keep-invalid")
+                    .context("cannot skip inside a JSON array")
+            });
         }
         if self.tally.first_invalid.is_none() {
             self.tally.first_invalid = Some(self.with_name(self.window.error(fault)));
@@ -178,12 +181,6 @@ impl<R: Read> Iterator for Reader<R> {
         }
         self.failure.take().map(Err)
     }
-}
-
-/// A log's stray bytes are seldom its owner's to mend.
-fn with_advice_to_skip(error: &Error) -> Error {
-    let message = format!("{error}, or leave out such lines with --skip-invalid");
-    (error.detail().into_iter()).fold(Error::new(error.kind(), message), Error::with_detail)
 }
 
 fn cannot_read(cause: &io::Error) -> Error {

@@ -56,7 +56,7 @@ impl<R: Read> Window<R> {
     }
 
     /// The error for a fault in the record that the text begins with.
-    pub fn error(&self, fault: Fault) -> Error {
+    pub fn error(&self, fault: &Fault) -> Error {
         let start = self.place.after(&self.buffer[..self.start]);
         fault.error(start, self.text(), self.utf16.is_some())
     }

@@ -1,6 +1,6 @@
 use std::{fs, io::Write};
 
-use bucketlog_formats::{InputFile, OutputFile, ReadOptions};
+use bucketlog_formats::{Compression, InputFile, OutputFile, ReadOptions};
 use bucketlog_types::ErrorKind;
 
 use crate::support::{assert_says, drain, text};
@@ -15,10 +15,65 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
+fn snappy(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = snap::write::FrameEncoder::new(Vec::new());
+    encoder.write_all(bytes).unwrap();
+    encoder.into_inner().unwrap()
+}
+
+fn xz(bytes: &[u8]) -> Vec<u8> {
+    let options = lzma_rust2::XzOptions::with_preset(0);
+    let mut encoder = lzma_rust2::XzWriter::new(Vec::new(), options).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+type Pack = fn(&[u8]) -> Vec<u8>;
+
+const PACKINGS: [(&str, Pack); 5] = [
+    ("a.GZ", gzip),
+    ("a.zst", zstd),
+    ("a.sz", snappy),
+    ("a.xz", xz),
+    ("a.bz2", bzip2),
+];
+
+#[test]
+fn a_misnamed_file_is_refused_by_the_compression_that_reads_it() {
+    let (dir, strict) = (tempfile::tempdir().unwrap(), ReadOptions::new());
+    let path = dir.path().join("delivery");
+    for (name, pack) in PACKINGS {
+        let compression = Compression::of_path(name);
+        assert_eq!(compression.to_string().parse(), Ok(compression));
+        fs::write(&path, pack(b"{\"a\":1}\n")).unwrap();
+        let file = || InputFile::open(&path).unwrap();
+        for (keeps, lines) in [(false, false), (true, false), (false, true), (true, true)] {
+            let options = strict.clone().keep_invalid(keeps).text_lines(lines);
+            let refusal = file().check(&options).unwrap_err();
+            assert_says(&refusal, &format!("--compression {compression}"));
+        }
+        let records = file().compression(compression).read(&strict).unwrap();
+        assert_eq!(drain(records).lines, "{\"a\":1}\n");
+    }
+
+    let path = dir.path().join("plain.gz");
+    fs::write(&path, "{}\n".repeat(9)).unwrap();
+    let file = || InputFile::open(&path).unwrap();
+    assert_says(&file().check(&strict).unwrap_err(), "--compression");
+    let plain = file().compression(Compression::None).check(&strict);
+    assert_eq!(plain.unwrap().unwrap().records, 9);
+}
+
 #[test]
 fn every_member_of_a_compressed_file_is_read_and_a_cut_one_is_refused() {
     let (dir, options) = (tempfile::tempdir().unwrap(), ReadOptions::new());
-    for (name, pack) in [("a.GZ", gzip as fn(&[u8]) -> Vec<u8>), ("a.zst", zstd)] {
+    for (name, pack) in PACKINGS {
         let path = dir.path().join(name);
         let bytes = [pack(b"{\"a\":1}\n{\"a\""), pack(b":2}\n")].concat();
         fs::write(&path, &bytes).unwrap();
@@ -34,10 +89,14 @@ fn every_member_of_a_compressed_file_is_read_and_a_cut_one_is_refused() {
             [Some(bytes.len() as u64); 2]
         );
 
-        fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
-        let error = InputFile::open(&path).unwrap().check(&options).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::InvalidInput);
-        assert_says(&error, &format!("{name}: cannot decompress"));
+        let first = pack(b"{\"a\":1}\n");
+        let with_rest = [&first[..], b"and something that is not a member"].concat();
+        for bad in [&bytes[..bytes.len() - 1], &bytes[..first.len() - 3], &with_rest] {
+            fs::write(&path, bad).unwrap();
+            let error = InputFile::open(&path).unwrap().check(&options).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidInput);
+            assert_says(&error, &format!("{name}: cannot decompress"));
+        }
     }
 }
 

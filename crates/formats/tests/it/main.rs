@@ -10,4 +10,5 @@ mod shaping;
 mod support;
 mod tables;
 mod threads;
+mod untidy;
 mod xlsx;

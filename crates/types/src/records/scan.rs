@@ -113,6 +113,43 @@ pub fn value_len(input: &[u8]) -> Option<usize> {
     (*input.first()? > b' ' && scanner.value(1).is_ok()).then_some(scanner.at)
 }
 
+/// How far [`members_until`] has come, as a number of bytes.
+#[derive(Debug, Clone, Copy)]
+#[allow(clippy::exhaustive_enums, reason = "it is shared only within the workspace")]
+pub enum Members {
+    /// To the first byte of the wanted member's value.
+    Found(usize),
+    /// Past the object's `}`.
+    Ended(usize),
+}
+
+/// Scans an object's members up to the first whose name, with its quotes, `is_wanted`. `input` begins
+/// with the object's `{` if that `is_start`, and otherwise just after one of its values.
+///
+/// # Errors
+///
+/// What is wrong with the members before that one.
+pub fn members_until(
+    input: &[u8],
+    mut is_start: bool,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> Scan<Members> {
+    let mut scanner = Scanner {
+        input,
+        at: 0,
+        spans_lines: false,
+    };
+    scanner.peek()?;
+    while scanner.next_member(std::mem::take(&mut is_start))? {
+        if is_wanted(&input[scanner.key_and_colon()?]) {
+            scanner.token()?;
+            return Ok(Members::Found(scanner.at));
+        }
+        scanner.value(1)?;
+    }
+    Ok(Members::Ended(scanner.at))
+}
+
 /// Copies a well-formed object without the white space between its tokens.
 pub(super) fn copy_compact(object: &[u8], out: &mut Vec<u8>) {
     let (mut in_string, mut escaped) = (false, false);

@@ -11,13 +11,14 @@ use std::{
 };
 
 use bucketlog::{Error, ErrorKind, Records, Result};
-use bucketlog_formats::{InputFile, Progress, ReadOptions};
+use bucketlog_formats::{Compression, InputFile, Progress, ReadOptions};
 use bucketlog_types::RecordsBuilder;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
 use crate::{
     backend::{PieceMaker, PushPiece},
+    settings::set,
     terminal::{self, REDRAW},
 };
 
@@ -56,17 +57,17 @@ pub struct Inputs {
 enum Input {
     Open(InputFile),
     /// Opening a named pipe waits for its writer, which may wait for the pipe before it to be read.
-    Later(PathBuf),
+    Later(PathBuf, Option<Compression>),
 }
 
 impl Inputs {
     /// Opens the files, and fails if a regular one has a bad record. No paths means standard input.
-    pub fn check(mut paths: Vec<PathBuf>, options: ReadOptions) -> Result<Self> {
+    pub fn check(mut paths: Vec<PathBuf>, compression: Option<Compression>, options: ReadOptions) -> Result<Self> {
         if paths.is_empty() {
             paths.push("-".into());
         }
         let inputs = (paths.into_iter().enumerate())
-            .map(|(index, path)| Input::open(path, index < KEPT_OPEN))
+            .map(|(index, path)| Input::open(path, compression, index < KEPT_OPEN))
             .collect::<Result<_>>()?;
         let mut all = Self { inputs, options };
         let bar = terminal::progress_bar("checking", Some(all.sizes().flatten().sum()));
@@ -111,29 +112,30 @@ impl Inputs {
     fn sizes(&self) -> impl Iterator<Item = Option<u64>> {
         self.inputs.iter().map(|input| match input {
             Input::Open(file) => file.size(),
-            Input::Later(_) => None,
+            Input::Later(..) => None,
         })
     }
 }
 
 impl Input {
-    fn open(path: PathBuf, keep_open: bool) -> Result<Self> {
-        if path.as_os_str() == "-" {
+    fn open(path: PathBuf, compression: Option<Compression>, keep_open: bool) -> Result<Self> {
+        let file = if path.as_os_str() == "-" {
             if io::stdin().is_terminal() {
                 terminal::note("reading records from the terminal; end them with Ctrl-D");
             }
             let file = standard_input()
                 .map_err(|cause| Error::io("cannot read standard input", &cause))?;
-            InputFile::from_file(file, "standard input").map(Self::Open)
+            InputFile::from_file(file, "standard input")?
         } else if fs::metadata(&path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-            Ok(Self::Later(path))
+            return Ok(Self::Later(path, compression));
         } else {
             let mut file = InputFile::open(path)?;
             if !keep_open {
                 file.release();
             }
-            Ok(Self::Open(file))
-        }
+            file
+        };
+        Ok(Self::Open(set(file, compression, InputFile::compression)))
     }
 }
 
@@ -169,7 +171,10 @@ impl Feeder {
             Input::Open(file) if file.size().is_some() => file,
             // A pipe may keep the records before it waiting for any time.
             Input::Open(pipe) => self.send_joined().map(|()| pipe)?,
-            Input::Later(path) => self.send_joined().and_then(|()| InputFile::open(path))?,
+            Input::Later(path, compression) => {
+                self.send_joined()?;
+                set(InputFile::open(path)?, compression, InputFile::compression)
+            }
         };
         let options = options
             .clone()

@@ -6,7 +6,7 @@ mod transfer;
 use std::path::PathBuf;
 
 use bucketlog::{Offset, StoreName};
-use bucketlog_formats::ReadOptions;
+use bucketlog_formats::{Compression, ReadOptions};
 use bucketlog_types::blocking;
 use clap::Args;
 use serde::Serialize;
@@ -19,7 +19,7 @@ use crate::{
     backend::{self, Access, Backend},
     failure::Outcome,
     interrupt, logging,
-    settings::Settings,
+    settings::{Settings, set},
     terminal::{self, counted},
 };
 
@@ -28,13 +28,14 @@ const PIECE_BYTES: u64 = 4 << 20;
 
 /// Append records to a store, and create it if need be
 ///
-/// Takes JSON Lines, JSON arrays and pretty-printed objects, also from *.gz and *.zst files. Regular
+/// Takes JSON Lines, JSON arrays and pretty-printed objects, also from compressed files. Regular
 /// files are checked before the first record goes in. A large input commits in several pushes: if it
 /// stops midway, the error says how many records went in.
 #[derive(Args)]
 #[command(after_help = "Examples:
   bucketlog push events monday.jsonl tuesday.json.gz
-  tail -f app.log | bucketlog push app --lines")]
+  tail -f app.log | bucketlog push app --lines --keep-invalid
+  bucketlog push audit --compression gzip --unwind Records < delivery")]
 pub struct Push {
     /// The store: 1 to 128 of a-z 0-9 . _ -
     store: String,
@@ -53,6 +54,16 @@ pub struct Push {
     /// Go on past bad lines, and count them
     #[arg(long)]
     skip_invalid: bool,
+    /// Store each bad line as {"_invalid":"its text","_error":"the cause"}, and count them. With
+    /// --lines, bad bytes become U+FFFD
+    #[arg(long, conflicts_with = "skip_invalid")]
+    keep_invalid: bool,
+    /// Take the records from this array of each object, as in {"Records":[…]}
+    #[arg(long, value_name = "FIELD", conflicts_with = "lines")]
+    unwind: Option<String>,
+    /// gzip, zstd, snappy, xz, bzip2 or none [default: by each file's ending: .gz .zst .sz .xz .bz2]
+    #[arg(long, value_name = "NAME")]
+    compression: Option<Compression>,
     /// Make the record {"line":…} of each line of text
     #[arg(long)]
     lines: bool,
@@ -75,9 +86,11 @@ impl Push {
         let options = ReadOptions::new()
             .piece_bytes(PIECE_BYTES as usize)
             .skip_invalid(self.skip_invalid)
+            .keep_invalid(self.keep_invalid)
             .text_lines(self.lines);
-        let files = self.files.clone();
-        let inputs = blocking::run(move || Inputs::check(files, options)).await?;
+        let options = set(options, self.unwind.as_ref(), ReadOptions::unwind);
+        let (files, compression) = (self.files.clone(), self.compression);
+        let inputs = blocking::run(move || Inputs::check(files, compression, options)).await?;
 
         let summary = backend::with(settings, Access::Push, async |backend| {
             self.push(backend, &store, inputs).await
@@ -119,14 +132,15 @@ impl Push {
         Ok(Summary {
             offset: transfer.offset(),
             count: transfer.count(),
-            invalid_lines: self.skip_invalid.then_some(left_out.invalid_lines),
+            invalid_lines: (self.skip_invalid || self.keep_invalid).then_some(left_out.invalid_lines),
         })
     }
 
     fn warn_of(&self, left_out: &LeftOut) {
         if let Some(first) = &left_out.first_invalid {
             let lines = counted(left_out.invalid_lines, "invalid line");
-            terminal::warn(format_args!("skipped {lines}; the first: {first}"));
+            let did = if self.keep_invalid { "kept" } else { "skipped" };
+            terminal::warn(format_args!("{did} {lines}; the first: {first}"));
         }
         if left_out.skipped_records < self.skip {
             let records = counted(left_out.skipped_records, "record");
