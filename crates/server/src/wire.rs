@@ -52,6 +52,9 @@ pub struct Pushed {
     /// The generation that the offset belongs to.
     #[schema(value_type = u64)]
     pub generation: Generation,
+    /// With `invalid`, how many bad lines were left out or kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invalid_lines: Option<u64>,
 }
 
 /// One page of stores, by name.

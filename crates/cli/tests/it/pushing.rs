@@ -235,3 +235,42 @@ fn a_directory_remembers_its_bucket_and_refuses_another() {
     );
     assert!(!sandbox.path("second").exists());
 }
+
+#[test]
+fn a_compressed_wrapper_goes_in_from_a_pipe_and_from_a_file_with_no_ending() {
+    let sandbox = Sandbox::new();
+    let members = [r#"{"Records":[{"n":0},"#, r#"{"n":1}]}"#];
+    let packed = members
+        .map(|text| zstd::encode_all(text.as_bytes(), 1).unwrap())
+        .concat();
+    sandbox.write("delivery", &packed);
+    for source in ["", "delivery"] {
+        let push = |flags: &str| sandbox.pipe(&format!("push s {source} {flags}"), &packed);
+        push("--keep-invalid").fails_with(&["--compression zstd"]);
+        push("--compression zstd --unwind records").fails_with(&["no array \"records\""]);
+        push("--compression zstd --unwind Records").ok();
+    }
+    assert_eq!(sandbox.run("read s").ok(), numbered(0..2).repeat(2));
+    sandbox
+        .run("push s --compression rar")
+        .is_wrong_usage(&["bzip2"]);
+}
+
+#[test]
+fn keep_invalid_stores_bad_lines_in_their_places_and_skip_counts_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log", "{\"n\":0}\n  at main\n{\"n\":1}\n");
+    let pushed = sandbox.run("push s log --keep-invalid --json");
+    assert_eq!(
+        pushed.json(),
+        json!({"offset": 0, "count": 3, "invalid_lines": 1})
+    );
+    pushed.says(&["kept 1 invalid line", "line 2"]);
+    assert_eq!(
+        sandbox.run("read s --offset 1 --limit 1").json()["_invalid"],
+        "  at main"
+    );
+    sandbox.run("push t log --keep-invalid --skip 2").ok();
+    assert_eq!(sandbox.run("read t").ok(), numbered(1..2));
+    (sandbox.run("push s log --keep-invalid --skip-invalid")).is_wrong_usage(&["--skip-invalid"]);
+}

@@ -30,7 +30,14 @@ pub enum Compression {
 }
 
 impl Compression {
-    const ALL: [Self; 6] = [Self::Gzip, Self::Zstd, Self::Snappy, Self::Xz, Self::Bzip2, Self::None];
+    const ALL: [Self; 6] = [
+        Self::Gzip,
+        Self::Zstd,
+        Self::Snappy,
+        Self::Xz,
+        Self::Bzip2,
+        Self::None,
+    ];
 
     /// What the ending of `path` stands for, in either case.
     pub fn of_path(path: impl AsRef<Path>) -> Self {
@@ -53,7 +60,9 @@ impl Compression {
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, 4, 0, ..] => Self::Zstd,
             [0xff, 6, 0, 0, b's', b'N', ..] => Self::Snappy,
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
-            [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..] if rest.starts_with(b"1AY&SY") => Self::Bzip2,
+            [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..] if rest.starts_with(b"1AY&SY") => {
+                Self::Bzip2
+            }
             _ => Self::None,
         }
     }
@@ -63,7 +72,10 @@ impl Compression {
     /// # Errors
     ///
     /// If the decoder cannot be set up. Bad data is an error of the reads, of the kind `InvalidData`.
-    pub fn decoder<'a>(self, source: impl Read + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+    pub fn decoder<'a>(
+        self,
+        source: impl Read + Send + 'a,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
         let decoder: Box<dyn Read + Send> = match self {
             Self::None => return Ok(Box::new(source)),
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(source)),
@@ -114,8 +126,9 @@ impl FromStr for Compression {
     fn from_str(name: &str) -> Result<Self, Error> {
         let is_named = |known: &Self| name.eq_ignore_ascii_case(&known.to_string());
         Self::ALL.into_iter().find(is_named).ok_or_else(|| {
-            let message =
-                format!("there is no compression {name:?}; use gzip, zstd, snappy, xz, bzip2 or none");
+            let message = format!(
+                "there is no compression {name:?}; use gzip, zstd, snappy, xz, bzip2 or none"
+            );
             Error::new(ErrorKind::InvalidInput, message)
         })
     }

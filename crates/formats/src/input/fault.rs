@@ -132,7 +132,9 @@ impl fmt::Display for Cause {
                      or decompress it first, as with `{program} |`"
                 )
             }
-            Self::UnclosedArray => f.write_str("the input ends before the array's ]; is it cut short?"),
+            Self::UnclosedArray => {
+                f.write_str("the input ends before the array's ]; is it cut short?")
+            }
             Self::NoArray(field) => write!(
                 f,
                 "the object has no array {field:?} to unwind; give the name of a top-level field"
@@ -165,8 +167,14 @@ impl Fault {
         };
         if compression != Compression::None {
             Self::at_start(Cause::Compressed(compression))
-        } else if line.contains(&0) && line.get(TAR_MAGIC_AT..).is_some_and(|rest| rest.starts_with(b"ustar")) {
-            Self::at_start(Cause::Other("this is a tar archive; unpack it, as with `tar -xOf FILE |`"))
+        } else if line.contains(&0)
+            && line
+                .get(TAR_MAGIC_AT..)
+                .is_some_and(|rest| rest.starts_with(b"ustar"))
+        {
+            Self::at_start(Cause::Other(
+                "this is a tar archive; unpack it, as with `tar -xOf FILE |`",
+            ))
         } else if let Some(at) = memmem::find(line, ZERO_RUN).filter(|at| is_text(&line[..*at])) {
             let cause = Cause::ZeroRun;
             Self { at, cause }

@@ -127,7 +127,9 @@ impl InputFile {
     }
 
     fn check_in_parts(&self, options: &ReadOptions) -> Option<(Tally, Checked)> {
-        let (start, _) = self.extent.filter(|_| self.compression == Compression::None)?;
+        let (start, _) = self
+            .extent
+            .filter(|_| self.compression == Compression::None)?;
         let file = self.file().ok()?;
         let end = file.metadata().ok()?.len();
         self.progress.restart();
@@ -152,7 +154,11 @@ impl InputFile {
     pub fn read(self, options: &ReadOptions) -> Result<Reader<Box<dyn Read + Send>>> {
         let reader = self.pass(options)?;
         Ok(match self.checked {
-            Some((checked, size)) if size == options.piece_bytes && !options.text_lines && options.unwind.is_none() => {
+            Some((checked, size))
+                if size == options.piece_bytes
+                    && !options.text_lines
+                    && options.unwind.is_none() =>
+            {
                 reader.trusting(checked)
             }
             _ => reader,

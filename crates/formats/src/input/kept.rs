@@ -68,5 +68,7 @@ fn end_within(text: &str, room: usize) -> usize {
         used > room
     });
     let end = past_the_room.unwrap_or(text.len());
-    (0..=end).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0)
+    (0..=end)
+        .rfind(|at| text.is_char_boundary(*at))
+        .unwrap_or(0)
 }

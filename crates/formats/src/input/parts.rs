@@ -44,7 +44,11 @@ pub(super) fn check_if_good(
     }
     let check = Check {
         file,
-        options: options.clone().skip_invalid(false).keep_invalid(false).skip_records(0),
+        options: options
+            .clone()
+            .skip_invalid(false)
+            .keep_invalid(false)
+            .skip_records(0),
         progress,
         work: Mutex::new(Some(Work {
             uncut: range.clone(),

@@ -91,7 +91,11 @@ fn every_member_of_a_compressed_file_is_read_and_a_cut_one_is_refused() {
 
         let first = pack(b"{\"a\":1}\n");
         let with_rest = [&first[..], b"and something that is not a member"].concat();
-        for bad in [&bytes[..bytes.len() - 1], &bytes[..first.len() - 3], &with_rest] {
+        for bad in [
+            &bytes[..bytes.len() - 1],
+            &bytes[..first.len() - 3],
+            &with_rest,
+        ] {
             fs::write(&path, bad).unwrap();
             let error = InputFile::open(&path).unwrap().check(&options).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::InvalidInput);

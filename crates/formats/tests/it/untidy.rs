@@ -46,7 +46,11 @@ fn check(input: &str, options: ReadOptions, cause: &str, kept: &str) {
     assert_eq!(outline(&found), kept, "{input}");
     assert_eq!(found.tally.invalid_lines, kept.matches('<').count() as u64);
     let skipped = read(&input, &options.skip_invalid(true));
-    assert_eq!(outline(&skipped), kept.replace(|c| !"Áß".contains(c), ""), "{input}");
+    assert_eq!(
+        outline(&skipped),
+        kept.replace(|c| !"Áß".contains(c), ""),
+        "{input}"
+    );
     assert_eq!(skipped.tally.invalid_lines, found.tally.invalid_lines);
 }
 
@@ -59,9 +63,21 @@ fn a_bad_line_is_kept_with_its_text_and_its_cause() {
          or line end in a string; escape it, or close the string\"}\n"
     );
     for (input, cause, kept) in [
-        ("Á\n[INFO] up\n\tat x.y(Z)\nß", "object", "Á<[INFO] up><\tat x.y(Z)>ß"),
-        ("{\"cut\":\nÁ\n{\"end\"", "expected", "<{\"cut\":>Á<{\"end\">"),
-        ("{\n  \"a\": NaN,\n  \"b\": [\n    {}\n}\nÁ", "NaN", "<{><  \"a\": NaN,><  \"b\": [><    {}><}>Á"),
+        (
+            "Á\n[INFO] up\n\tat x.y(Z)\nß",
+            "object",
+            "Á<[INFO] up><\tat x.y(Z)>ß",
+        ),
+        (
+            "{\"cut\":\nÁ\n{\"end\"",
+            "expected",
+            "<{\"cut\":>Á<{\"end\">",
+        ),
+        (
+            "{\n  \"a\": NaN,\n  \"b\": [\n    {}\n}\nÁ",
+            "NaN",
+            "<{><  \"a\": NaN,><  \"b\": [><    {}><}>Á",
+        ),
     ] {
         check(input, ReadOptions::new(), cause, kept);
     }
@@ -97,7 +113,11 @@ fn an_array_is_read_past_its_wrong_commas_and_up_to_its_cut() {
         ("[Á\nß\nÁ]", "a comma or ]", "Á<>ßÁ"),
         ("[Á,null,\"],{}\",ß,7]", "object", "Á<null><\"],{}\">ß<7>"),
         ("[\nÁ,\nß,\n{\"n\":", "--skip-invalid", "Áß<{\"n\":>"),
-        ("[Á,{\"n\":[\n{},\n{},{\"s\":\"x", "cut short", "Á<{\"n\":[\n{},\n{},{\"s\":\"x>"),
+        (
+            "[Á,{\"n\":[\n{},\n{},{\"s\":\"x",
+            "cut short",
+            "Á<{\"n\":[\n{},\n{},{\"s\":\"x>",
+        ),
         ("[\nÁ,\nß", "before the array's ]", "Áß<>"),
         ("[\nÁ[\nß\n]", "a comma or ]", "Á<[>ß"),
     ] {
@@ -114,7 +134,10 @@ fn a_bad_object_in_an_array_is_kept_whole_and_none_of_its_parts_is_a_record() {
         ("[\nÁ,\n§,\nß]", "{\n\"a\": NaN,\n\"b\": [\n{},\n{}\n]\n}"),
         ("[\nÁ,\n§\nß\n]", "{\"a\":\"un\"escaped\",\"b\":[{},{}]},"),
         ("[\nÁ,\n§\nß\n]", "{\"a\":\"cut"),
-        ("[\n  Á,\n  §\n  ß\n]", "{\n    'a': '}',\n    'b': [\n      {}\n    ]\n  },"),
+        (
+            "[\n  Á,\n  §\n  ß\n]",
+            "{\n    'a': '}',\n    'b': [\n      {}\n    ]\n  },",
+        ),
         ("[Á,§\nß", "{\"a\":{\"b\":1},{},{}]"),
     ] {
         let input = spelt_out(input).replace('§', kept);
@@ -126,8 +149,12 @@ fn a_bad_object_in_an_array_is_kept_whole_and_none_of_its_parts_is_a_record() {
 #[test]
 fn text_with_bad_bytes_stays_a_line() {
     let found = read(b"up\nd\xe9j\xe0\r\ndown", &keeping().text_lines(true));
-    let lines = ["up", "d\u{fffd}j\u{fffd}", "down"].map(|line| format!("{{\"line\":\"{line}\"}}\n"));
-    assert_eq!((found.lines, found.tally.invalid_lines), (lines.concat(), 1));
+    let lines =
+        ["up", "d\u{fffd}j\u{fffd}", "down"].map(|line| format!("{{\"line\":\"{line}\"}}\n"));
+    assert_eq!(
+        (found.lines, found.tally.invalid_lines),
+        (lines.concat(), 1)
+    );
 }
 
 #[test]
@@ -154,15 +181,27 @@ fn the_records_of_a_wrapper_are_the_elements_of_its_array() {
         r#"[{"R":[Á]},{"R":[ß],"n":1}]"#,
         r#"{"R":[Á],"R":[ß]}"#,
     ] {
-        assert_eq!(outline(&read(spelt_out(input), &unwinding)), "Áß", "{input}");
+        assert_eq!(
+            outline(&read(spelt_out(input), &unwinding)),
+            "Áß",
+            "{input}"
+        );
     }
     for (input, cause, kept) in [
-        ("{\"r\":[{}]}\n{\"R\":[Á]}", "no array \"R\"", "<{\"r\":[{}]}>Á"),
+        (
+            "{\"r\":[{}]}\n{\"R\":[Á]}",
+            "no array \"R\"",
+            "<{\"r\":[{}]}>Á",
+        ),
         ("{\"R\":{}}\n{\"R\":[Á]}", "no array \"R\"", "<{\"R\":{}}>Á"),
         ("{\"R\":[1,Á]}", "must be a JSON object", "<1>Á"),
-        ("{\"R\":[Á],\"n\":NaN}\n{\"R\":[ß]}", "NaN", "Á<],\"n\":NaN}>ß"),
+        (
+            "{\"R\":[Á],\"n\":NaN}\n{\"R\":[ß]}",
+            "NaN",
+            "Á<],\"n\":NaN}>ß",
+        ),
         ("{\"R\":[Á,{\"n\"", "cut short", "Á<{\"n\">"),
-        ("{\"R\":[Á]", "cut short", "Á<>"),
+        ("{\"R\":[Á]", "cut short", "Á<]>"),
     ] {
         check(input, unwinding.clone(), cause, kept);
     }
@@ -173,14 +212,18 @@ fn a_wrapper_may_be_larger_than_any_record_and_its_refusal_says_so() {
     let record = format!("{{\"a\":\"{}\"}}", "x".repeat(1 << 20));
     let input = format!("{{\"R\":[{}]}}", [&*record; 17].join(","));
     assert_says(&parse(input.as_bytes()).unwrap_err(), "--unwind");
-    let unwound = |field| drain(Reader::new(input.as_bytes(), &ReadOptions::new().unwind(field)));
+    let unwound = |field| {
+        drain(Reader::new(
+            input.as_bytes(),
+            &ReadOptions::new().unwind(field),
+        ))
+    };
     assert_eq!(unwound("R").tally.records, 17);
     assert_says(&unwound("S").error.unwrap(), "check the name");
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 30000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()

@@ -15,7 +15,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::Response,
 };
-use bucketlog::Records;
+use bucketlog::{PushOptions, Records};
 
 use self::reply::Shortfall;
 use crate::{
@@ -95,8 +95,17 @@ async fn export(
         return reply::refused(Refusal::new(status, "unsupported_encoding", message), None);
     };
     let convert = move |body: &[u8], memory: &mut _| to_records(form, body, memory);
-    match request::push_converted(&app, &store, &head.headers, body, convert).await {
-        Ok(shortfall) => {
+    match request::push_converted(
+        &app,
+        &store,
+        PushOptions::default(),
+        &head.headers,
+        body,
+        convert,
+    )
+    .await
+    {
+        Ok((_, shortfall)) => {
             if let Some(Shortfall { rejected, why }) = &shortfall {
                 tracing::warn!(store, rejected, "an OTLP request fell short: {why}");
             }

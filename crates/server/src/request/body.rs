@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Share, encoding::Encoding};
+use super::{Share, encoding::Encoding, reading};
 use crate::{app::App, reply::Refusal};
 
 /// A body up to this size costs about what its connection does, and is taken however busy the server is.
@@ -44,27 +44,28 @@ pub(crate) async fn push(
 ) -> Result<Pushed, Refusal> {
     let attempt = async {
         // The room is held until the records are stored.
-        let (records, _memory) =
-            receive(app, headers, body, INLINE_BYTES, |plain, _| parse(plain)).await?;
+        let (records, _memory) = receive(app, headers, body, INLINE_BYTES, |plain, _| {
+            reading::strictly(plain)
+        })
+        .await?;
         append(app, store, records, options).await
     };
     (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
 }
 
 /// Like [`push`], for the records that `convert` makes of a body, and gives what else it found.
-#[cfg(feature = "otlp")]
 pub(crate) async fn push_converted<T: Send + 'static>(
     app: &App,
     store: &str,
+    options: PushOptions,
     headers: &HeaderMap,
     body: Body,
     convert: impl FnOnce(&[u8], &mut BodyMemory) -> Result<(Records, T), Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
+) -> Result<(Pushed, T), Refusal> {
     let attempt = async {
         // Even a small body can make many bytes of records, so none is converted inline.
         let ((records, found), _memory) = receive(app, headers, body, 0, convert).await?;
-        append(app, store, records, PushOptions::default()).await?;
-        Ok(found)
+        Ok((append(app, store, records, options).await?, found))
     };
     (attempt.await).inspect_err(|refusal| app.metrics.note_refused_push(refusal))
 }
@@ -209,15 +210,4 @@ fn decompress(
         return Err(undecodable(io::Error::other("more follows its end")));
     }
     Ok(plain.into())
-}
-
-fn parse(plain: &[u8]) -> Result<Records, Refusal> {
-    let encoding = match plain {
-        [0x1f, 0x8b, ..] => "gzip",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "zstd",
-        _ => return Ok(bucketlog_formats::parse(plain)?),
-    };
-    Err(Refusal::invalid(format!(
-        "the body is {encoding} data; send it with `Content-Encoding: {encoding}`"
-    )))
 }

@@ -7,11 +7,10 @@ mod budget;
 mod encoding;
 mod params;
 mod read;
+pub(crate) mod reading;
 mod time;
 
-#[cfg(feature = "otlp")]
-pub(crate) use body::{BodyMemory, push_converted};
-pub(crate) use body::{is_small_body, push, small_body};
+pub(crate) use body::{BodyMemory, is_small_body, push, push_converted, small_body};
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{CursorInPath, InPath, Params, comma_list, header_text};
 pub(crate) use read::ReadParams;

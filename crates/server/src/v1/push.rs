@@ -7,14 +7,15 @@ use axum::{
     http::{HeaderMap, Method, header::ORIGIN, request::Parts},
 };
 use bucketlog::PushOptions;
+use bucketlog_formats::ReadOptions;
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     access::{Action, Caller, Need},
     app::{App, Shared},
     reply::Refusal,
-    request::{InPath, Params, header_text},
+    request::{self, InPath, Params, header_text, reading},
     wire::{
         Pushed,
         header::{PRODUCER_ID, PRODUCER_SEQ},
@@ -26,11 +27,44 @@ pub(crate) const NEED: Need = Need::Store(Action::Append);
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct Conditions {
+pub(crate) struct PushParams {
     /// Stores the records only if the store's count is this.
     expect_offset: Option<u64>,
     /// Stores the records only if the store exists, in this generation.
     generation: Option<u64>,
+    /// Goes on past bad lines: `skip` leaves them out, and `keep` stores each as
+    /// `{"_invalid":"its text","_error":"the cause"}`. By default one refuses the whole body.
+    #[param(inline)]
+    invalid: Option<Invalid>,
+    /// Makes the record `{"line":"…"}` of each line of text.
+    lines: Option<bool>,
+    /// Takes the records from the array in this field of each object, as in `{"Records":[…]}`.
+    unwind: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Invalid {
+    Skip,
+    Keep,
+}
+
+impl PushParams {
+    /// How to read the body, unless it is plain JSON that must be good throughout.
+    fn read_options(&self) -> Result<Option<ReadOptions>, Refusal> {
+        let is_text = self.lines == Some(true);
+        let options = ReadOptions::new()
+            .skip_invalid(self.invalid == Some(Invalid::Skip))
+            .keep_invalid(self.invalid == Some(Invalid::Keep))
+            .text_lines(is_text);
+        match &self.unwind {
+            Some(_) if is_text => Err(Refusal::invalid(
+                "lines of text have no field to unwind; leave out lines or unwind",
+            )),
+            Some(field) => Ok(Some(options.unwind(field))),
+            None => Ok((is_text || self.invalid.is_some()).then_some(options)),
+        }
+    }
 }
 
 /// Append records
@@ -41,7 +75,7 @@ pub(crate) struct Conditions {
     path = "/v1/stores/{store}/records",
     params(
         InPath,
-        Conditions,
+        PushParams,
         ("Producer-Id" = Option<String>, Header, description = "Makes the push safe to repeat: 1 to 128 visible ASCII characters."),
         ("Producer-Seq" = Option<u64>, Header, description = "Counts this producer's pushes to the store, from 0."),
     ),
@@ -87,20 +121,30 @@ async fn push_to(
     head: &Parts,
     body: Body,
 ) -> Result<Json<Pushed>, Refusal> {
-    let Params::<Conditions>(conditions) = Params::of(head)?;
+    let Params::<PushParams>(params) = Params::of(head)?;
     let mut options = producer(&head.headers)?;
-    if let Some(offset) = conditions.expect_offset {
+    if let Some(offset) = params.expect_offset {
         options = options.expect_offset(offset);
     }
-    if let Some(generation) = conditions.generation {
+    if let Some(generation) = params.generation {
         options = options.generation(generation);
     }
-    let pushed = crate::request::push(app, store, options, &head.headers, body).await;
-    let pushed = pushed.map_err(|refusal| caller.may_hear(refusal))?;
+    let outcome = match params.read_options()? {
+        None => (request::push(app, store, options, &head.headers, body).await)
+            .map(|pushed| (pushed, 0)),
+        Some(how) => {
+            let read = move |body: &[u8], memory: &mut _| reading::with_options(body, how, memory);
+            // Boxed, so that the future of every push need not have room for it.
+            let push = request::push_converted(app, store, options, &head.headers, body, read);
+            (Box::pin(push).await).map(|(pushed, tally)| (pushed, tally.invalid_lines))
+        }
+    };
+    let (pushed, invalid_lines) = outcome.map_err(|refusal| caller.may_hear(refusal))?;
     Ok(Json(Pushed {
         offset: pushed.offset,
         count: pushed.count,
         generation: pushed.generation,
+        invalid_lines: params.invalid.map(|_| invalid_lines),
     }))
 }
 

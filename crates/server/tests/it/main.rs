@@ -30,3 +30,4 @@ mod reading;
 mod stores;
 mod support;
 mod tokens;
+mod untidy;

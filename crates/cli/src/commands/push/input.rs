@@ -62,7 +62,11 @@ enum Input {
 
 impl Inputs {
     /// Opens the files, and fails if a regular one has a bad record. No paths means standard input.
-    pub fn check(mut paths: Vec<PathBuf>, compression: Option<Compression>, options: ReadOptions) -> Result<Self> {
+    pub fn check(
+        mut paths: Vec<PathBuf>,
+        compression: Option<Compression>,
+        options: ReadOptions,
+    ) -> Result<Self> {
         if paths.is_empty() {
             paths.push("-".into());
         }

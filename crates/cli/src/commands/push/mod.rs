@@ -132,7 +132,8 @@ impl Push {
         Ok(Summary {
             offset: transfer.offset(),
             count: transfer.count(),
-            invalid_lines: (self.skip_invalid || self.keep_invalid).then_some(left_out.invalid_lines),
+            invalid_lines: (self.skip_invalid || self.keep_invalid)
+                .then_some(left_out.invalid_lines),
         })
     }
 

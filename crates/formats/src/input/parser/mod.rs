@@ -195,7 +195,13 @@ impl Parser {
     }
 
     /// Takes a record, or begins a wrapper. `after` is where the parser is once that has ended.
-    fn object(&mut self, text: &[u8], ended: bool, out: &mut RecordsBuilder, after: Within) -> Step {
+    fn object(
+        &mut self,
+        text: &[u8],
+        ended: bool,
+        out: &mut RecordsBuilder,
+        after: Within,
+    ) -> Step {
         let len = if self.unwind.is_some() && self.after_wrapper.is_none() {
             self.start_of_wrapper(text, ended, after)?
         } else {

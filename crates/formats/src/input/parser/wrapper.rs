@@ -44,7 +44,11 @@ impl Parser {
         let allowed = &text[..text.len().min(MAX_RECORD_BYTES)];
         let found = self.once_whole(text, ended, || {
             match members_until(allowed, is_start, is_field) {
-                Err(bad) if bad.problem == Problem::Incomplete && allowed.len() == MAX_RECORD_BYTES => Ok(None),
+                Err(bad)
+                    if bad.problem == Problem::Incomplete && allowed.len() == MAX_RECORD_BYTES =>
+                {
+                    Ok(None)
+                }
                 scanned => scanned.map(Some).map_err(|bad| (bad.problem, bad.at)),
             }
         });
