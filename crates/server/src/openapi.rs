@@ -45,6 +45,7 @@ pub(crate) fn routes() -> Routes {
         stores::flush_all,
         stores::close,
         stores::trim,
+        stores::merge,
         stores::verify,
         stores::verify_all,
         stores::settings,
@@ -128,8 +129,8 @@ pub(crate) struct Store {
     pushed_at: u64,
     /// Whether it takes no more pushes, so that `count` is final.
     closed: bool,
-    /// What the rules for each store set for this one. It is left out if they set nothing.
-    rules: Option<Rules>,
+    /// What the rules for each store set for this one.
+    rules: Rules,
 }
 
 /// Only the settings that a rule sets are there.
@@ -175,6 +176,20 @@ pub(crate) struct Verification {
     stores: u64,
     objects: u64,
     records: u64,
+    /// The objects whose records a merged one has too.
+    covered: u64,
+    findings: Vec<Finding>,
+}
+
+/// What a merge did.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(crate) struct Merged {
+    /// The small objects that it removed.
+    removed: u64,
+    /// The objects that it wrote in their place.
+    written: u64,
+    /// The damaged and missing objects that it left as they are.
     findings: Vec<Finding>,
 }
 

@@ -7,7 +7,7 @@ use bucketlog_types::{Generation, Offset, Records, Result, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, OnLoss, Options,
+    Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, Merged, OnLoss, Options,
     Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings, Status,
     StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal, diskless::empty_the_log,
     meta::claim, schedule::AbortOnDrop, states::States, timeline::Period, wiring::Wiring,
@@ -537,6 +537,20 @@ impl SequentialStore {
             .cleaner
             .trim_older_than(&self.live_state(store).await?, age)
             .await
+    }
+
+    /// Joins a store's neighbouring small objects into ones of up to [`flush_bytes`](Options::flush_bytes).
+    ///
+    /// Offsets, bytes, push times and fields stay as they are, and reads go on meanwhile. But the small
+    /// objects' [addresses](Self::object_addresses) end. An object that was merged before waits until
+    /// it would grow eightfold, so that a record is rewritten only a few times.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store. A damaged input is no error: it stays, and is among the
+    /// [findings](Merged::findings). The next call finishes whatever a failed one has begun.
+    pub async fn merge(&self, store: &str) -> Result<Merged> {
+        self.wiring.merger.merge(store.parse()?).await
     }
 
     /// Reads all of one store, or of every store, and names each damaged, missing or unlisted object.

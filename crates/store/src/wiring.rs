@@ -29,7 +29,6 @@ pub(super) struct Wiring {
     pub persister: Arc<Persister>,
     pub cleaner: Arc<Cleaner>,
     pub cursors: Arc<CursorKeeper>,
-    #[expect(dead_code, reason = "the store does not offer it yet")]
     pub merger: Arc<Merger>,
     pub upkeep: Arc<Upkeep>,
     pub pusher: Pusher,

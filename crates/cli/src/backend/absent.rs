@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, Error, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName,
+    Cursor, CursorName, Error, ErrorKind, Generation, Merged, Offset, Result, StoreInfo, StoreName,
     Verification,
 };
 use bucketlog_server::wire::ReadRequest;
@@ -82,6 +82,10 @@ impl Backend for Absent {
     }
 
     async fn trim(&self, store: &StoreName, _: Cut) -> Result<Offset> {
+        self.not_found(store)
+    }
+
+    async fn merge(&self, store: &StoreName) -> Result<Merged> {
         self.not_found(store)
     }
 

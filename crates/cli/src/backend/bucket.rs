@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use bucketlog::{
-    BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, ListOptions, Offset, Result,
-    StoreInfo, StoreName, Verification,
+    BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, ListOptions, Merged, Offset,
+    Result, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 
@@ -74,6 +74,10 @@ impl Backend for BucketReader {
     }
 
     async fn trim(&self, _: &StoreName, _: Cut) -> Result<Offset> {
+        Err(read_only())
+    }
+
+    async fn merge(&self, _: &StoreName) -> Result<Merged> {
         Err(read_only())
     }
 

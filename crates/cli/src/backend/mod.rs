@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Chunk, Cursor, CursorName, Generation, Offset, OffsetRange, RecordStream, Result, StoreInfo,
-    StoreName, Timestamp, Verification,
+    Chunk, Cursor, CursorName, Generation, Merged, Offset, OffsetRange, RecordStream, Result,
+    StoreInfo, StoreName, Timestamp, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
@@ -82,6 +82,7 @@ pub trait Backend: Send + Sync {
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool>;
     /// Gives the store's first offset.
     async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset>;
+    async fn merge(&self, store: &StoreName) -> Result<Merged>;
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification>;
     async fn close(&self) -> Result<()> {
         Ok(())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, CursorOptions, Error, ErrorKind, Generation, ListOptions, Offset,
+    Cursor, CursorName, CursorOptions, Error, ErrorKind, Generation, ListOptions, Merged, Offset,
     PushOptions, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
 use bucketlog_server::wire::ReadRequest;
@@ -153,6 +153,10 @@ impl Backend for SequentialStore {
             Cut::Before(offset) => self.trim(store.as_str(), offset).await,
             Cut::OlderThan(age) => self.trim_older_than(store.as_str(), age).await,
         }
+    }
+
+    async fn merge(&self, store: &StoreName) -> Result<Merged> {
+        self.merge(store.as_str()).await
     }
 
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {

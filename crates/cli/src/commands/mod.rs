@@ -8,6 +8,7 @@ mod flush;
 mod info;
 mod list;
 mod log;
+mod merge;
 mod period;
 mod push;
 mod read;
@@ -36,6 +37,7 @@ pub enum Command {
     Info(info::Info),
     Delete(delete::Delete),
     Trim(trim::Trim),
+    Merge(merge::Merge),
     Verify(verify::Verify),
     Recover(recover::Recover),
     Serve(serve::Serve),
@@ -58,6 +60,7 @@ impl Command {
             Self::Info(command) => command.run(settings).await,
             Self::Delete(command) => command.run(settings).await,
             Self::Trim(command) => command.run(settings).await,
+            Self::Merge(command) => command.run(settings).await,
             Self::Verify(command) => command.run(settings).await,
             Self::Recover(command) => command.run(settings).await,
             Self::Serve(command) => command.run(settings).await,

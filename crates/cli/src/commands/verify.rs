@@ -39,6 +39,12 @@ impl Verify {
             counted(report.objects, "object"),
             counted(report.records, "record")
         );
+        if report.covered > 0 {
+            let objects = counted(report.covered, "object");
+            terminal::note(format_args!(
+                "merged objects cover {objects}, which `bucketlog merge` removes"
+            ));
+        }
         // A closed pipe must not turn damage into success.
         if !report.findings.is_empty() {
             let faults = counted(report.findings.len() as u64, "fault");

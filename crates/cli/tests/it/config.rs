@@ -52,7 +52,7 @@ fn every_command_on_the_directory_follows_its_rules_and_info_shows_them() {
         sandbox.info("api")["rules"],
         json!({"codec": "zstd", "flush_age_ms": 300_000, "retain_ms": 86_400_000, "merge": false})
     );
-    assert!(sandbox.info("other").get("rules").is_none());
+    assert_eq!(sandbox.info("other")["rules"], json!({}));
     let shown = sandbox.run("info audit");
     let line = "rules         codec = zstd, flush_age = 5m, retain = forever, merge = false\n";
     assert!(shown.ok().ends_with(line), "{}", shown.stdout);

@@ -30,6 +30,7 @@ enum Actor {
     BucketReader,
     /// Updates a table.
     Analyst,
+    Merger,
     Operator,
     Nemesis,
 }
@@ -51,6 +52,8 @@ pub async fn run(site: &Arc<Site>) -> Result<()> {
         (BucketReader, 4000),
         (Analyst, 1500),
         (Analyst, 2500),
+        (Merger, 1500),
+        (Merger, 3000),
         (Operator, 1500),
         (Operator, 3000),
         (Nemesis, 4000),
@@ -96,7 +99,8 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         Actor::CarefulPusher => push_carefully(&client, store).await,
         Actor::Producer => produce(client, store).await,
         Actor::Worker if world.settings.has_cursors => client.work(store).await,
-        Actor::Worker => Ok(()),
+        Actor::Merger if world.settings.merges => client.make_and_merge(store).await,
+        Actor::Worker | Actor::Merger => Ok(()),
         Actor::Analyst => client.tend_tables(store, site).await,
         Actor::Reader => {
             let options = match world.number(0..=2) {

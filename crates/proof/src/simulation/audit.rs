@@ -63,6 +63,7 @@ pub async fn run(site: &Site) -> Result<()> {
     sleep(world.settings.flush_age).await;
     catch_up(&client).await?;
     let held = holdings(&client).await?;
+    Box::pin(client.audit_merges()).await?;
     check_objects(site, &client).await?;
     Box::pin(client.audit_tables()).await?;
     for (store, holding) in &held {
@@ -181,19 +182,13 @@ async fn check_objects(site: &Site, client: &Client) -> Result<()> {
     catch_up(client).await?;
     client.verify().await?.context("verify failed")?;
 
-    let mut listed = BTreeSet::new();
     let before = BTreeSet::from_iter(world.objects.lock().stored.keys().cloned());
-    for store in STORES {
-        listed.extend(
-            client
-                .store
-                .object_addresses(store)
-                .await
-                .unwrap_or_default(),
-        );
-    }
-    // What a timer that retains has just trimmed is on its way out.
+    let mut listed = listed_objects(client).await;
+    // What a timer that retains has just trimmed is on its way out, and what it merges on its way in.
     sleep(LEASE).await;
+    if world.settings.merges_by_rule {
+        listed.extend(listed_objects(client).await);
+    }
     let (objects, set_aside) = (world.objects.lock(), site.set_aside.lock());
     let address = client.store.bucket_address();
     for (key, stored) in &objects.stored {
@@ -224,4 +219,18 @@ async fn check_objects(site: &Site, client: &Client) -> Result<()> {
         );
     }
     Ok(())
+}
+
+async fn listed_objects(client: &Client) -> BTreeSet<String> {
+    let mut listed = BTreeSet::new();
+    for store in STORES {
+        listed.extend(
+            client
+                .store
+                .object_addresses(store)
+                .await
+                .unwrap_or_default(),
+        );
+    }
+    listed
 }

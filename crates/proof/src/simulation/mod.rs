@@ -14,6 +14,7 @@ mod faults;
 mod log;
 mod machine;
 mod many;
+mod merges;
 mod nemesis;
 mod objects;
 mod reads;

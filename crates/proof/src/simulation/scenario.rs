@@ -18,6 +18,7 @@ enum Step {
     Move,
     /// Brings the table up to date.
     Table,
+    Merge,
     Trim(u64),
     Delete,
     Reopen,
@@ -26,7 +27,7 @@ enum Step {
 
 pub async fn run(site: &Site) -> Result<()> {
     use Step::*;
-    let steps: [(&str, &[Step]); 6] = [
+    let steps: [(&str, &[Step]); 7] = [
         ("ab", &[Push]),
         (
             "a",
@@ -43,7 +44,8 @@ pub async fn run(site: &Site) -> Result<()> {
             "ab",
             &[Push, Move, Flush, Push, Move, Recover, Push, Flush, Table],
         ),
-        ("a-1", &[Delete]),
+        ("ab", &[Push, Flush, Push, Flush, Merge, Read, Trim(1)]),
+        ("a-1", &[Push, Flush, Merge, Delete]),
     ];
     for (store, steps) in steps {
         for &step in steps {
@@ -68,6 +70,7 @@ async fn take(site: &Site, store: &'static str, step: Step) -> Result<()> {
         Step::Read => drop(client.read(store, ReadOptions::default()).await?),
         Step::Move => client.catch_cursor_up(store).await?,
         Step::Table => client.update_table(store, &client.store, 1 << 20).await?,
+        Step::Merge => client.merge(store).await?,
         Step::Trim(before) => client.trim(store, before).await?,
         Step::Delete => client.delete(store, false).await?,
         Step::Reopen => {

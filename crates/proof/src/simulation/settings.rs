@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bucketlog::Options;
+use bucketlog::{Options, Rule};
 use fastrand::Rng;
 
 /// Names that begin alike, so that a careless prefix would show.
@@ -26,11 +26,15 @@ pub struct Settings {
     pub deletes: f64,
     pub has_cursors: bool,
     pub has_tables: bool,
+    pub merges: bool,
+    /// The timer merges too.
+    pub merges_by_rule: bool,
 }
 
 impl Settings {
     pub fn draw(random: &mut Rng) -> Self {
         let trim_age = pick(random, [None, None, Some(Duration::from_secs(3))]);
+        let merges = random.bool();
         Self {
             stores: &STORES[..random.usize(1..=STORES.len())],
             flush_bytes: pick(random, [1, 1500, 6000, 150_000]),
@@ -45,6 +49,8 @@ impl Settings {
             deletes: pick(random, [0.0, 0.05, 0.3]),
             has_cursors: pick(random, [false, true, true]),
             has_tables: pick(random, [false, trim_age.is_some(), true]),
+            merges,
+            merges_by_rule: merges && random.bool(),
         }
     }
 
@@ -63,6 +69,8 @@ impl Settings {
             deletes: 0.0,
             has_cursors: true,
             has_tables: true,
+            merges: true,
+            merges_by_rule: false,
         }
     }
 
@@ -78,6 +86,10 @@ impl Settings {
             .max_buffer(self.max_buffer)
             .full_wait(Duration::from_millis(600))
             .lease(LEASE);
+        let rule = "*"
+            .parse()
+            .map(|all| Rule::new(all).merge(self.merges_by_rule));
+        let options = rule.into_iter().fold(options, Options::rule);
         match self.trim_age {
             Some(age) if self.retains => options.retain(age),
             _ => options,

@@ -37,6 +37,7 @@ const EXPECTED: &[(&str, For)] = &[
     ("GET /v1/stores/{store}/objects", Its(Read)),
     ("POST /v1/stores/{store}/close", Its(Append)),
     ("POST /v1/stores/{store}/flush", Its(Append)),
+    ("POST /v1/stores/{store}/merge", Its(Admin)),
     ("POST /v1/stores/{store}/trim", Its(Admin)),
     ("GET /v1/stores/{store}/verify", Its(Admin)),
     ("GET /v1/stores/{store}/cursors", Its(Read)),

@@ -1,7 +1,7 @@
 //! Describing and looking after stores. Each route is one call of the store's.
 
 use axum::{Json, extract::State};
-use bucketlog::{Clock, StoreInfo, SystemClock, Verification};
+use bucketlog::{Clock, Merged, StoreInfo, SystemClock, Verification};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -208,6 +208,21 @@ pub(crate) async fn trim(
     };
     tracing::info!(store, %first_offset, token = caller.name(), "trimmed a store");
     Ok(Json(Trimmed { first_offset }))
+}
+
+/// Merge a store's small objects
+///
+/// Offsets, bytes and push times stay, but the small objects' addresses end. Damage is a finding, not an error.
+#[utoipa::path(post, path = "/v1/stores/{store}/merge", params(InPath),
+    responses((status = 200, description = "What was merged.", body = openapi::Merged)))]
+pub(crate) async fn merge(
+    State(app): Shared,
+    InPath { store }: InPath,
+    _: Params<Nothing>,
+) -> Reply<Merged> {
+    let merged = app.store.merge(&store).await?;
+    tracing::info!(store, merged.removed, merged.written, "merged a store");
+    Ok(Json(merged))
 }
 
 /// Verify a store

@@ -44,7 +44,7 @@ pub struct StoreInfo {
     #[serde(default)]
     pub closed: bool,
     /// What the [rules](crate::Rule) set for it. The bucket alone knows of none.
-    #[serde(default, skip_serializing_if = "StoreRules::is_empty")]
+    #[serde(default)]
     pub rules: StoreRules,
 }
 

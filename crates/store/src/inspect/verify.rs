@@ -41,14 +41,10 @@ pub struct Verification {
     pub records: u64,
     /// The objects whose records a merged one has too. They do no harm, and a
     /// [merge](crate::SequentialStore::merge) removes them.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default)]
     pub covered: u64,
     /// Everything that is wrong.
     pub findings: Vec<Finding>,
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
 }
 
 impl Verification {

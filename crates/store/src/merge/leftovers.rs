@@ -94,7 +94,7 @@ impl Pass<'_> {
         let is_whole = inputs
             .first()
             .is_some_and(|first| first.key.range.start == wide.range.start);
-        if !is_whole || self.has_found_damage_in(wide) {
+        if !is_whole {
             return Ok(false);
         }
         // Whoever announced it has already weighed these objects.

@@ -83,7 +83,6 @@ impl Merger {
     }
 
     /// Merges what the store has now, after any merge of it that is under way.
-    #[expect(dead_code, reason = "the store does not offer it yet")]
     pub async fn merge(self: &Arc<Self>, store: StoreName) -> Result<Merged> {
         self.scheduler.check_not_stopping()?;
         let merger = Arc::clone(self);

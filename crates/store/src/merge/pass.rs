@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, ObjectKey, Offset, OffsetRange, Result};
+use bucketlog_types::{Error, ErrorKind, Offset, OffsetRange, Result};
 
 use super::{
     Merged, Merger,
@@ -15,9 +15,8 @@ use crate::{
     Finding,
     catalog::Catalog,
     meta::StoreMeta,
-    object::{self, Unpacked},
+    object::{self, Index, Unpacked},
     states::States,
-    survey,
 };
 
 /// One full object that compresses unusually well must not make tiny ones seem full.
@@ -124,8 +123,8 @@ impl Pass<'_> {
             if !self.is_asked_for {
                 return Ok(Some(at));
             }
-            match survey::is_merged(&self.merger.bucket, &group[at]).await {
-                Ok(true) => return Ok(Some(at)),
+            match Index::fetch(&self.merger.bucket, &group[at].key, group[at].stored_bytes).await {
+                Ok(index) if index.is_merged() => return Ok(Some(at)),
                 Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
                 // Gathering reports damage.
                 _ => {}
@@ -205,10 +204,5 @@ impl Pass<'_> {
         if !self.report.findings.contains(&finding) {
             self.report.findings.push(finding);
         }
-    }
-
-    pub fn has_found_damage_in(&self, key: &ObjectKey) -> bool {
-        let key = key.to_string();
-        self.report.findings.iter().any(|found| found.key == key)
     }
 }

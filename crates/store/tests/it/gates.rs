@@ -232,6 +232,16 @@ impl Reporting for Gated<LocalReporting> {
         self.0.after_trim(store, generation, before).await
     }
 
+    fn takes_merges(&self) -> bool {
+        true
+    }
+
+    async fn after_merge(&self, generation: Generation, wide: &PersistedObject) -> Result<()> {
+        self.1.pass(Step::Commit, &wide.key.store).await?;
+        self.0.after_merge(generation, wide).await?;
+        self.1.pass(Step::CommitReply, &wide.key.store).await
+    }
+
     async fn restore(&self, summary: &StoreSummary, objects: &[PersistedObject]) -> Result<()> {
         self.0.restore(summary, objects).await
     }

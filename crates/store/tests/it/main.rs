@@ -14,6 +14,7 @@ mod expiry;
 mod find;
 mod gates;
 mod isolation;
+mod merge;
 mod model;
 mod old_buffer;
 mod persist;

@@ -18,7 +18,8 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bucketlog::{
-    Cursor, CursorName, ErrorKind, Generation, Offset, Result, StoreInfo, StoreName, Verification,
+    Cursor, CursorName, ErrorKind, Generation, Merged, Offset, Result, StoreInfo, StoreName,
+    Verification,
 };
 use bucketlog_server::{
     LocalServer,
@@ -257,6 +258,11 @@ impl Backend for Remote {
         };
         let Trimmed { first_offset, .. } = self.call(Repeat::IfUnsent, call).await?;
         Ok(first_offset)
+    }
+
+    async fn merge(&self, store: &StoreName) -> Result<Merged> {
+        let call = Call::new(Method::POST, route(Some(store), "merge")).unhurried();
+        self.call(Repeat::IfUnanswered, call).await
     }
 
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {

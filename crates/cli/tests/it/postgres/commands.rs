@@ -124,3 +124,11 @@ fn parquet_is_exported_and_a_table_goes_on_from_what_the_bucket_alone_has_writte
     let update = sandbox.run(&format!("table s --to mixed {shared}"));
     update.says(&["added 10 records"]).ok();
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn many_tiny_objects_merge_beside_a_writer_and_readers() {
+    let (database, mut sandbox) = (Database::new("merging"), Sandbox::new());
+    sandbox.set([("BUCKETLOG_POSTGRES", &database.url)]);
+    crate::serve::merging::merge_under_load(&sandbox);
+}

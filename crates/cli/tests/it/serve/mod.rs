@@ -2,6 +2,7 @@
 
 mod kills;
 mod manual;
+pub mod merging;
 mod process;
 mod starting;
 mod tokens;

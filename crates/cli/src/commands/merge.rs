@@ -1,0 +1,83 @@
+use bucketlog::{ErrorKind, Merged, StoreName};
+use clap::Args;
+use serde::Serialize;
+
+use crate::{
+    backend::{self, Access, Backend},
+    failure::{Failure, Outcome},
+    settings::Settings,
+    terminal::{self, counted, printable},
+};
+
+/// Join neighbouring small objects into ones of about --flush-bytes
+///
+/// Offsets, bytes and push times stay as they are, but the small objects' addresses end. A damaged
+/// object is named and left alone, and the exit status is then 1.
+#[derive(Args)]
+#[command(after_help = "Example:
+  bucketlog merge events")]
+pub struct Merge {
+    /// The store to merge [default: every store]
+    store: Option<String>,
+    /// Print an array with each store's name, counts and findings
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct OfStore {
+    name: StoreName,
+    #[serde(flatten)]
+    merged: Merged,
+}
+
+impl Merge {
+    pub async fn run(self, settings: &Settings) -> Outcome {
+        let store = self.store.as_deref().map(str::parse).transpose()?;
+        let all = backend::with(settings, Access::Change, async |backend| match store {
+            Some(store) => Ok(vec![merge(backend, store).await?]),
+            None => merge_all(backend).await,
+        })
+        .await?;
+        let findings = || all.iter().flat_map(|store| &store.merged.findings);
+        let printed = match self.json {
+            true => terminal::print_json(&all),
+            false => terminal::print(findings().map(printable)),
+        };
+        // A closed pipe must not turn damage into success.
+        if let faults @ 1.. = findings().count() {
+            let objects = counted(faults as u64, "damaged or missing object");
+            return Err(Failure::Failed(format!("left {objects} out of the merge")));
+        }
+        if all.iter().all(|store| store.merged.written == 0) {
+            terminal::note("no objects are due to be merged");
+        }
+        printed
+    }
+}
+
+/// One store's damage stops no other.
+async fn merge_all(backend: &dyn Backend) -> Outcome<Vec<OfStore>> {
+    let (mut all, mut failure) = (Vec::new(), None);
+    for store in backend.list("", false).await? {
+        match merge(backend, store.name).await {
+            Ok(merged) => all.push(merged),
+            Err(deleted) if deleted.kind() == ErrorKind::NotFound => {}
+            Err(cause) if cause.kind() == ErrorKind::Damaged => failure = failure.or(Some(cause)),
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    failure.map_or(Ok(all), |cause| Err(cause.into()))
+}
+
+async fn merge(backend: &dyn Backend, name: StoreName) -> bucketlog::Result<OfStore> {
+    let merged = terminal::with_spinner("merging", backend.merge(&name)).await?;
+    if merged.written > 0 {
+        let objects = counted(merged.removed, "object");
+        terminal::note(format_args!(
+            "merged {objects} of {name} into {}",
+            merged.written
+        ));
+    }
+    Ok(OfStore { name, merged })
+}
