@@ -106,8 +106,8 @@ pub(crate) struct Store {
     name: String,
     /// Rises whenever an offset could come to mean another record.
     generation: u64,
-    /// The earlier generations whose records it has kept through recoveries, if any, oldest first.
-    inherited: Option<Vec<Inherited>>,
+    /// The earlier generations whose records it has kept through recoveries, oldest first.
+    inherited: Vec<Inherited>,
     /// The records ever pushed, and so the offset of the next.
     count: u64,
     /// Where reading starts.

@@ -7,10 +7,11 @@ use bucketlog_types::{Generation, Offset, Records, Result, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, Merged, OnLoss, Options,
-    Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings, Status,
-    StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal, diskless::empty_the_log,
-    meta::claim, schedule::AbortOnDrop, states::States, timeline::Period, wiring::Wiring,
+    Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, Merged, OnLoss,
+    Options, Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings,
+    Status, StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal,
+    diskless::empty_the_log, meta::claim, schedule::AbortOnDrop, states::States, timeline::Period,
+    wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.

@@ -1,17 +1,22 @@
 //! A restored backup of the buffer has the writer's id too, so the claim cannot tell it from the real
 //! one. It shows by knowing less of a store than the bucket does.
 
-use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, OffsetRange, Result, StoreName};
+use bucketlog_types::{
+    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
+};
 
 use super::Fence;
 use crate::meta::StoreMeta;
 
 impl Fence {
     /// Fails if the bucket is another's, or holds anything of `store` that this buffer has not made.
-    ///
-    /// Other workers may be persisting, so the buffer is asked after each listing.
     pub(super) async fn refuse_stale_backup(&self, store: &StoreName) -> Result<()> {
         self.confirm().await?;
+        self.refuse_unknown_records(store).await
+    }
+
+    /// Other workers may be persisting, so the buffer is asked after each listing.
+    pub(super) async fn refuse_unknown_records(&self, store: &StoreName) -> Result<()> {
         let epoch = self.held_claim().await?.epoch;
         let published = StoreMeta::keys_of_epoch(&self.bucket, store, epoch).await?;
         let Some(state) = self.buffer.get_state(store).await? else {
@@ -22,9 +27,16 @@ impl Fence {
             meta.key(epoch),
             meta.closed_at.map(|_| meta.closed_key(epoch)),
         );
-        let is_later = |key: &String| *key > own && Some(key) != own_close.as_ref();
-        if let Some(later) = published.into_iter().rfind(is_later) {
-            return Err(self.holds_other_records(&later).await);
+        let is_later = |key: &&String| **key > own && Some(*key) != own_close.as_ref();
+        if let Some(later) = published.iter().rfind(is_later) {
+            return Err(self.holds_other_records(later).await);
+        }
+        // A generation is published before its first object is put.
+        let of_generation = meta.generation_prefix(epoch);
+        if state.emptied == Offset::ZERO
+            && !published.iter().any(|key| key.starts_with(&of_generation))
+        {
+            return Ok(());
         }
 
         let mut next = ObjectKey::new(

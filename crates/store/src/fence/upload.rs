@@ -22,8 +22,13 @@ impl Fence {
     pub async fn allow_upload(self: &Arc<Self>, first: &ObjectKey) -> Result<UploadPermit> {
         let (store, place) = (&first.store, (first.generation, first.range.start));
         if self.uploaded_to.lock().get(store) != Some(&place) {
-            self.refuse_stale_backup(store).await?;
-            if first.range.start == Offset::ZERO {
+            let is_first = first.range.start == Offset::ZERO;
+            // `publish` confirms the claim too. Only a bucket that was never seen needs that before a put.
+            if !(is_first && self.server_tested.initialized()) {
+                self.confirm().await?;
+            }
+            self.refuse_unknown_records(store).await?;
+            if is_first {
                 // A takeover either lists this generation and goes past it, or `publish` sees that
                 // takeover. Otherwise two writers could use one generation's keys.
                 self.publish(&self.buffer.known_state(store).await?).await?;

@@ -16,7 +16,7 @@ pub struct StoreInfo {
     /// Rises whenever an offset could come to mean another record.
     pub generation: Generation,
     /// The earlier generations whose records it has kept through recoveries, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub inherited: Vec<Inherited>,
     /// The records that were ever pushed, trimmed ones included, and so the offset of the next.
     pub count: u64,

@@ -1,6 +1,6 @@
 //! What must not cost more as a store grows.
 
-use bucketlog::{ListOptions, OnLoss, Records};
+use bucketlog::{ListOptions, OnLoss, Records, Rule};
 
 use crate::rig::Rig;
 
@@ -45,4 +45,48 @@ async fn a_list_can_leave_out_the_fields() {
     assert_eq!(std::mem::take(&mut expected[0].fields), ["n"]);
     let brief = rig.store.list_with(ListOptions::default().fields(false));
     assert_eq!(brief.await.unwrap(), expected);
+}
+
+/// The PUTs, GETs, LISTs and DELETEs of `work`.
+async fn requests_of(rig: &Rig, work: impl Future) -> [u64; 4] {
+    let totals = async || {
+        let mut totals = [0; 4];
+        for (total, operation) in totals.iter_mut().zip(["put", "get", "list", "delete"]) {
+            *total = rig.requests(operation).await;
+        }
+        totals
+    };
+    let before = totals().await;
+    work.await;
+    let after = totals().await;
+    [0, 1, 2, 3].map(|at| after[at] - before[at])
+}
+
+#[tokio::test]
+async fn flushes_and_merges_make_the_requests_that_the_docs_give() {
+    let rig = Rig::new().await;
+    rig.push("other", 0..1).await;
+    assert_eq!(
+        requests_of(&rig, push_and_flush(&rig, "{}")).await,
+        [2, 4, 1, 0]
+    );
+    assert_eq!(
+        requests_of(&rig, push_and_flush(&rig, "{}")).await,
+        [1, 2, 0, 0]
+    );
+    let rig = rig.crash().await;
+    rig.push("other", 1..2).await;
+    assert_eq!(
+        requests_of(&rig, push_and_flush(&rig, "{}")).await,
+        [1, 4, 2, 0]
+    );
+
+    rig.store
+        .set_rules([Rule::new("a".parse().unwrap()).merge(true)])
+        .unwrap();
+    rig.store.merge("a").await.unwrap();
+    for _ in 0..8 {
+        push_and_flush(&rig, "{}{}{}").await;
+    }
+    assert_eq!(requests_of(&rig, rig.store.tick()).await, [3, 9 + 7, 6, 3]);
 }

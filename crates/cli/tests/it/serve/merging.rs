@@ -99,7 +99,7 @@ pub fn merge_under_load(sandbox: &Sandbox) {
         while !merging.is_finished() {
             assert_eq!(server.call(PUSH, "", &numbered(count..count + 1)).0, 200);
             count += 1;
-            if count % 20 == 0 {
+            if count.is_multiple_of(20) {
                 server.call("POST /v1/flush", "", "");
             }
         }
