@@ -27,6 +27,10 @@ use crate::{
 const REST: Duration = Duration::from_secs(5);
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 
+/// Looking at very many stores takes long. The rest is then this many times as long, up to a limit.
+const REST_PER_WORK: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
 /// A table that has failed sits out this many rests, so that it holds up the others less.
 const RESTS_AFTER_FAILURE: u32 = 6;
 
@@ -123,12 +127,13 @@ impl Tables {
     /// [status](bucketlog::Status::tables).
     pub async fn keep(&self, stores: &SequentialStore) -> Infallible {
         loop {
+            let began = Instant::now();
             match self.round(stores).await {
                 Ok(true) => continue,
                 Ok(false) => {}
                 Err(cause) => tracing::warn!("cannot find the stores that have tables: {cause}"),
             }
-            sleep(self.rest()).await;
+            sleep((began.elapsed() * REST_PER_WORK).clamp(self.rest(), LONGEST_REST)).await;
         }
     }
 

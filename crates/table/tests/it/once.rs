@@ -132,6 +132,22 @@ async fn a_slow_writer_of_a_deleted_store_cannot_change_a_columns_type() {
 }
 
 #[tokio::test]
+async fn a_lost_object_stops_the_table_there_until_it_is_trimmed_away() {
+    let rig = Rig::new().await;
+    for n in 0..3 {
+        rig.persist_numbers(n..n + 1).await;
+    }
+    let lost = rig.objects.list_all("s/").await.unwrap().remove(1).key;
+    rig.objects.delete(&[lost]).await.unwrap();
+    let refusal = rig.table().update(&rig.stores).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Damaged);
+    assert_eq!(rig.numbers().await, [0]);
+    rig.stores.trim(STORE, 2).await.unwrap();
+    assert_eq!(rig.update().await.missed, 1);
+    assert_eq!(rig.numbers().await, [0, 2]);
+}
+
+#[tokio::test]
 async fn removed_files_are_written_again_only_from_the_end() {
     let rig = Rig::new().await;
     for n in 0..3 {
