@@ -1,6 +1,11 @@
 //! Named tokens. Only their hashes are kept, and the list can change while a server runs.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt,
+    panic::{RefUnwindSafe, UnwindSafe},
+    sync::Arc,
+};
 
 use bucketlog::{Error, ErrorKind, Pattern, Result};
 use sha2::{Digest, Sha256};
@@ -121,6 +126,10 @@ impl Token {
 /// ```
 #[derive(Clone)]
 pub struct Tokens(watch::Sender<Option<List>>);
+
+// `Options` promises these, and a list is only ever replaced whole.
+impl UnwindSafe for Tokens {}
+impl RefUnwindSafe for Tokens {}
 
 type List = HashMap<Hash, Arc<Grant>>;
 
