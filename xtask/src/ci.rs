@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, cargo, root};
-use crate::{analysis, apify, console, interleave, minio, package, postgres};
+use crate::{analysis, apify, console, interleave, minio, package, postgres, shippers};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -30,6 +30,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     postgres::run(&[])?;
     analysis::run(&[])?;
     apify::run(&[])?;
+    shippers::run(&[])?;
     console::run(&[])?;
     console::origins(&[])?;
     Ok(())
