@@ -51,6 +51,7 @@ pub(crate) fn routes() -> Routes {
         stores::settings,
         stores::limits,
         monitor::health,
+        monitor::ready,
         monitor::scrape,
     ),
     components(schemas(ErrorReply)),

@@ -211,7 +211,7 @@ pub fn rules_digest(rules: &[bucketlog::Rule]) -> Option<String> {
     Some(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(json)))
 }
 
-/// Whether records are reaching the bucket.
+/// Whether records are reaching the bucket, or the server is ready.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Health {

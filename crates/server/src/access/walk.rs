@@ -23,6 +23,7 @@ use For::{All, AnyToken, Anyone, Its, Own};
 const EXPECTED: &[(&str, For)] = &[
     ("GET /", Anyone),
     ("GET /healthz", Anyone),
+    ("GET /readyz", Anyone),
     ("GET /openapi.json", Anyone),
     ("GET /metrics", All(Read)),
     ("GET /v1/limits", AnyToken),

@@ -10,11 +10,12 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
 };
+use bucketlog::Error;
 pub(crate) use metrics::Metrics;
 
 use crate::{
     access::{Action, Caller, Need, Routes},
-    app::Shared,
+    app::{App, Shared},
     reply::Refusal,
     wire::{Health, header::INSTANCE},
 };
@@ -22,6 +23,7 @@ use crate::{
 pub(crate) fn routes() -> Routes {
     Routes::default()
         .get("/healthz", Need::Nothing, health)
+        .get("/readyz", Need::Nothing, ready)
         .get("/metrics", Need::Server(Action::Read), scrape)
 }
 
@@ -34,6 +36,21 @@ pub(crate) fn routes() -> Routes {
 ))]
 async fn health(State(app): Shared, caller: Caller) -> impl IntoResponse {
     let failure = (app.store.status().await).map_or_else(Some, |status| status.failure);
+    verdict(&app, &caller, failure)
+}
+
+/// Tell whether to send requests to this server
+///
+/// It needs no token, but gives the reason only to a caller who may read all stores.
+#[utoipa::path(get, path = "/readyz", security(()), responses(
+    (status = 200, description = "It may take pushes, and its reads are current.", body = Health),
+    (status = 503, description = "It has been replaced, is stopping, or cannot reach its buffer.", body = Health),
+))]
+async fn ready(State(app): Shared, caller: Caller) -> impl IntoResponse {
+    verdict(&app, &caller, app.store.check_ready().await.err())
+}
+
+fn verdict(app: &App, caller: &Caller, failure: Option<Error>) -> impl IntoResponse + use<> {
     let (code, status) = match failure {
         None => (StatusCode::OK, "ok"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "failing"),

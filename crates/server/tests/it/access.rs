@@ -10,7 +10,7 @@ fn with_tokens() -> Options {
         .read_token("r+secret")
 }
 
-/// Every route in the API's description but `/healthz`, on the store `events`.
+/// Every route in the API's description but the two probes, on the store `events`.
 async fn guarded_routes(served: &Served) -> Vec<(Method, String)> {
     let api = served.get("/openapi.json").answer().await.json();
     let mut routes = Vec::new();
@@ -25,7 +25,7 @@ async fn guarded_routes(served: &Served) -> Vec<(Method, String)> {
     }
     // OTLP refuses in its own form, which its tests cover.
     routes.retain(|(_, path)| !path.starts_with("/otlp/"));
-    routes.retain(|(_, path)| path != "/healthz");
+    routes.retain(|(_, path)| path != "/healthz" && path != "/readyz");
     assert!(routes.len() >= 13);
     routes
 }
