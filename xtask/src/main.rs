@@ -42,6 +42,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("threads", "race HTTP clients against real servers, on a directory and on PostgreSQL, for so many seconds", proof::threads),
     ("interleave", "run the log and the buffer under many schedules of their threads", interleave::run),
     ("kill", "kill real processes that upload to MinIO, and check their records", proof::kill),
+    ("takeovers", "kill, pause and replace servers whose buffer is in MinIO, and check their records", proof::takeovers),
     ("power-cut", "cut the power of a loop image under real processes (needs root)", proof::power_cut),
     ("full-disk", "fill a small tmpfs under a store, and see it drain (needs root)", proof::full_disk),
     ("fuzz", "fuzz every decoder, for so many seconds a target (needs nightly)", fuzz::run),

@@ -1,4 +1,5 @@
-//! `cargo xtask simulate`, `threads`, `kill`, `power-cut` and `full-disk`: the programs of `crates/proof`.
+//! `cargo xtask simulate`, `threads`, `kill`, `power-cut` and `full-disk`, which are the programs of
+//! `crates/proof`, and `takeovers`.
 
 use std::process::Command;
 
@@ -25,6 +26,20 @@ pub fn kill(arguments: &[String]) -> Result<()> {
     let minio = Minio::start()?;
     let mut command = cargo("run --package bucketlog-proof -- kill");
     tools::run(command.arg(kills).envs(minio.env()))
+}
+
+/// The test that `cargo xtask minio` runs, with more rounds.
+pub fn takeovers(arguments: &[String]) -> Result<()> {
+    let [count] = arguments else {
+        bail!("usage: cargo xtask takeovers COUNT");
+    };
+    let minio = Minio::start()?;
+    let mut command = cargo("test --workspace --tests -- --ignored --nocapture takeovers_on_minio");
+    tools::run(
+        command
+            .env("BUCKETLOG_TEST_TAKEOVERS", count)
+            .envs(minio.env()),
+    )
 }
 
 pub fn power_cut(arguments: &[String]) -> Result<()> {

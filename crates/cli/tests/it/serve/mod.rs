@@ -1,10 +1,12 @@
 //! `bucketlog serve` as a process: its flags, its signals, its deaths and its manual.
 
+mod diskless;
 mod kills;
 mod manual;
 pub mod merging;
 mod process;
 mod starting;
+mod takeovers;
 mod tokens;
 
 use std::{
