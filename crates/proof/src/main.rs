@@ -62,21 +62,25 @@ fn print(tally: Tally) -> Result<()> {
 }
 
 fn simulate(options: &[&str]) -> Result<()> {
-    let seeds = |first: u64, count: u64| (first..first.saturating_add(count)).map(Case::Seed);
+    let (options, seeded, struck): (_, fn(_) -> _, fn(_, _) -> _) = match options {
+        ["--diskless", rest @ ..] => (rest, Case::DisklessSeed, Case::DisklessSweep),
+        _ => (options, Case::Seed, Case::Sweep),
+    };
+    let seeds = |first: u64, count: u64| (first..first.saturating_add(count)).map(seeded);
     let cases = match *options {
         ["--seeds", count] => seeds(0, number(count)?).collect(),
         ["--seeds", count, "--from", first] => seeds(number(first)?, number(count)?).collect(),
-        ["--sweep"] => Case::whole_sweep()?,
-        ["--seed", seed] => return replay(Case::Seed(number(seed)?)),
+        ["--sweep"] => Case::whole_sweep(struck)?,
+        ["--seed", seed] => return replay(seeded(number(seed)?)),
         ["--call", call, "--blow", name] => {
             let blow = (Blow::ALL
                 .into_iter()
                 .find(|blow| format!("{blow:?}") == name))
             .with_context(|| format!("{name} is not one of {:?}", Blow::ALL))?;
-            return replay(Case::Sweep(number(call)?, blow));
+            return replay(struck(number(call)?, blow));
         }
         _ => bail!(
-            "usage: cargo xtask simulate --seeds COUNT [--from SEED] | --sweep | --seed SEED | --call N --blow BLOW"
+            "usage: cargo xtask simulate [--diskless] --seeds COUNT [--from SEED] | --sweep | --seed SEED | --call N --blow BLOW"
         ),
     };
     println!("{}{} runs lost nothing", run_all(&cases)?, cases.len());

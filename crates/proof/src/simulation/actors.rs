@@ -97,7 +97,7 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
             try_join_all(pushes).await.map(drop)
         }
         Actor::CarefulPusher => push_carefully(&client, store).await,
-        Actor::Producer => produce(client, store).await,
+        Actor::Producer => produce(site, client, store).await,
         Actor::Worker if world.settings.has_cursors => client.work(store).await,
         Actor::Merger if world.settings.merges => client.make_and_merge(store).await,
         Actor::Worker | Actor::Merger => Ok(()),
@@ -161,7 +161,7 @@ async fn push_carefully(client: &Client, store: &'static str) -> Result<()> {
 }
 
 /// A new producer's few pushes. Each is repeated until it is acknowledged, and at times after that.
-async fn produce(mut client: Client, store: &'static str) -> Result<()> {
+async fn produce(site: &Site, mut client: Client, store: &'static str) -> Result<()> {
     let world = Arc::clone(&client.process.world);
     let Some(generation) = client.create(store).await? else {
         return Ok(());
@@ -181,7 +181,10 @@ async fn produce(mut client: Client, store: &'static str) -> Result<()> {
                 _ if tries_left == 0 => return Ok(()),
                 _ => world.rest(0..=500).await,
             }
-            client = client.machine.client().await?.unwrap_or(client);
+            // A successor with the same log knows the producer too.
+            let latest =
+                Some(site.latest()).filter(|latest| latest.number == client.machine.number);
+            client = (latest.as_ref().unwrap_or(&client.machine).client().await?).unwrap_or(client);
         }
     }
     Ok(())

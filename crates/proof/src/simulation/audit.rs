@@ -38,6 +38,7 @@ pub async fn run(site: &Site) -> Result<()> {
     if site.latest().is_challenged() {
         ensure!(site.recover().await?, "a recovery failed without a fault");
     }
+    site.restart_if_stopped().await?;
     // Half of the time the process that met the faults has to catch up. Otherwise its disk does.
     if world.chance(0.5) {
         site.client().await?.process.suffer(Blow::PowerCut);
@@ -138,6 +139,9 @@ async fn check_old_writer(machine: &Arc<Machine>) -> Result<()> {
     let Some(client) = machine.client().await? else {
         return Ok(());
     };
+    if machine.tenancy.is_some() {
+        return client.check_has_stepped_down().await;
+    }
     for store in STORES {
         let Some(info) = client.info(store).await?.filter(|info| info.buffered > 0) else {
             continue;
@@ -199,7 +203,7 @@ async fn check_objects(site: &Site, client: &Client) -> Result<()> {
             continue;
         }
         let writers = site.writers.lock();
-        let writer = writers.iter().find(|writer| writer.number == stored.writer);
+        let writer = writers.iter().find(|writer| writer.id == stored.writer);
         let challenged = writer.and_then(|writer| *writer.challenged.lock());
         if stored.is_straggler {
             world.note("audit: object landed after its removal");

@@ -22,10 +22,13 @@ use super::{
 };
 use crate::history::WriterNumber;
 
+/// A machine, its process, and its buffer if that is on a disk.
+type Writer = (WriterNumber, Process, Option<Arc<dyn Buffer>>);
+
 pub struct RemoteBucket {
     world: Arc<World>,
     /// A reader has none, and may not write.
-    writer: Option<(WriterNumber, Process, Arc<dyn Buffer>)>,
+    writer: Option<Writer>,
     contents: Contents,
 }
 
@@ -53,7 +56,11 @@ struct Arrival {
 }
 
 impl RemoteBucket {
-    pub fn of_writer(number: WriterNumber, process: &Process, buffer: Arc<dyn Buffer>) -> Self {
+    pub fn of_writer(
+        number: WriterNumber,
+        process: &Process,
+        buffer: Option<Arc<dyn Buffer>>,
+    ) -> Self {
         Self {
             world: Arc::clone(&process.world),
             writer: Some((number, process.clone(), buffer)),
@@ -78,7 +85,7 @@ impl RemoteBucket {
         }
     }
 
-    fn writer(&self) -> Result<&(WriterNumber, Process, Arc<dyn Buffer>)> {
+    fn writer(&self) -> Result<&Writer> {
         let refusal = || Error::new(ErrorKind::Setup, "these credentials only read");
         self.writer.as_ref().ok_or_else(refusal)
     }
@@ -156,7 +163,9 @@ impl Bucket for RemoteBucket {
 
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
         let &(writer, _, ref buffer) = self.writer()?;
-        if let (Some(Sabotage::EmptyBeforeCommit), Ok(batch)) = (self.world.sabotage, key.parse()) {
+        if let (Some(Sabotage::EmptyBeforeCommit), Ok(batch), Some(buffer)) =
+            (self.world.sabotage, key.parse(), buffer)
+        {
             buffer.empty(&batch).await.ok();
         }
         let (owned_key, contents) = (key.to_owned(), self.contents);

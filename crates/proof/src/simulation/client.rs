@@ -76,7 +76,19 @@ impl Client {
         what: fmt::Arguments<'_>,
         call: impl Future<Output = bucketlog::Result<T>>,
     ) -> Result<Outcome<T>> {
-        let (world, writer, ended) = (self.world(), self.machine.number, &self.process.ended);
+        if self.machine.is_replaced() {
+            let refusal = Error::new(ErrorKind::Unavailable, "the call was not made");
+            return Ok(Outcome::Failed(refusal));
+        }
+        self.call_even_if_replaced(what, call).await
+    }
+
+    async fn call_even_if_replaced<T: fmt::Debug>(
+        &self,
+        what: fmt::Arguments<'_>,
+        call: impl Future<Output = bucketlog::Result<T>>,
+    ) -> Result<Outcome<T>> {
+        let (world, writer, ended) = (self.world(), self.machine.id, &self.process.ended);
         world.trace(format_args!("writer {writer}: {what}"));
         let call = ended.run_until_cancelled(call);
         let answer = if !world.is_calm() && world.chance(world.settings.impatience) {
@@ -118,7 +130,12 @@ impl Client {
     ) -> Result<(Begun, Outcome<T>)> {
         let history = &self.world().history;
         let begun = history.lock().begin((self.machine.number, store), what);
-        let outcome = self.call(format_args!("{what:?} {store}"), call).await?;
+        let outcome = match what {
+            Call::Push(_) => {
+                Box::pin(self.call_even_if_replaced(format_args!("{what:?} {store}"), call)).await?
+            }
+            _ => self.call(format_args!("{what:?} {store}"), call).await?,
+        };
         let answer = match &outcome {
             Outcome::Done(done) => answer(done),
             Outcome::Failed(cause) => Some(Answer::Failed(cause.clone())),

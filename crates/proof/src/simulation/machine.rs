@@ -7,7 +7,7 @@ use std::sync::{
 
 use anyhow::{Result, bail, ensure};
 use bucketlog::{
-    Clock, Codec, ErrorKind, ObjectKey, OnLoss, Options, Parts, SequentialStore,
+    Clock, Codec, ErrorKind, ObjectKey, Options, Parts, SequentialStore,
     buffer::{LocalBuffer, LocalOptions},
     reporting::LocalReporting,
 };
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use super::{
     bucket::RemoteBucket,
     disk::{BUFFER_DIR, Process},
+    diskless::{Opening, Tenancy},
     log::SlowLog,
     settings::STORES,
     world::World,
@@ -25,7 +26,11 @@ use super::{
 use crate::history::{Point, Tick, WriterNumber};
 
 pub struct Machine {
+    pub id: usize,
+    /// Its id, or that of the machine whose log in the bucket it goes on with.
     pub number: WriterNumber,
+    /// It has one if its buffer is in the bucket.
+    pub tenancy: Option<Tenancy>,
     pub disk: FaultyFileSystem,
     /// When another machine first tried to take the bucket over.
     pub challenged: Mutex<Option<Tick>>,
@@ -40,9 +45,16 @@ pub struct Machine {
 }
 
 impl Machine {
-    fn new(world: &Arc<World>, number: WriterNumber) -> Arc<Self> {
+    pub fn new(
+        world: &Arc<World>,
+        id: usize,
+        number: WriterNumber,
+        tenancy: Option<Tenancy>,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            id,
             number,
+            tenancy,
             disk: FaultyFileSystem::new(world.disk_seed + number as u64),
             challenged: Mutex::default(),
             is_lost: AtomicBool::default(),
@@ -61,10 +73,12 @@ impl Machine {
     pub async fn running(&self) -> Result<Option<(Process, SequentialStore)>> {
         let mut running = self.running.lock().await;
         running.take_if(|(process, _)| process.ended.is_cancelled());
-        if running.is_none() && !self.is_lost.load(Relaxed) {
-            let open = async |parts, options| SequentialStore::new(parts, options).await;
-            *running = self.start(open).await?;
-            if running.is_some() {
+        if running.is_none() && !self.is_lost.load(Relaxed) && !self.is_outdated() {
+            *running = self.start(Opening::open).await?;
+            if let Some((process, _)) = running.take_if(|_| self.is_outdated()) {
+                process.exit();
+            }
+            if running.is_some() && !self.is_replaced() {
                 self.world.history.lock().note_reopened(self.number);
             }
         }
@@ -73,15 +87,18 @@ impl Machine {
 
     async fn start<T>(
         &self,
-        open: impl AsyncFnOnce(Parts, Options) -> bucketlog::Result<T>,
+        open: impl AsyncFnOnce(Opening, Options) -> bucketlog::Result<T>,
     ) -> Result<Option<(Process, T)>> {
         let (world, number) = (&self.world, self.number);
         let process = Process::start(world, &self.disk);
         let codec = [Codec::Snappy, Codec::Zstd][usize::from(world.chance(0.3))];
         let options = world.settings.options().codec(codec);
         let opening = async {
-            let parts = self.parts(&process).await?;
-            open(parts, self.with_tables(options)?).await
+            let opening = match &self.tenancy {
+                Some(tenancy) => self.diskless(tenancy, &process),
+                None => Opening::OnDisk(self.parts(&process).await?),
+            };
+            open(opening, self.with_tables(options)?).await
         };
         let outcome = process.ended.run_until_cancelled(opening).await;
         match outcome.filter(|_| !process.ended.is_cancelled()) {
@@ -92,7 +109,10 @@ impl Machine {
             Some(Err(cause)) => {
                 world.trace(format_args!("writer {number} did not open: {cause}"));
                 // The claim of a recovery that failed may land just before the next one's.
-                let is_outrun = cause.to_string().contains("belongs to another writer");
+                let is_outrun = cause.to_string().contains("belongs to another writer")
+                    || self.tenancy.is_some()
+                        && self.is_challenged()
+                        && cause.kind() == ErrorKind::Setup;
                 if !matches!(
                     cause.kind(),
                     ErrorKind::Unavailable | ErrorKind::Full | ErrorKind::OutcomeUnknown
@@ -135,7 +155,7 @@ impl Machine {
         let options = bucketlog::reporting::LocalOptions::default().background_threads(false);
         let reporting = Arc::new(LocalReporting::on_log(log, options.clock(world.clone())).await?);
 
-        let bucket = RemoteBucket::of_writer(self.number, process, buffer.clone());
+        let bucket = RemoteBucket::of_writer(self.id, process, Some(buffer.clone()));
         *self.lake.lock() = Some(Arc::new(bucket.to_lake()));
         Ok(Parts::new(
             buffer,
@@ -160,7 +180,12 @@ impl Site {
     pub fn new(world: &Arc<World>) -> Self {
         Self {
             world: Arc::clone(world),
-            writers: Mutex::new(vec![Machine::new(world, 0)]),
+            writers: Mutex::new(vec![Machine::new(
+                world,
+                0,
+                0,
+                world.is_diskless.then(Tenancy::default),
+            )]),
             set_aside: Mutex::default(),
             machines_made: AtomicU32::new(1),
         }
@@ -181,13 +206,22 @@ impl Site {
 
     /// Has a new machine try to take the bucket over, and tells whether the faults let it.
     pub async fn recover(&self) -> Result<bool> {
+        let in_bucket = self.world.is_diskless && self.world.chance(0.7);
+        Box::pin(self.recover_into(in_bucket)).await
+    }
+
+    pub fn next_id(&self) -> usize {
+        self.machines_made.fetch_add(1, Relaxed) as usize
+    }
+
+    pub async fn recover_into(&self, in_bucket: bool) -> Result<bool> {
         let world = &self.world;
         let began = world.history.lock().tick();
         self.latest().challenged.lock().get_or_insert(began);
-        let machine = Machine::new(world, self.machines_made.fetch_add(1, Relaxed) as usize);
-        let recover = async |parts, options| {
-            let (store, recovery) =
-                SequentialStore::recover(parts, options, OnLoss::Refuse).await?;
+        let id = self.next_id();
+        let machine = Machine::new(world, id, id, in_bucket.then(Tenancy::default));
+        let recover = async |opening: Opening, options| {
+            let (store, recovery) = opening.recover(options).await?;
             let cursors = store.list_cursors(None, STORES.len()).await?;
             Ok((
                 store.list(None, STORES.len()).await?,
@@ -202,6 +236,8 @@ impl Site {
             return Ok(false);
         };
         world.trace(format_args!("{recovery:?}"));
+        machine.note_has_recovered();
+        self.note_logs_flushed(machine.number);
         ensure!(recovery.damaged.is_empty(), "{:?}", recovery.damaged);
         for key in recovery
             .stores

@@ -10,6 +10,7 @@ mod bucket;
 mod client;
 mod cursors;
 mod disk;
+mod diskless;
 mod faults;
 mod log;
 mod machine;
@@ -44,16 +45,18 @@ pub enum Case {
     Seed(u64),
     /// A fixed scenario, in which only the file or bucket call with this number is struck.
     Sweep(u64, Blow),
+    /// Like `Seed`, with the buffer in the bucket at first, and after most recoveries.
+    DisklessSeed(u64),
+    /// Like `Sweep`, with the buffer in the bucket, and takeovers besides.
+    DisklessSweep(u64, Blow),
 }
 
 impl Case {
     /// Every call of the scenario, with every blow.
-    pub fn whole_sweep() -> Result<Vec<Self>> {
-        let calls = Run::new(Self::Sweep(u64::MAX, Blow::Before))
-            .finish()?
-            .calls;
+    pub fn whole_sweep(case: fn(u64, Blow) -> Self) -> Result<Vec<Self>> {
+        let calls = Run::new(case(u64::MAX, Blow::Before)).finish()?.calls;
         Ok((0..calls)
-            .flat_map(|call| Blow::ALL.map(|blow| Self::Sweep(call, blow)))
+            .flat_map(|call| Blow::ALL.map(|blow| case(call, blow)))
             .collect())
     }
 }
@@ -64,6 +67,10 @@ impl fmt::Display for Case {
         match self {
             Self::Seed(seed) => write!(f, "--seed {seed}"),
             Self::Sweep(call, blow) => write!(f, "--call {call} --blow {blow:?}"),
+            Self::DisklessSeed(seed) => write!(f, "--diskless {}", Self::Seed(*seed)),
+            Self::DisklessSweep(call, blow) => {
+                write!(f, "--diskless {}", Self::Sweep(*call, *blow))
+            }
         }
     }
 }
@@ -77,6 +84,8 @@ pub enum Sabotage {
     SkipDirectorySync,
     /// A batch is emptied as its upload begins.
     EmptyBeforeCommit,
+    /// A log in the bucket takes a successor's marker for its own slot.
+    IgnoreMarker,
 }
 
 /// What a run that broke no guarantee did.
@@ -152,8 +161,12 @@ impl Run {
         let site = Arc::new(Site::new(&world));
         let work = async {
             match self.case {
-                Case::Seed(_) => actors::run(&site).await?,
+                Case::Seed(_) | Case::DisklessSeed(_) => actors::run(&site).await?,
                 Case::Sweep(..) => scenario::run(&site).await?,
+                Case::DisklessSweep(..) => {
+                    Box::pin(diskless::run_scenario(&site)).await?;
+                    scenario::run(&site).await?;
+                }
             }
             world.faults.lock().plan = Plan::Calm;
             audit::run(&site).await

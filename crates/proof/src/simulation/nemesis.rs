@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use anyhow::Result;
 use bucketlog::ReadOptions;
 
-use super::{Blow, machine::Site};
+use super::{Blow, diskless, machine::Site};
 
 /// How often a recovery is tried before the site is left as it is.
 const RECOVERY_TRIES: usize = 6;
@@ -19,6 +19,9 @@ pub async fn strike(site: &Site) -> Result<()> {
             Ok(())
         };
     };
+    if Box::pin(diskless::strike(site)).await? {
+        return Ok(());
+    }
     match world.number(0..=12) {
         0 => client.process.suffer(Blow::Kill),
         1..=2 => client.process.suffer(Blow::PowerCut),

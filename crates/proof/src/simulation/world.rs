@@ -21,6 +21,8 @@ const START: Timestamp = Timestamp::from_millis(1_800_057_593_000);
 
 pub struct World {
     pub settings: Settings,
+    /// The first writer has its buffer in the bucket.
+    pub is_diskless: bool,
     pub sabotage: Option<Sabotage>,
     /// Decides what a power cut keeps. It differs between the cases of a sweep, whose calls do not.
     pub disk_seed: u64,
@@ -41,20 +43,24 @@ pub struct World {
 impl World {
     pub fn new(run: &Run) -> Self {
         let (settings, plan, random) = match run.case {
-            Case::Seed(seed) => {
+            Case::Seed(seed) | Case::DisklessSeed(seed) => {
                 let mut random = Rng::with_seed(seed);
                 (Settings::draw(&mut random), Plan::draw(&mut random), random)
             }
-            Case::Sweep(call, blow) => (
+            Case::Sweep(call, blow) | Case::DisklessSweep(call, blow) => (
                 Settings::of_sweep(),
                 Plan::Once(call, blow),
                 Rng::with_seed(0),
             ),
         };
-        let (Case::Seed(number) | Case::Sweep(number, _)) = run.case;
+        let (Case::Seed(number)
+        | Case::Sweep(number, _)
+        | Case::DisklessSeed(number)
+        | Case::DisklessSweep(number, _)) = run.case;
         Self {
             history: Mutex::new(History::new(settings.trim_age)),
             settings,
+            is_diskless: matches!(run.case, Case::DisklessSeed(_) | Case::DisklessSweep(..)),
             sabotage: run.sabotage,
             disk_seed: number << 16,
             faults: Mutex::new(Faults {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::panic)]
 
+mod diskless;
 mod real;
 mod simulation;
 mod threaded;

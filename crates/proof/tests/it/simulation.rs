@@ -48,7 +48,7 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
-    let sweep = Case::whole_sweep().unwrap();
+    let sweep = Case::whole_sweep(Case::Sweep).unwrap();
     let unharmed = Run::new(Case::Sweep(u64::MAX, Blow::Kill));
     let tally = unharmed.finish().unwrap().tally;
     for event in [
