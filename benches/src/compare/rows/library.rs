@@ -28,13 +28,16 @@ pub struct Library {
 impl Library {
     /// Opens `dir`, with `delay` added to each request to its bucket.
     pub fn open(dir: &Path, options: Options, delay: Duration) -> Result<Self> {
+        let inner = DirectoryBucket::new(dir.join("objects"));
+        Self::open_on(dir, options, Arc::new(Delayed { inner, delay }))
+    }
+
+    pub fn open_on(dir: &Path, options: Options, bucket: Arc<dyn Bucket>) -> Result<Self> {
         let runtime = Runtime::new()?;
         let store = runtime.block_on(async {
             let clock = Arc::new(SystemClock);
             let buffer = LocalBuffer::open(dir, clock.clone()).await?;
             let reporting = LocalReporting::open(dir.join("reporting")).await?;
-            let inner = DirectoryBucket::new(dir.join("objects"));
-            let bucket = Arc::new(Delayed { inner, delay });
             let parts = Parts::new(Arc::new(buffer), Arc::new(reporting), bucket, clock);
             SequentialStore::new(parts, options).await
         })?;
@@ -43,6 +46,11 @@ impl Library {
 
     /// Checks and pushes about `bytes` of records, flushes, and gives their number.
     pub fn fill(&self, bench: &Bench, bytes: u64) -> Result<u64> {
+        self.fill_by(bench, bytes, 2)
+    }
+
+    /// The same, with so many pushes under way.
+    pub fn fill_by(&self, bench: &Bench, bytes: u64, at_once: usize) -> Result<u64> {
         let piece = Bytes::from(bench.data.lines(PIECE));
         let pieces = bytes.div_ceil(piece.len() as u64);
         let push = |_| async {
@@ -54,7 +62,7 @@ impl Library {
         self.runtime.block_on(async {
             stream::iter(0..pieces)
                 .map(push)
-                .buffered(2)
+                .buffered(at_once)
                 .try_collect::<()>()
                 .await?;
             self.store.flush(STORE).await?;
@@ -82,13 +90,13 @@ impl Library {
     }
 }
 
-struct Delayed {
-    inner: DirectoryBucket,
-    delay: Duration,
+pub struct Delayed<B> {
+    pub inner: B,
+    pub delay: Duration,
 }
 
-impl Delayed {
-    async fn late(&self) -> &DirectoryBucket {
+impl<B> Delayed<B> {
+    async fn late(&self) -> &B {
         // Even a sleep of no length waits for the timer's next tick.
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay).await;
@@ -98,7 +106,7 @@ impl Delayed {
 }
 
 #[async_trait]
-impl Bucket for Delayed {
+impl<B: Bucket> Bucket for Delayed<B> {
     fn address(&self) -> String {
         self.inner.address()
     }

@@ -1,6 +1,7 @@
 //! The rows. A new one is a function and a line of [`ROWS`].
 
 mod bucket;
+mod diskless;
 mod export;
 mod file;
 mod filter;
@@ -53,6 +54,10 @@ const ROWS: &[Row] = &[
     ("latency-tail", "the slowest 1% of pushes during flushes", latency::tail),
     ("latency-bulk", "the slowest 1% of small pushes beside bodies of 60 MB", latency::beside_bulk),
     ("start", "how long a server takes to start, with up to 100,000 objects", start::start),
+    ("diskless-lone", "the buffer in the bucket, with 30 ms added to each request: a lone push", diskless::lone),
+    ("diskless-load", "the same: the median push and the PUTs, with up to 1,000 stores", diskless::load),
+    ("diskless-bulk", "the same: bulk pushes, against the buffer on the disk", diskless::bulk),
+    ("diskless-start", "the same: opening, with up to 100,000 objects", diskless::start),
 ];
 
 /// The rows that `names` stand for, or all if there are none.
