@@ -84,8 +84,7 @@ impl Client {
         let table = table.clock(self.machine.world.clone());
         let update = async {
             match Box::pin(table.update(source)).await {
-                // An old writer finds its successor's records in the table.
-                Err(cause) if cause.kind() == ErrorKind::Setup && self.machine.is_challenged() => {
+                Err(cause) if self.machine.is_challenged() && is_a_successors_doing(&cause) => {
                     world.note("table: refused to an old writer");
                     Err(Error::new(ErrorKind::Unavailable, cause.to_string()))
                 }
@@ -156,6 +155,16 @@ impl Client {
             });
             return Ok((held.collect::<Result<_>>()?, places.collect()));
         }
+    }
+}
+
+/// The new writer may have added to the table, or removed objects that the old one still lists.
+fn is_a_successors_doing(cause: &Error) -> bool {
+    let says = |words| cause.to_string().contains(words);
+    match cause.kind() {
+        ErrorKind::Setup => says("a later writer"),
+        ErrorKind::Damaged => says("is missing"),
+        _ => false,
     }
 }
 
