@@ -41,8 +41,8 @@ pub(super) async fn push(
     let options = PushOptions::default().generation(generation);
     let (head, body) = request.into_parts();
     let pushed = request::push(&app, &store, options, &head.headers, body).await;
-    pushed.map_err(|refusal| match refusal.status {
-        StatusCode::CONFLICT => ApifyRefusal::no_dataset(&store),
+    pushed.map_err(|refusal| match &*refusal.problem.kind {
+        "conflict" => ApifyRefusal::no_dataset(&store),
         _ => caller.may_hear(refusal).into(),
     })?;
     let location = [(LOCATION, format!("{home}/v2/datasets/{store}/items"))];

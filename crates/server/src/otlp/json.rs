@@ -174,7 +174,7 @@ impl<'de> Visitor<'de> for Member<'_> {
 }
 
 impl Member<'_> {
-    fn scalar(&self, text: &str) -> Option<(u32, Field<'static>)> {
+    fn scalar<'a>(&self, text: &'a str) -> Option<(u32, Field<'a>)> {
         let double = || text.parse().ok().map(f64::to_bits).map(Field::Fixed64);
         let field = match self.kind {
             Kind::Bool => Field::Varint(text.parse::<bool>().ok()?.into()),
@@ -183,6 +183,10 @@ impl Member<'_> {
             Kind::Severity => Field::Varint(whole::<i64>(text).or_else(|| severity(text))? as u64),
             Kind::Int64 => match whole::<i64>(text) {
                 Some(value) => Field::Varint(value as u64),
+                // An unsigned id is no int64, and as a double it would lose digits.
+                None if text.parse::<u64>().is_ok() => {
+                    return Some((any::STRING, Field::Bytes(text.as_bytes())));
+                }
                 // JavaScript's exporter takes 1e21 for an integer, which must not cost its batch.
                 None => return Some((any::DOUBLE, double()?)),
             },

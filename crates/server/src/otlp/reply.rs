@@ -36,8 +36,12 @@ pub(super) fn accepted(shortfall: Option<Shortfall>, form: Form) -> Response {
 
 /// A `google.rpc.Status`.
 pub(super) fn refused(mut refusal: Refusal, form: Option<Form>) -> Response {
-    // An exporter drops its batch at these statuses, and repeats it at a 503. Twice is better than never.
-    if matches!(&*refusal.problem.kind, "outcome_unknown" | "too_slow") {
+    // An exporter drops its batch at these statuses, and repeats it at a 503. Twice is better than never,
+    // and a wrong set-up may be mended in time.
+    if matches!(
+        &*refusal.problem.kind,
+        "outcome_unknown" | "too_slow" | "setup"
+    ) {
         refusal.status = StatusCode::SERVICE_UNAVAILABLE;
     }
     let (code, why) = (rpc_code(refusal.status), &refusal.problem.message);

@@ -33,6 +33,10 @@ async fn creating_and_pushing_answer_201_and_deleting_204() {
     assert_eq!(create().await.json()["data"]["itemCount"], 1);
     assert_eq!(served.read("").await.ok(), "{\"p\":1.10}\n");
 
+    served.store.close_store("events").await.unwrap();
+    let refused = served.post(ITEMS).body("{}").answer().await;
+    refused.refused(409, "closed", "closed");
+
     let delete = || served.request(Method::DELETE, DATASET).answer();
     assert_eq!(delete().await.status, 204);
     delete().await.refused(404, "record-not-found", "events");

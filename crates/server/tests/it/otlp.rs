@@ -174,6 +174,10 @@ async fn json_is_taken_in_every_form_that_protobuf_allows() {
     let cases = [
         (r#"{"intValue":9223372036854775807}"#, "9223372036854775807"),
         (r#"{"intValue":"9007199254740993"}"#, "9007199254740993"),
+        (
+            r#"{"intValue":"18446744073709551615"}"#,
+            r#""18446744073709551615""#,
+        ),
         (r#"{"intValue":1e3}"#, "1000"),
         (r#"{"intValue":1e21}"#, "1e+21"),
         (r#"{"doubleValue":"NaN"}"#, r#""NaN""#),

@@ -1,17 +1,22 @@
 //! Expiry deletes idle stores. The buffer does that only if no push has come since the look that found
 //! the store idle. Each store has a job of its own, so that one that is refused holds up no other.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_types::{Error, ErrorKind, Generation, Offset, Result, StoreName, Timestamp};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::Cleaner;
 use crate::{schedule::Job, states::States};
 
 const FIND_IDLE: Job = Job::OfAll("find the idle stores");
 const EXPIRE: &str = "expire what is idle";
+
+/// Nobody could push while the process was down, which does not make a store idle. So producers get
+/// this long after a start, or the store's own limit if that is less.
+const AFTER_A_START: Duration = Duration::from_secs(600);
 
 /// Since when this process has seen each store as it is. `None` before the first look.
 ///
@@ -116,6 +121,9 @@ impl Cleaner {
             .rules
             .expire(&state.name)
             .zip(self.sightings.idle_since(state)))
-        .is_some_and(|(limit, since)| now.since(since) >= limit)
+        .is_some_and(|(limit, since)| {
+            let has_waited = |started: Instant| started.elapsed() >= limit.min(AFTER_A_START);
+            now.since(since) >= limit && self.timer_started.is_none_or(has_waited)
+        })
     }
 }

@@ -18,6 +18,7 @@ use bucketlog_reporting::Reporting;
 use bucketlog_types::{Clock, Error, Offset, OffsetRange, Result, StoreName, Timestamp};
 pub(crate) use delete::Removal;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::{
     Options, Parts,
@@ -42,6 +43,7 @@ pub(crate) struct Cleaner {
     /// The longest that an upload is waited for.
     lease: Duration,
     sightings: expiry::Sightings,
+    timer_started: Option<Instant>,
     /// The stores whose cleanup waits for a merge's wide object, and until when.
     put_off: Mutex<BTreeMap<StoreName, Timestamp>>,
     rules: Arc<Rulebook>,
@@ -66,6 +68,7 @@ impl Cleaner {
             persister: Arc::clone(persister),
             lease: options.lease,
             sightings: expiry::Sightings::default(),
+            timer_started: options.timer.then(Instant::now),
             put_off: Mutex::default(),
             rules: Arc::clone(rules),
         }

@@ -108,3 +108,17 @@ async fn expiry_waits_for_the_table() {
         assert_eq!(names(&rig).await.len(), left);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_time_that_the_process_was_down_does_not_end_a_busy_store() {
+    let rig = Rig::with(Options::default().rule(rule("*").expire(IDLE))).await;
+    for store in ["busy", "idle"] {
+        rig.push(store, 0..5).await;
+    }
+    rig.clock.advance(10 * IDLE);
+    let rig = rig.crash().await;
+    rig.wait(90).await;
+    assert_eq!(rig.push("busy", 5..6).await, 5);
+    rig.wait(30).await;
+    assert_eq!(names(&rig).await, ["busy"]);
+}
