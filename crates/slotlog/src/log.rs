@@ -25,7 +25,7 @@ use crate::{
     shared::{Owner, Shared, closed},
     takeover::{remove_retired, take_over},
     watcher,
-    writer::{FULL_SLOT_BYTES, put_own},
+    writer::put_own,
 };
 
 /// A [`TransactionLog`] whose commits are objects in a bucket. Its reads come from memory.
@@ -86,6 +86,12 @@ impl SlotLog {
             is_closed: AtomicBool::new(false),
             owner: None,
         })
+    }
+
+    /// Has the writes that wait for the [interval](Options::interval) put at once.
+    pub fn hurry(&self) {
+        self.shared.queue.lock().hurry();
+        self.shared.queued.notify_one();
     }
 
     /// Asks the bucket whether this is still the log's writer.
@@ -208,7 +214,7 @@ impl TransactionLog for SlotLog {
         }
         let was_empty = queue.open_bytes() == 0;
         let commit = queue.submit(self.lane, batch, now)?;
-        let is_news = was_empty || queue.open_bytes() >= FULL_SLOT_BYTES;
+        let is_news = was_empty || queue.is_urgent();
         drop(queue);
         if is_news {
             self.shared.queued.notify_one();

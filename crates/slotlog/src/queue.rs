@@ -13,6 +13,10 @@ use crate::{
     format::{Draft, Kind, Position},
 };
 
+/// A slot of this size goes at once. Waiting would save next to nothing on its request, and would
+/// hold a bulk load to one piece for each interval.
+const FULL_SLOT_BYTES: usize = 256 << 10;
+
 /// What a waiting write takes besides its entries.
 const WRITE_BYTES: usize = 128;
 
@@ -20,6 +24,8 @@ pub(crate) struct Queue {
     lanes: [Lane; LANES],
     /// The next slot's entries, and who waits for them.
     open: (Draft, Vec<Completer>),
+    /// The next slot is not to wait for the interval.
+    is_hurried: bool,
     under_way: VecDeque<UnderWay>,
     /// The first of `under_way`, or else the next slot.
     unanswered: Position,
@@ -71,6 +77,7 @@ impl Queue {
                 stopped_by: None,
             }),
             open: Default::default(),
+            is_hurried: false,
             under_way: VecDeque::new(),
             unanswered: first,
             waiting_bytes: 0,
@@ -90,6 +97,15 @@ impl Queue {
     /// The size of the entries that wait for a slot.
     pub fn open_bytes(&self) -> usize {
         self.open.0.bytes()
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = self.open_bytes() > 0;
+    }
+
+    /// Whether the next slot goes at once, whatever the interval.
+    pub fn is_urgent(&self) -> bool {
+        self.is_hurried || self.open_bytes() >= FULL_SLOT_BYTES
     }
 
     pub fn waiting_bytes(&self) -> usize {
@@ -182,6 +198,7 @@ impl Queue {
         };
         let at = self.unanswered.later_by(self.under_way.len() as u64);
         let (draft, waiters) = take(&mut self.open);
+        self.is_hurried = false;
         let earlier: usize = self.under_way.iter().map(|slot| slot.bytes).sum();
         let bytes = self.waiting_bytes - earlier;
         self.under_way.push_back(UnderWay { waiters, bytes });

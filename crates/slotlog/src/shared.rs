@@ -24,7 +24,7 @@ pub(crate) struct Shared {
     pub contents: Contents,
     /// It is taken after the lock of `contents`, never before.
     pub queue: Mutex<Queue>,
-    /// Tells the writer that the next slot has begun, or has filled.
+    /// Tells the writer that the next slot has begun, or is urgent.
     pub queued: Notify,
     pub checkpoints: Checkpoints,
     pub watcher: Watcher,

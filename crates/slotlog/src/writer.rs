@@ -19,10 +19,6 @@ use crate::{
 
 const PUTS_AT_ONCE: usize = 16;
 
-/// A slot of this size goes at once. Waiting would save next to nothing on its request, and would
-/// hold a bulk load to one piece for each interval.
-pub(crate) const FULL_SLOT_BYTES: usize = 256 << 10;
-
 /// An attempt with no answer after this long is begun anew, with twice the time.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24);
@@ -46,13 +42,16 @@ pub(crate) async fn run(shared: Arc<Shared>) {
     let mut under_way = VecDeque::<Slot>::new();
     let mut next_put = Instant::now();
     loop {
-        let (has_slot, is_full, is_healthy) = {
+        let (has_slot, is_urgent, is_healthy) = {
             let queue = shared.queue.lock();
-            let is_full = queue.open_bytes() >= FULL_SLOT_BYTES;
-            (queue.has_slot(), is_full, queue.check_healthy().is_ok())
+            (
+                queue.has_slot(),
+                queue.is_urgent(),
+                queue.check_healthy().is_ok(),
+            )
         };
         let may_put = has_slot && under_way.len() < PUTS_AT_ONCE;
-        if may_put && (is_full || next_put <= Instant::now()) {
+        if may_put && (is_urgent || next_put <= Instant::now()) {
             next_put = after(shared.options.interval);
             under_way.extend(begin_put(&shared));
             continue;

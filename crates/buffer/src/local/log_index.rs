@@ -137,16 +137,34 @@ impl BufferedStore {
         }
     }
 
-    /// A copy of all that reads need.
-    pub fn without_producers(&self) -> Self {
+    /// A copy without the producers, and with only the newest of the sealed batches.
+    pub fn outline(&self) -> Self {
         Self {
             state: self.state.clone(),
-            sealed: self.sealed.clone(),
+            sealed: self.sealed.back().copied().into_iter().collect(),
             open: self.open.clone(),
             damage: self.damage.clone(),
             fields: self.fields.clone(),
             producers: BTreeMap::new(),
         }
+    }
+
+    /// Takes the other sealed batches of an [outline](Self::outline) from the store as it was one
+    /// change before. A change seals at most one batch.
+    pub fn fill_in_from(&mut self, before: Self) {
+        let newest = self.sealed.pop_back();
+        if self.state.is_live(before.state.generation) {
+            self.sealed = before.sealed;
+            let emptied = self.state.emptied;
+            while (self
+                .sealed
+                .pop_front_if(|batch| batch.totals.range.end <= emptied))
+            .is_some()
+            {}
+        }
+        let known = self.sealed.back().map(|batch| batch.seal);
+        self.sealed
+            .extend(newest.filter(|batch| Some(batch.seal) != known));
     }
 
     /// A store with a gap can only be read and deleted, since its offsets must not move.

@@ -91,10 +91,7 @@ impl Committed {
                     if let Some(push) = push_in(&entry) {
                         steps.push(Step::Push(name, entry.seq, push));
                     } else if let Some(state) = after.state(&name) {
-                        let store = after
-                            .stores
-                            .get(&name)
-                            .map(BufferedStore::without_producers);
+                        let store = after.stores.get(&name).map(BufferedStore::outline);
                         steps.push(Step::Store(state.into_owned(), store.map(Box::new)));
                         copied = Some(name);
                     }
@@ -122,8 +119,11 @@ impl Step {
                 }
             }
             Self::Store(state, None) => index.reset(state),
-            Self::Store(state, Some(store)) => {
+            Self::Store(state, Some(mut store)) => {
                 let name = state.name.clone();
+                if let Some(before) = index.stores.remove(&name) {
+                    store.fill_in_from(before);
+                }
                 index.reset(state);
                 index.stores.insert(name, *store);
             }

@@ -307,3 +307,28 @@ async fn a_store_that_is_trimmed_past_what_has_left_the_buffer_is_damage() {
     let opened = LocalBuffer::on_log(log, clock(), LocalOptions::default()).await;
     assert!(opened.err().unwrap().to_string().contains("out of order"));
 }
+
+/// A log that nobody takes over.
+struct ForGood;
+
+#[bucketlog_buffer::async_trait]
+impl bucketlog_buffer::Tenure for ForGood {
+    async fn check_current(&self) -> bucketlog_types::Result<()> {
+        Ok(())
+    }
+
+    async fn confirm(&self) -> bucketlog_types::Result<()> {
+        Ok(())
+    }
+
+    async fn ended(&self) {
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn the_buffer_on_a_remote_log_keeps_the_contract() {
+    let options = LocalOptions::default().remote(Arc::new(ForGood));
+    let open = || LocalBuffer::on_log(Arc::new(MemoryLog::new()), clock(), options.clone());
+    contract::check(async || Arc::new(open().await.unwrap()) as _).await;
+}

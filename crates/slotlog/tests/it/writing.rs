@@ -34,13 +34,16 @@ async fn a_lone_write_takes_one_request_and_those_of_an_interval_share_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_slot_does_not_wait_for_the_interval() {
+async fn a_slot_that_is_full_or_hurried_does_not_wait_for_the_interval() {
     let log = Arc::<Link>::default().open().await;
     let (large, began) = ("x".repeat(256 << 10), Instant::now());
     for _ in 0..3 {
         append(&log, &large).await.unwrap();
     }
-    assert_eq!(began.elapsed(), 3 * LATENCY);
+    let small = append(&log, "x");
+    log.hurry();
+    small.await.unwrap();
+    assert_eq!(began.elapsed(), 4 * LATENCY);
 }
 
 #[tokio::test(start_paused = true)]

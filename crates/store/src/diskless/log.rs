@@ -7,6 +7,7 @@ use bucketlog_buffer::Tenure;
 use bucketlog_seglog::{Seq, TransactionLog};
 use bucketlog_slotlog::SlotLog;
 use bucketlog_types::{Error, Result};
+use futures_util::future::join;
 use parking_lot::Mutex;
 
 use crate::metered::Metered;
@@ -54,6 +55,11 @@ impl BucketLog {
     /// Why pushes are refused or reads may be stale, if so.
     pub fn outage(&self) -> Option<Error> {
         self.reporting_lane.outage()
+    }
+
+    /// Does `change`, whose write does not wait for the interval.
+    pub async fn hurry<T>(&self, change: impl Future<Output = T>) -> T {
+        join(change, async { self.reporting_lane.hurry() }).await.0
     }
 
     /// Lets reporting `reclaim` only if it has written since the last time. That saves its download

@@ -20,6 +20,7 @@ use upload::UploadMemory;
 
 use crate::{
     Options, Parts,
+    diskless::BucketLog,
     fence::Fence,
     read_only::ReadOnlyBucket,
     rules::Rulebook,
@@ -38,6 +39,7 @@ pub(crate) struct Persister {
     buffer: Arc<dyn Buffer>,
     reporting: Arc<dyn Reporting>,
     bucket: ReadOnlyBucket,
+    log: Option<Arc<BucketLog>>,
     fence: Arc<Fence>,
     scheduler: Arc<Scheduler>,
     rules: Arc<Rulebook>,
@@ -58,6 +60,7 @@ impl Persister {
             buffer: Arc::clone(&parts.buffer),
             reporting: Arc::clone(&parts.reporting),
             bucket: parts.read_only_bucket(),
+            log: parts.bucket_log(),
             fence: Arc::clone(fence),
             scheduler: Arc::clone(scheduler),
             rules: Arc::clone(rules),

@@ -54,6 +54,7 @@ impl Persister {
         // A store in trouble takes little of the memory that all share.
         let is_failing = (self.scheduler).is_failing(&Job::OfStore(PERSIST, store.clone()));
         let at_once = if is_failing { 1 } else { UPLOADS_FOR_A_STORE };
+        let has_backlog = batches.len() > 1;
         let (mut waiting, mut under_way) = (VecDeque::from(batches), VecDeque::new());
         // Commits go in order, so none can follow a batch that this round did not commit.
         let (mut round, mut is_next) = (Ok(Round::Busy), true);
@@ -78,7 +79,7 @@ impl Persister {
                 return round;
             };
             let committed = match upload.await {
-                Ok(upload) if is_next => self.commit(upload, permit).await,
+                Ok(upload) if is_next => self.commit(upload, permit, has_backlog).await,
                 passed_over => passed_over.map(|_| false),
             };
             // If it cannot be given back, it runs out.
@@ -89,19 +90,35 @@ impl Persister {
     }
 
     /// Commits an upload and empties its batch. Gives `false` if it left nothing to commit.
-    async fn commit(&self, upload: Upload, permit: &UploadPermit) -> Result<bool> {
+    async fn commit(
+        &self,
+        upload: Upload,
+        permit: &UploadPermit,
+        has_backlog: bool,
+    ) -> Result<bool> {
         let confirmed = match upload {
             Upload::Stored(confirmed, object, fields) => {
-                self.reporting.after_persist(&object, &fields).await?;
+                let commit = self.reporting.after_persist(&object, &fields);
+                self.hurry_if(has_backlog, commit).await?;
                 confirmed
             }
             Upload::CommittedBefore(confirmed) => confirmed,
             Upload::BatchGone | Upload::Overtaken => return Ok(false),
         };
-        self.buffer.empty(confirmed.key()).await?;
+        self.hurry_if(has_backlog, self.buffer.empty(confirmed.key()))
+            .await?;
         permit.note_emptied(confirmed);
         self.note_released();
         Ok(true)
+    }
+
+    /// A batch takes two writes in a row. If each waited for the interval of a log in the bucket, a
+    /// store could persist only five batches a second.
+    async fn hurry_if<T>(&self, has_backlog: bool, write: impl Future<Output = T>) -> T {
+        match &self.log {
+            Some(log) if has_backlog => log.hurry(write).await,
+            _ => write.await,
+        }
     }
 
     /// Publishes how far the store is committed, after a round of so many `batches`.
