@@ -32,6 +32,7 @@ pub enum Answer {
 /// A call under way. If its outcome is never known, it is simply dropped.
 pub struct Begun {
     look: Look,
+    at: Instant,
     call: Call,
     /// Its number in the timeline, if it is a delete or a trim.
     attempt: Option<usize>,
@@ -60,6 +61,7 @@ impl History {
         };
         Begun {
             look,
+            at: Instant::now(),
             call,
             attempt,
         }
@@ -131,6 +133,7 @@ impl History {
         let may_be_another = timeline.may_be_deleted(look.seen.since);
         let may_be_true = match (call, cause.kind(), cause.detail()) {
             (_, ErrorKind::NotFound, _) => return self.observe(look, None),
+            (_, ErrorKind::Closed, _) => timeline.closes.may_be_closed(),
             (_, _, Some(Detail::Generation(generation))) => generation >= known.generation,
             (_, _, Some(Detail::Count(count))) => count >= known.count || may_be_another,
             (Call::Trim(before), ErrorKind::InvalidInput, _) => {
@@ -194,6 +197,12 @@ impl History {
         }
         if repeated {
             return Ok(());
+        }
+        let now = self.tick();
+        let timeline = self.timeline(begun.look.shelf);
+        timeline.closes.check_open(&begun.look, generation)?;
+        if let Call::Push(_) = begun.call {
+            (timeline.expiry).note_push(generation, (begun.look.began, begun.at), now);
         }
         // A push goes after all that was known when it began.
         self.observe_count(&begun.look, generation, offset)

@@ -1,6 +1,6 @@
 //! Holds the answers of deletes against the generations that have ended.
 //!
-//! Each generation that has ended takes a delete of its own, which did not answer that there was no
+//! Each generation that has ended, and cannot have expired, takes a delete of its own, which did not answer that there was no
 //! store. Each delete that answered that there was one takes a generation of its own. An answer may
 //! come after its effect has been seen, so this is checked once the calls are over.
 
@@ -23,7 +23,9 @@ impl History {
                 Vec::from_iter(deletes.map(|delete| (delete.began, delete.ended)))
             };
             let (certain, possible) = timeline.generation_ends();
-            if let Some(end) = unpaired(certain.clone(), spans(&[Some(true), None])) {
+            let mut unexpired = certain.clone();
+            unexpired.retain(|&(since, _)| !timeline.expiry.may_have_expired(since));
+            if let Some(end) = unpaired(unexpired, spans(&[Some(true), None])) {
                 bail!(
                     "records of {shelf:?} are lost: a generation ended in {end:?}, and no delete owns to it"
                 );

@@ -4,8 +4,10 @@
 //! A call whose outcome is unknown permits its effect, and never demands it.
 
 mod answers;
+mod closes;
 mod cursors;
 mod deletes;
+mod expiry;
 mod takeover;
 mod timeline;
 
@@ -38,6 +40,8 @@ pub struct History {
     trim_age: Option<Duration>,
     /// The sum of the clock's steps, and so the most by which an age can be wrong.
     pub clock_error: Duration,
+    /// How long a push is sure to keep its store from expiring, if stores expire.
+    keeps_for: Option<Duration>,
 }
 
 struct Push {
@@ -64,7 +68,9 @@ impl History {
     }
 
     pub fn timeline(&mut self, shelf: Shelf) -> &mut Timeline {
-        self.timelines.entry(shelf).or_default()
+        let timeline = self.timelines.entry(shelf).or_default();
+        timeline.expiry.keeps_for = self.keeps_for;
+        timeline
     }
 
     /// Comes before each call: what is known now is what the call must find.

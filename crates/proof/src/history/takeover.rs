@@ -25,6 +25,9 @@ impl History {
     pub fn check_takeovers(&self) -> Result<()> {
         let earlier = [0].iter().chain(&self.successors);
         for (&old, &new) in earlier.zip(&self.successors) {
+            for &(_, store) in self.timelines.keys() {
+                self.check_closes_are_inherited((old, store), (new, store))?;
+            }
             for (&shelf, giver) in self.timelines.iter().filter(|(shelf, _)| shelf.0 == old) {
                 let Floor { point: due, since } = giver.persisted;
                 if due.count == 0 || giver.may_be_deleted(since) {

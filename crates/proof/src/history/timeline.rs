@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use bucketlog::StoreInfo;
 
-use super::{Shelf, Tick, WriterNumber, cursors::Moves};
+use super::{Shelf, Tick, WriterNumber, closes::Closes, cursors::Moves, expiry::Expiry};
 use crate::payload::Payload;
 
 /// Where a store stands.
@@ -83,6 +83,8 @@ pub struct Timeline {
     /// Each may have begun a generation that nobody has seen.
     pub(super) unanswered_pushes: usize,
     pub(super) moves: Moves,
+    pub(super) closes: Closes,
+    pub(super) expiry: Expiry,
 }
 
 impl Timeline {
@@ -114,6 +116,7 @@ impl Timeline {
             "{payload:?} of writer {origin} is at offset {offset} of {shelf:?}, whose cut-off is {cut_off}"
         );
         self.check_is_free(shelf, generation, offset, payload)?;
+        self.closes.check_count(shelf, generation, count)?;
         self.places.insert((generation, offset), payload);
         // A push is whole: to see any of it is to know that all of it is there.
         let point = Point {
@@ -156,7 +159,12 @@ impl Timeline {
             is_kept,
             "records of {shelf:?} are lost: it stood at {due:?}, and now at {found:?}"
         );
-        found.inspect(|point| self.seen.raise(*point, look.began));
+        self.check_not_expired(look, found)?;
+        if let Some(point) = found {
+            self.closes
+                .check_count(shelf, point.generation, point.count)?;
+            self.seen.raise(point, look.began);
+        }
         Ok(())
     }
 
@@ -212,8 +220,16 @@ impl Timeline {
         (self.attempts.iter()).filter(|attempt| attempt.before.is_none())
     }
 
-    /// A delete that says that there was no store excuses nothing.
+    pub fn has_had_a_delete(&self) -> bool {
+        self.deletes().next().is_some()
+    }
+
     pub fn may_be_deleted(&self, since: Tick) -> bool {
+        self.may_be_deleted_by_a_call(since) || self.expiry.may_have_expired(since)
+    }
+
+    /// A delete that says that there was no store excuses nothing.
+    pub(super) fn may_be_deleted_by_a_call(&self, since: Tick) -> bool {
         self.deletes()
             .any(|delete| delete.ended >= since && delete.deleted != Some(false))
     }

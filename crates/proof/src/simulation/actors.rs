@@ -31,6 +31,7 @@ enum Actor {
     /// Updates a table.
     Analyst,
     Merger,
+    Closer,
     Operator,
     Nemesis,
 }
@@ -54,6 +55,7 @@ pub async fn run(site: &Arc<Site>) -> Result<()> {
         (Analyst, 2500),
         (Merger, 1500),
         (Merger, 3000),
+        (Closer, 5000),
         (Operator, 1500),
         (Operator, 3000),
         (Nemesis, 4000),
@@ -102,6 +104,8 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
         Actor::Merger if world.settings.merges => client.make_and_merge(store).await,
         Actor::Worker | Actor::Merger => Ok(()),
         Actor::Analyst => client.tend_tables(store, site).await,
+        Actor::Closer if world.settings.closes => client.end_or_renew(store).await,
+        Actor::Closer => Ok(()),
         Actor::Reader => {
             let options = match world.number(0..=2) {
                 0 => ReadOptions::default(),
@@ -113,7 +117,8 @@ async fn act(site: &Site, actor: Actor, end: Instant) -> Result<()> {
             client.read(store, options).await.map(drop)
         }
         Actor::Follower => {
-            let following = client.read(store, ReadOptions::default().last(3).follow(true));
+            let options = ReadOptions::default().last(3).follow(true);
+            let following = client.read(store, options.wait(world.chance(0.5)));
             if let Ok(read) = tokio::time::timeout_at(end, following).await {
                 world.count(
                     "read: records followed",
@@ -177,6 +182,10 @@ async fn produce(site: &Site, mut client: Client, store: &'static str) -> Result
                     let is_forgotten = matches!(cause.detail(), Some(Detail::ProducerSeq(_)));
                     ensure!(!is_forgotten, "{cause}");
                     return Ok(());
+                }
+                // Had an earlier try gone in, this one would have got its answer.
+                Outcome::Failed(cause) if cause.kind() == ErrorKind::Closed => {
+                    return world.history.lock().note_refused(payload);
                 }
                 _ if tries_left == 0 => return Ok(()),
                 _ => world.rest(0..=500).await,

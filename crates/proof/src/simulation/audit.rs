@@ -25,6 +25,7 @@ const CATCH_UP: Duration = Duration::from_secs(90);
 #[derive(Debug, PartialEq, Eq)]
 struct Holding {
     count: u64,
+    closed: bool,
     first_offset: u64,
     fields: BTreeSet<String>,
     pushes: BTreeSet<Payload>,
@@ -33,6 +34,7 @@ struct Holding {
 
 pub async fn run(site: &Site) -> Result<()> {
     let world = &site.world;
+    Box::pin(site.end_expiry()).await?;
     // Requests that were held up land.
     sleep(2 * LEASE).await;
     if site.latest().is_challenged() {
@@ -50,6 +52,7 @@ pub async fn run(site: &Site) -> Result<()> {
 
     let client = site.client().await?;
     holdings(&client).await?;
+    Box::pin(client.delete_if_closed(STORES[0])).await?;
     let pushed = loop {
         match client
             .push(STORES[0], false, PushOptions::default())
@@ -88,7 +91,7 @@ pub async fn run(site: &Site) -> Result<()> {
     // An empty store is not in the bucket, and a timer that retains goes on trimming.
     let mut held = held;
     for holdings in [&mut held, &mut recovered] {
-        holdings.retain(|_, holding| holding.count > 0);
+        holdings.retain(|_, holding| holding.count > 0 || holding.closed);
         for holding in holdings.values_mut().filter(|_| world.settings.retains) {
             (holding.first_offset, holding.pushes) = Default::default();
         }
@@ -120,6 +123,7 @@ async fn holdings(client: &Client) -> Result<BTreeMap<&'static str, Holding>> {
         );
         let holding = Holding {
             count: info.count,
+            closed: info.closed,
             first_offset: info.first_offset.get(),
             fields,
             pushes: read.pushes,

@@ -148,6 +148,9 @@ impl Client {
             (Call::Push(_), Outcome::Failed(cause)) if cause.kind() == ErrorKind::Full => {
                 "push: refused as full"
             }
+            (Call::Push(_), Outcome::Failed(cause)) if cause.kind() == ErrorKind::Closed => {
+                "push: refused as closed"
+            }
             (Call::Push(_), _) => "push: refused otherwise",
             (Call::Create, _) => "push: of no records",
             (Call::Flush, Outcome::Done(_)) => "flush: done",

@@ -98,7 +98,7 @@ impl Machine {
                 Some(tenancy) => self.diskless(tenancy, &process),
                 None => Opening::OnDisk(self.parts(&process).await?),
             };
-            open(opening, self.with_tables(options)?).await
+            open(opening, world.with_expiry(self.with_tables(options)?)?).await
         };
         let outcome = process.ended.run_until_cancelled(opening).await;
         match outcome.filter(|_| !process.ended.is_cancelled()) {
@@ -249,8 +249,13 @@ impl Site {
         }
         let points = STORES.into_iter().filter_map(|store| {
             let info = infos.iter().find(|info| &*info.name == store)?;
+            if info.closed {
+                world.count("recover: close brought back", 1);
+                (world.history.lock()).note_recovered_closed((machine.number, store), info.into());
+            }
             Some((store, Point::from(info)))
         });
+        let points = Vec::from_iter(points);
         world
             .history
             .lock()

@@ -11,6 +11,7 @@ mod client;
 mod cursors;
 mod disk;
 mod diskless;
+mod ending;
 mod faults;
 mod log;
 mod machine;

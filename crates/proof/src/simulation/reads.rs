@@ -44,7 +44,10 @@ async fn drain(
     let follows = rest.end == Offset::MAX;
     loop {
         let next = if follows {
-            timeout(FOLLOW_PATIENCE, stream.next()).await.ok().flatten()
+            match timeout(FOLLOW_PATIENCE, stream.next()).await {
+                Ok(next) => next,
+                Err(_silence) => return Ok(read),
+            }
         } else {
             stream.next().await
         };
@@ -54,7 +57,13 @@ async fn drain(
                 let failure = Some(cause);
                 return Ok(Read { failure, ..read });
             }
-            None if follows || rest.is_empty() => return Ok(read),
+            None if follows => {
+                world.count("read: follower ended by a close", 1);
+                let (generation, count) = (generation.unwrap_or_default(), rest.start.get());
+                (world.history.lock()).observe_closed(look, generation, count)?;
+                return Ok(read);
+            }
+            None if rest.is_empty() => return Ok(read),
             None => bail!("a read of {:?} ended before {rest}", look.shelf),
         };
         let pushes =
@@ -75,6 +84,7 @@ impl Client {
         match outcome {
             Outcome::Done(info) => {
                 history.observe(&look, Some(Point::from(&info)))?;
+                history.observe_close_in(&look, &info)?;
                 let persisted = Point {
                     generation: info.generation.get(),
                     first_offset: 0,
@@ -85,6 +95,10 @@ impl Client {
             }
             Outcome::Failed(cause) if cause.kind() == ErrorKind::NotFound => {
                 history.observe(&look, None)?;
+                let is_expired = look.seen.point.generation > 0
+                    && !history.timeline(look.shelf).has_had_a_delete();
+                self.world()
+                    .count("info: store has expired", is_expired.into());
             }
             other => ensure!(!self.world().is_calm(), "info {store}: {other:?}"),
         }

@@ -20,6 +20,7 @@ enum Step {
     Table,
     Merge,
     Trim(u64),
+    Close,
     Delete,
     Reopen,
     Recover,
@@ -39,7 +40,10 @@ pub async fn run(site: &Site) -> Result<()> {
                 Push, Move, Flush, Push, Move, Flush, Table, Delete, Push, Flush, Table,
             ],
         ),
-        ("a", &[Push, Move, Trim(7), Reopen, Read, Table]),
+        (
+            "a",
+            &[Push, Move, Close, Trim(7), Reopen, Push, Read, Table],
+        ),
         (
             "ab",
             &[Push, Move, Flush, Push, Move, Recover, Push, Flush, Table],
@@ -72,6 +76,7 @@ async fn take(site: &Site, store: &'static str, step: Step) -> Result<()> {
         Step::Table => client.update_table(store, &client.store, 1 << 20).await?,
         Step::Merge => client.merge(store).await?,
         Step::Trim(before) => client.trim(store, before).await?,
+        Step::Close => client.close(store).await?,
         Step::Delete => client.delete(store, false).await?,
         Step::Reopen => {
             (client.call(format_args!("close"), client.store.close())).await?;

@@ -24,6 +24,9 @@ pub struct Settings {
     /// The share of calls that their caller drops.
     pub impatience: f64,
     pub deletes: f64,
+    pub closes: bool,
+    /// Stores expire once they are idle for this long.
+    pub expiry: Option<Duration>,
     pub has_cursors: bool,
     pub has_tables: bool,
     pub merges: bool,
@@ -47,6 +50,9 @@ impl Settings {
             large_pushes: pick(random, [0.0, 0.02, 0.1]),
             impatience: pick(random, [0.0, 0.05]),
             deletes: pick(random, [0.0, 0.05, 0.3]),
+            closes: pick(random, [false, false, true]),
+            expiry: pick(random, [None, None, None, None, Some(400), Some(1500)])
+                .map(Duration::from_millis),
             has_cursors: pick(random, [false, true, true]),
             has_tables: pick(random, [false, trim_age.is_some(), true]),
             merges,
@@ -67,6 +73,8 @@ impl Settings {
             large_pushes: 0.0,
             impatience: 0.0,
             deletes: 0.0,
+            closes: true,
+            expiry: None,
             has_cursors: true,
             has_tables: true,
             merges: true,

@@ -57,8 +57,10 @@ impl World {
         | Case::Sweep(number, _)
         | Case::DisklessSeed(number)
         | Case::DisklessSweep(number, _)) = run.case;
+        let mut history = History::new(settings.trim_age);
+        history.set_expiry(settings.expiry);
         Self {
-            history: Mutex::new(History::new(settings.trim_age)),
+            history: Mutex::new(history),
             settings,
             is_diskless: matches!(run.case, Case::DisklessSeed(_) | Case::DisklessSweep(..)),
             sabotage: run.sabotage,
@@ -115,7 +117,7 @@ impl World {
     pub fn step_clock(&self, millis: i64) {
         *self.skew.lock() += millis;
         let step = Duration::from_millis(millis.unsigned_abs());
-        self.history.lock().clock_error += step;
+        self.history.lock().note_clock_step(step);
     }
 
     /// Counts an event, and traces it.
