@@ -12,7 +12,7 @@ use utoipa::{
 use crate::{
     access::{Need, Routes},
     monitor,
-    v1::{cursors, push, read, stores},
+    v1::{cursors, histogram, push, read, stores},
     wire::ErrorReply,
 };
 
@@ -37,6 +37,7 @@ pub(crate) fn routes() -> Routes {
         stores::describe,
         stores::delete,
         stores::objects,
+        histogram::histogram,
         cursors::list,
         cursors::describe,
         cursors::set,

@@ -122,7 +122,7 @@ pub use diskless::Diskless;
 pub use embedded::Embedded;
 pub use filter::Filter;
 pub use finding::{Fault, Finding};
-pub use inspect::{ListOptions, StoreInfo, Verification};
+pub use inspect::{Histogram, HistogramOptions, ListOptions, StoreInfo, Verification};
 pub use merge::Merged;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

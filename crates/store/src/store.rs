@@ -7,11 +7,11 @@ use bucketlog_types::{Generation, Offset, Records, Result, Timestamp};
 use serde::Serialize;
 
 use crate::{
-    Compressed, Cursor, CursorOptions, Embedded, ListOptions, MemoryAccount, Merged, OnLoss,
-    Options, Parts, PushOptions, ReadMemory, ReadOptions, RecordStream, Recovery, Rule, Settings,
-    Status, StoreCursors, StoreInfo, StoreRules, Verification, clean::Removal,
-    diskless::empty_the_log, meta::claim, schedule::AbortOnDrop, states::States, timeline::Period,
-    wiring::Wiring,
+    Compressed, Cursor, CursorOptions, Embedded, Histogram, HistogramOptions, ListOptions,
+    MemoryAccount, Merged, OnLoss, Options, Parts, PushOptions, ReadMemory, ReadOptions,
+    RecordStream, Recovery, Rule, Settings, Status, StoreCursors, StoreInfo, StoreRules,
+    Verification, clean::Removal, diskless::empty_the_log, meta::claim, schedule::AbortOnDrop,
+    states::States, timeline::Period, wiring::Wiring,
 };
 
 /// Named, append-only stores of JSON records, in a buffer and a bucket.
@@ -330,6 +330,21 @@ impl SequentialStore {
         self.wiring
             .inspector
             .object_addresses(&store.parse()?, Period::new(since, until))
+            .await
+    }
+
+    /// Counts a store's records in equal stretches of their push times. Trimmed and lost ones are left out.
+    ///
+    /// It asks at most 33 objects for their indexes, however many there are, and decodes no record.
+    /// Where that is not enough it [estimates](Histogram::estimated).
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, and `InvalidInput` for too few or too many bins.
+    pub async fn histogram(&self, store: &str, options: HistogramOptions) -> Result<Histogram> {
+        self.wiring
+            .inspector
+            .histogram(&store.parse()?, options)
             .await
     }
 

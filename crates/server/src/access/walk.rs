@@ -36,6 +36,7 @@ const EXPECTED: &[(&str, For)] = &[
     ("GET /v1/stores/{store}/records", Its(Read)),
     ("POST /v1/stores/{store}/records", Its(Append)),
     ("GET /v1/stores/{store}/objects", Its(Read)),
+    ("GET /v1/stores/{store}/histogram", Its(Read)),
     ("POST /v1/stores/{store}/close", Its(Append)),
     ("POST /v1/stores/{store}/flush", Its(Append)),
     ("POST /v1/stores/{store}/merge", Its(Admin)),

@@ -1,6 +1,7 @@
 //! bucketlog's own routes. Unknown parameters are refused: a misspelt condition must not be dropped.
 
 pub(crate) mod cursors;
+pub(crate) mod histogram;
 pub(crate) mod push;
 pub(crate) mod read;
 pub(crate) mod stores;
@@ -29,6 +30,7 @@ pub(crate) fn routes() -> Routes {
         .put("/v1/stores/{store}/cursors/{name}", Store(Cursor), cursors::set)
         .delete("/v1/stores/{store}/cursors/{name}", Store(Cursor), cursors::delete)
         .get("/v1/stores/{store}/objects", Store(Read), stores::objects)
+        .get("/v1/stores/{store}/histogram", Store(Read), histogram::histogram)
         .post("/v1/stores/{store}/flush", Store(Append), stores::flush)
         .post("/v1/stores/{store}/close", Store(Append), stores::close)
         .post("/v1/stores/{store}/trim", Store(Admin), stores::trim)

@@ -1,6 +1,7 @@
 //! The inspector describes and verifies stores. It changes nothing.
 
 mod cursors;
+mod histogram;
 mod info;
 mod merges;
 mod verify;
@@ -12,6 +13,7 @@ use bucketlog_reporting::{PersistedObject, Reporting};
 use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName};
 pub(crate) use cursors::check_cursors;
 use futures_util::{StreamExt, stream};
+pub use histogram::{Histogram, HistogramOptions};
 pub(crate) use info::addresses;
 pub use info::{ListOptions, StoreInfo};
 pub(crate) use merges::check_through_merges;

@@ -1,5 +1,6 @@
 //! Finding records by time and by content.
 
+mod histogram;
 mod model;
 
 use std::{ops::Range, time::Duration};
