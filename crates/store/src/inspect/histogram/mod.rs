@@ -120,14 +120,15 @@ impl Inspector {
                 buffered.earliest
             }
         };
-        let runs = objects.iter().map(|(run, _)| run).chain([&buffered]);
-        let times = runs
-            .filter(|run| !run.records.is_empty())
-            .map(|run| run.latest);
-        let first = (options.since).unwrap_or_else(|| times.clone().fold(oldest, Timestamp::min));
+        let times = || {
+            let runs = objects.iter().map(|(run, _)| run).chain([&buffered]);
+            runs.filter(|run| !run.records.is_empty())
+                .map(|run| run.latest)
+        };
+        let first = (options.since).unwrap_or_else(|| times().fold(oldest, Timestamp::min));
         let last = match options.until {
             Some(until) => until.minus(Duration::from_millis(1)),
-            None => times.fold(oldest, Timestamp::max),
+            None => times().fold(oldest, Timestamp::max),
         };
         if last < first {
             return Ok(Histogram::default());
