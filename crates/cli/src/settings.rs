@@ -16,7 +16,7 @@ use crate::{
 
 const SERVER: &str = "Through a server";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Storage")]
 pub struct Settings {
     /// The directory for local state
@@ -79,6 +79,10 @@ pub struct Settings {
     /// Whether `--dir` is on the command line, and so cannot be a leftover in the environment.
     #[arg(skip)]
     pub dir_is_named: bool,
+
+    /// The `--retain` of `merge`.
+    #[arg(skip)]
+    pub retain: Option<Duration>,
 }
 
 impl Settings {
@@ -93,6 +97,7 @@ impl Settings {
         let options = set(options, self.flush_bytes, Options::flush_bytes);
         let options = set(options, self.flush_age, Options::flush_age);
         let options = set(options, self.max_buffer, Options::max_buffer);
+        let options = set(options, self.retain, Options::retain);
         set(options, self.lease, Options::lease)
     }
 }

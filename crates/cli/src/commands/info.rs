@@ -15,6 +15,8 @@ use crate::{
 /// The end of the year 9999, past which a date has no RFC 3339 form.
 const LAST_SECOND: u64 = 253_402_300_799;
 
+const DAY_SECONDS: u64 = 86_400;
+
 /// Describe a store
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -90,7 +92,7 @@ fn table(info: &StoreInfo) -> impl Iterator<Item = String> {
 fn rules(rules: &StoreRules) -> String {
     let time = |time| match time {
         Duration::MAX => "forever".to_owned(),
-        time => humantime::format_duration(time).to_string(),
+        time => in_days_or_less(time),
     };
     let settings = [
         ("codec", rules.codec.map(|codec| codec.to_string())),
@@ -112,6 +114,17 @@ fn rules(rules: &StoreRules) -> String {
     let set =
         (settings.into_iter()).filter_map(|(name, value)| Some(format!("{name} = {}", value?)));
     Vec::from_iter(set).join(", ")
+}
+
+/// humantime alone would give `365d` in months of 30.44 days.
+fn in_days_or_less(time: Duration) -> String {
+    let days = time.as_secs() / DAY_SECONDS;
+    let rest = time - Duration::from_secs(days * DAY_SECONDS);
+    match (days, rest.is_zero(), humantime::format_duration(rest)) {
+        (0, _, rest) => rest.to_string(),
+        (_, true, _) => format!("{days}d"),
+        (_, false, rest) => format!("{days}d {rest}"),
+    }
 }
 
 fn date(time: Timestamp) -> String {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use bucketlog::{ErrorKind, Merged, StoreName};
 use clap::Args;
 use serde::Serialize;
@@ -5,7 +7,7 @@ use serde::Serialize;
 use crate::{
     backend::{self, Access, Backend},
     failure::{Failure, Outcome},
-    settings::Settings,
+    settings::{Settings, retention},
     terminal::{self, counted, printable},
 };
 
@@ -19,6 +21,9 @@ use crate::{
 pub struct Merge {
     /// The store to merge [default: every store]
     store: Option<String>,
+    /// The --retain of `serve`, so that no merge spans more than a tenth of it. A server uses its own
+    #[arg(long, env = "BUCKETLOG_RETAIN", value_name = "AGE", value_parser = retention)]
+    retain: Option<Duration>,
     /// Print an array with each store's name, counts and findings
     #[arg(long)]
     json: bool,
@@ -34,7 +39,11 @@ struct OfStore {
 impl Merge {
     pub async fn run(self, settings: &Settings) -> Outcome {
         let store = self.store.as_deref().map(str::parse).transpose()?;
-        let all = backend::with(settings, Access::Change, async |backend| match store {
+        let settings = Settings {
+            retain: self.retain,
+            ..settings.clone()
+        };
+        let all = backend::with(&settings, Access::Change, async |backend| match store {
             Some(store) => Ok(vec![merge(backend, store).await?]),
             None => merge_all(backend).await,
         })

@@ -110,9 +110,14 @@ impl TryFrom<String> for Address {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_address = match text.split_once("://") {
-            Some((scheme, rest)) => scheme == "s3" && !rest.is_empty() && !rest.starts_with('/'),
-            // No shell expands it here, so it would make a folder of that name.
-            None => !text.trim().is_empty() && !text.starts_with('~'),
+            Some((scheme, rest)) => {
+                let name = rest.split('/').next().unwrap_or_default();
+                let is_plain =
+                    |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+                scheme == "s3" && !name.is_empty() && name.chars().all(is_plain)
+            }
+            // No shell expands the one, and the other lacks a slash. Each would make a folder of that name.
+            None => !text.trim().is_empty() && !text.starts_with('~') && !text.starts_with("s3:"),
         };
         (is_address.then_some(Self(text))).ok_or("write s3://NAME/PREFIX, or a path without ~")
     }

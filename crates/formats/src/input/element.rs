@@ -7,6 +7,12 @@
 pub(super) struct Element {
     /// How far the line is indented on which it begins.
     own_indent: usize,
+    /// Whether it has a line of its own to begin on, so that the next element will too.
+    begins_a_line: bool,
+    /// Whether each later line that is no deeper, and begins with a bracket, begins another element.
+    /// That is in doubt only where values are spread over lines with no indentation.
+    has_plain_layout: bool,
+    is_past_first_line: bool,
     /// The open brackets, a bit for each from the innermost up: 1 for `{`.
     braces: u128,
     depth: u64,
@@ -19,9 +25,11 @@ pub(super) struct Element {
 }
 
 impl Element {
-    pub fn new(own_indent: usize) -> Self {
+    pub fn new(own_indent: usize, begins_a_line: bool) -> Self {
         Self {
             own_indent,
+            begins_a_line,
+            has_plain_layout: begins_a_line && own_indent > 0,
             ..Self::default()
         }
     }
@@ -51,7 +59,9 @@ impl Element {
         self.last_token.is_some()
             && match byte {
                 b',' | b']' | b'\n' | b'\r' if is_outside => true,
-                b'{' | b'[' if is_level => self.in_doubt || !self.follows(b",[:"),
+                b'{' | b'[' if is_level => {
+                    self.in_doubt || self.has_plain_layout || !self.follows(b",[")
+                }
                 b']' if is_level => self.in_doubt || self.braces & 1 == 1,
                 _ => false,
             }
@@ -60,13 +70,15 @@ impl Element {
     fn take(&mut self, byte: u8) {
         if matches!(byte, b'\n' | b'\r') {
             self.in_doubt |= std::mem::take(&mut self.in_string);
-            self.next_indent = Some(0);
+            (self.next_indent, self.is_past_first_line) = (Some(0), true);
         } else if self.in_string {
             self.in_string = byte != b'"' || self.escaped;
             self.escaped = byte == b'\\' && !self.escaped;
         } else if matches!(byte, b' ' | b'\t') {
             self.next_indent = self.next_indent.map(|indent| indent + 1);
         } else {
+            self.has_plain_layout |=
+                self.begins_a_line && !self.is_past_first_line && self.last_token.is_some();
             self.in_doubt |= !self.take_token(byte);
             (self.last_token, self.next_indent) = (Some(byte), None);
         }

@@ -120,6 +120,15 @@ fn an_array_is_read_past_its_wrong_commas_and_up_to_its_cut() {
         ),
         ("[\nÁ,\nß", "before the array's ]", "Áß<>"),
         ("[\nÁ[\nß\n]", "a comma or ]", "Á<[>ß"),
+        // A second run has added its array where the first was cut.
+        ("[\nÁ,\n{\"n\":[\nß,\nÁ\n]", "cut short", "Á<{\"n\":[>ßÁ"),
+        (
+            "[\n  Á,\n  {\n    \"n\": [\n  ß\n]",
+            "cut short",
+            "Á<  {\n    \"n\": [>ß",
+        ),
+        ("[Á,{\"n\":\n[ß,Á]", "cut short", "Á<{\"n\":>ßÁ"),
+        ("[{\"n\":\nÁ\n", "cut short", "<{\"n\":>Á"),
     ] {
         check(input, ReadOptions::new(), cause, kept);
     }
@@ -138,6 +147,7 @@ fn a_bad_object_in_an_array_is_kept_whole_and_none_of_its_parts_is_a_record() {
             "[\n  Á,\n  §\n  ß\n]",
             "{\n    'a': '}',\n    'b': [\n      {}\n    ]\n  },",
         ),
+        ("[Á,§\nß", "{\"a\":[NaN,1],\"b\":"),
         ("[Á,§\nß", "{\"a\":{\"b\":1},{},{}]"),
     ] {
         let input = spelt_out(input).replace('§', kept);
@@ -194,6 +204,17 @@ fn the_records_of_a_wrapper_are_the_elements_of_its_array() {
             "<{\"r\":[{}]}>Á",
         ),
         ("{\"R\":{}}\n{\"R\":[Á]}", "no array \"R\"", "<{\"R\":{}}>Á"),
+        (
+            "{\"R\":[Á]}{\"R\":null}{\"R\":[ß]}",
+            "no array \"R\"",
+            "Á<{\"R\":null}>ß",
+        ),
+        ("[{},{\"R\":[Á]}]", "no array \"R\"", "<{}>Á"),
+        (
+            "{\"R\":1,'x'}\n{\"R\":[Á]}",
+            "no array \"R\"",
+            "<{\"R\":1,'x'}>Á",
+        ),
         ("{\"R\":[1,Á]}", "must be a JSON object", "<1>Á"),
         (
             "{\"R\":[Á],\"n\":NaN}\n{\"R\":[ß]}",

@@ -15,7 +15,7 @@ use walk::Walker;
 use crate::{
     Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream, StoreCursors,
     StoreInfo, Verification,
-    inspect::{addresses, check_cursors, check_through_merges},
+    inspect::{addresses, check_cursors, check_through_merges, mention_spares},
     meta::{CursorsMeta, StoreMeta, claim, format},
     read::Downloader,
     read_only::ReadOnlyBucket,
@@ -307,10 +307,12 @@ impl BucketReader {
             let latest = survey::of_one(&self.bucket, &survey.meta.store).await?;
             Ok(latest.map(|latest| latest.objects).unwrap_or_default())
         };
+        let covered =
+            survey::tell_from_strays(&self.bucket, &survey.objects, survey.covered).await?;
         let mut faults =
             check_through_merges(&self.bucket, &self.memory, survey.objects, list_again).await?;
-        let covered = survey::tell_from_strays(&self.bucket, survey.covered).await?;
-        verification.covered += covered.ours.len() as u64;
+        verification.covered += covered.copies.len() as u64;
+        mention_spares(&mut faults, &covered.spares);
         if !faults.is_empty()
             && let Some(latest) = StoreMeta::latest(&self.bucket, &survey.meta.store).await?
         {

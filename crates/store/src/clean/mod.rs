@@ -138,6 +138,9 @@ impl Cleaner {
             let keys = Vec::from_iter(keys.filter(|key| meta.is_garbage(key)));
             let Some(last) = keys.last() else { break };
             published.remove_garbage(&keys).await?;
+            if self.rules.of(store).merge == Some(true) {
+                published.remove_garbage_under(&keys).await?;
+            }
             (self.reporting.after_trim(store, generation, last.range.end)).await?;
         }
         published.remove_earlier_points().await

@@ -140,6 +140,7 @@ impl Published<'_> {
         wide: &ReadBack,
         inputs: &[PersistedObject],
     ) -> Result<bool> {
+        let cover = std::slice::from_ref(&wide.object);
         let (fence, meta, wide) = (self.fence, self.meta(), &wide.object.key);
         let listed = (fence.reporting).get_objects(&meta.store, meta.generation, wide.range, 1);
         let is_in_catalog = listed.await?.iter().any(|object| object.key == *wide);
@@ -152,13 +153,33 @@ impl Published<'_> {
                 .is_ok()
         };
         let covered = survey::list_covered(&fence.bucket, wide).await?;
-        let (mut ours, unknown): (Vec<_>, Vec<_>) = covered.into_iter().partition(is_input);
-        ours.extend(survey::tell_from_strays(&fence.bucket, unknown).await?.ours);
-        self.remove(ours.iter().map(|object| object.key.to_string()).collect())
+        let (known, unknown): (Vec<_>, Vec<_>) = covered.into_iter().partition(is_input);
+        let unknown = survey::tell_from_strays(&fence.bucket, cover, unknown).await?;
+        let copies = known
+            .iter()
+            .map(|object| &object.key)
+            .chain(&unknown.copies);
+        self.remove(copies.map(ToString::to_string).collect())
             .await?;
         self.remove_intents(|other| other == wide || wide.covers(other))
             .await?;
         Ok(true)
+    }
+
+    /// Removes what has come late under the trimmed `objects`, which may be merged ones.
+    pub async fn remove_garbage_under(&self, objects: &[ObjectKey]) -> Result<()> {
+        let (Some(first), Some(last)) = (objects.first(), objects.last()) else {
+            return Ok(());
+        };
+        // Keys of two generations share too little to be listed together.
+        if first.generation != last.generation {
+            return self.remove_deleted().await;
+        }
+        let mut span = first.clone();
+        span.range.end = last.range.end;
+        let listed = survey::list_covered(&self.fence.bucket, &span).await?;
+        let late = Vec::from_iter(listed.into_iter().map(|object| object.key));
+        self.remove_garbage(&late).await
     }
 
     /// The wide objects of the merges that were unfinished at some time after this state was published.

@@ -6,7 +6,11 @@ use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{ErrorKind, ObjectKey, Result};
 
 use super::verify::check_objects;
-use crate::{Fault, Finding, ReadMemory, read_only::ReadOnlyBucket, survey};
+use crate::{
+    Fault, Finding, ReadMemory,
+    read_only::ReadOnlyBucket,
+    survey::{self, Covered, cover_of},
+};
 
 type Faults = Vec<(ObjectKey, Finding)>;
 
@@ -38,16 +42,23 @@ where
     Ok(faults)
 }
 
-fn cover_of<'a>(catalog: &'a [PersistedObject], key: &ObjectKey) -> Option<&'a PersistedObject> {
-    let at = catalog.partition_point(|object| object.key.range.end <= key.range.start);
-    catalog.get(at).filter(|wide| wide.key.covers(key))
+/// Says in each fault of a merged object whether `spares` could stand in for it.
+pub(crate) fn mention_spares(faults: &mut Faults, spares: &[ObjectKey]) {
+    for (wide, finding) in faults {
+        if let count @ 1.. = spares.iter().filter(|spare| wide.covers(spare)).count() {
+            finding.message += &format!(
+                "; the bucket still has {count} of the objects that it was merged from. Keep them: \
+                 with this one moved away, `bucketlog recover` goes back to them"
+            );
+        }
+    }
 }
 
 /// What merges explain of the objects that a catalog does not list.
 #[derive(Default)]
 pub(super) struct OfMerges {
     /// Those that one of the catalog's covers.
-    pub covered: Vec<PersistedObject>,
+    pub covered: Covered,
     /// Those that cover some of the catalog's.
     pub wide: Vec<PersistedObject>,
 }
@@ -59,9 +70,10 @@ impl OfMerges {
         catalog: &[PersistedObject],
     ) -> Result<Self> {
         let (mut found, mut answers) = (Self::default(), BTreeMap::new());
+        let mut covered = Vec::new();
         for object in unlisted {
             let (wide, kind) = match cover_of(catalog, &object.key) {
-                Some(wide) => (wide, &mut found.covered),
+                Some(wide) => (wide, &mut covered),
                 None if PersistedObject::are_covered_by(
                     survey::within(catalog, object.key.range),
                     &object.key,
@@ -73,8 +85,8 @@ impl OfMerges {
             };
             if !answers.contains_key(&wide.key) {
                 let is_merged = match survey::is_merged(bucket, wide).await {
-                    // Those that a damaged object covers may be the only good copy, and are reported.
-                    Err(cause) if cause.kind() == ErrorKind::Damaged => false,
+                    // One of the catalog's has a finding of its own, which names its spares.
+                    Err(cause) if cause.kind() == ErrorKind::Damaged => wide.key != object.key,
                     is_merged => is_merged?,
                 };
                 answers.insert(wide.key.clone(), is_merged);
@@ -83,17 +95,19 @@ impl OfMerges {
                 kind.push(object);
             }
         }
-        found.covered = survey::tell_from_strays(bucket, found.covered).await?.ours;
+        found.covered = survey::tell_from_strays(bucket, catalog, covered).await?;
         Ok(found)
     }
 
     pub fn keys(&self) -> BTreeSet<String> {
-        let all = self.covered.iter().chain(&self.wide);
-        all.map(|object| object.key.to_string()).collect()
+        let covered = self.covered.copies.iter().chain(&self.covered.spares);
+        let all = covered.chain(self.wide.iter().map(|wide| &wide.key));
+        all.map(ToString::to_string).collect()
     }
 
     /// Reporting that was put back from a copy can lack a merge, and then lists objects that are gone.
     pub fn explain(&self, faults: &mut Faults) {
+        mention_spares(faults, &self.covered.spares);
         for (key, finding) in faults
             .iter_mut()
             .filter(|(_, finding)| finding.fault == Fault::Missing)

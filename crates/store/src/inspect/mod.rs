@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream};
 pub use histogram::{Histogram, HistogramOptions};
 pub(crate) use info::addresses;
 pub use info::{ListOptions, StoreInfo};
-pub(crate) use merges::check_through_merges;
+pub(crate) use merges::{check_through_merges, mention_spares};
 pub use verify::Verification;
 
 use crate::{

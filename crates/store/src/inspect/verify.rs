@@ -160,8 +160,9 @@ impl Inspector {
         let of_merges = OfMerges::among(&self.bucket, unlisted, &objects).await?;
         known.extend(of_merges.keys());
         let under = |wide: &PersistedObject| survey::within(&objects, wide.key.range).len();
-        verification.covered +=
-            (of_merges.covered.len() + of_merges.wide.iter().map(under).sum::<usize>()) as u64;
+        verification.covered += (of_merges.covered.copies.len()
+            + of_merges.wide.iter().map(under).sum::<usize>())
+            as u64;
         if !state.deleted {
             verification.stores += 1;
             verification.objects += objects.len() as u64;

@@ -35,7 +35,14 @@ impl Pass<'_> {
                 .list_all(&ObjectKey::store_prefix(&store))
                 .await?;
             let keys = survey::objects_among(&listed).map(|object| object.key);
-            found.extend(keys.filter(|key| !StoreMeta::is_garbage_in(&self.state, key)));
+            let (garbage, live): (Vec<_>, Vec<_>) =
+                keys.partition(|key| StoreMeta::is_garbage_in(&self.state, key));
+            found.extend(live);
+            // A trim has removed the wide object that covered these.
+            if !garbage.is_empty() {
+                let published = merger.fence.publish(&self.state).await?;
+                published.remove_garbage(&garbage).await?;
+            }
         }
         for wide in unsettled(&self.catalog().await?, &intents, &found) {
             self.adopt_if_there(&wide).await?;

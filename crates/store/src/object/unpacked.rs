@@ -1,6 +1,8 @@
 //! Takes objects apart, and makes one of them.
 
-use bucketlog_types::{Codec, FieldSet, ObjectKey, Result, Timestamp};
+use std::collections::BTreeMap;
+
+use bucketlog_types::{Codec, FieldSet, ObjectKey, OffsetRange, Result, Timestamp};
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -31,6 +33,20 @@ impl Unpacked {
 
     pub fn plain_bytes(&self) -> u64 {
         self.lines.len() as u64
+    }
+
+    /// The digest that an object would have of each of `parts`, given that these are the records of `whole`.
+    pub fn digests_of(&self, whole: OffsetRange, parts: &[OffsetRange]) -> Vec<u128> {
+        let edges = parts.iter().flat_map(|part| [part.start, part.end]);
+        let mut places = BTreeMap::from_iter(edges.map(|edge| (edge.get(), 0)));
+        for (next, end) in (whole.start.get() + 1..).zip(memchr::memchr_iter(b'\n', &self.lines)) {
+            places.entry(next).and_modify(|place| *place = end + 1);
+        }
+        let digest = |part: &OffsetRange| {
+            let bytes = places[&part.start.get()]..places[&part.end.get()];
+            xxh3_128(self.lines.get(bytes).unwrap_or_default())
+        };
+        parts.iter().map(digest).collect()
     }
 
     pub fn append(&mut self, later: Self) {

@@ -4,12 +4,12 @@
 use std::cmp::Reverse;
 
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, ObjectKey, OffsetRange, Result};
+use bucketlog_types::{Error, ErrorKind, ObjectKey, OffsetRange, Result, blocking::compute};
 use futures_util::{StreamExt, stream};
 
 use super::{REQUESTS_AT_ONCE, objects_among};
 use crate::{
-    object::{self, Index},
+    object::{self, Index, Unpacked},
     read_only::ReadOnlyBucket,
 };
 
@@ -74,34 +74,80 @@ pub(crate) async fn is_merged(bucket: &ReadOnlyBucket, wide: &PersistedObject) -
     }
 }
 
+/// The object of `catalog` that covers `key`.
+pub(crate) fn cover_of<'a>(
+    catalog: &'a [PersistedObject],
+    key: &ObjectKey,
+) -> Option<&'a PersistedObject> {
+    let at = catalog.partition_point(|object| object.key.range.end <= key.range.start);
+    catalog.get(at).filter(|wide| wide.key.covers(key))
+}
+
 /// Files with keys that a merged object covers, by what they turned out to be.
 #[derive(Default)]
 pub(crate) struct Covered {
-    /// Objects that were written under their keys.
-    pub ours: Vec<PersistedObject>,
+    /// Objects whose records the merged one has too.
+    pub copies: Vec<ObjectKey>,
+    /// Objects under a merged one that is damaged or missing. They may be the only good copy.
+    pub spares: Vec<ObjectKey>,
     pub strays: Vec<ObjectKey>,
 }
 
-/// Those that have gone meanwhile are neither.
+/// Holds each of `objects` against the one of `catalog` that covers it. Those that have gone
+/// meanwhile are left out.
 pub(crate) async fn tell_from_strays(
     bucket: &ReadOnlyBucket,
-    objects: Vec<PersistedObject>,
+    catalog: &[PersistedObject],
+    mut objects: Vec<PersistedObject>,
 ) -> Result<Covered> {
-    let ask = |object: PersistedObject| async move {
-        let index = Index::fetch(bucket, &object.key, object.stored_bytes).await;
-        (object, index.map(drop))
-    };
-    let (mut answers, mut covered) = (
-        stream::iter(objects).map(ask).buffered(REQUESTS_AT_ONCE),
-        Covered::default(),
-    );
-    while let Some((object, index)) = answers.next().await {
-        match index {
-            Ok(()) => covered.ours.push(object),
-            Err(cause) if cause == object::missing(&object.key) && !object.is_lost() => {}
-            Err(cause) if cause.kind() == ErrorKind::Damaged => covered.strays.push(object.key),
-            Err(cause) => return Err(cause),
+    objects.sort_by(|one, other| one.key.cmp(&other.key));
+    let wide_of = |object: &PersistedObject| cover_of(catalog, &object.key).map(|wide| &wide.key);
+    let groups = Vec::from_iter(objects.chunk_by(|one, next| wide_of(one) == wide_of(next)));
+    let mut covered = Covered::default();
+    for group in groups {
+        let expected = match wide_of(&group[0]) {
+            Some(wide) => digests_within(bucket, wide, group).await?,
+            None => None,
+        };
+        let index = |at: usize| Index::fetch(bucket, &group[at].key, group[at].stored_bytes);
+        let indexes = stream::iter(0..group.len()).map(index);
+        let mut indexes = indexes.buffered(REQUESTS_AT_ONCE).enumerate();
+        while let Some((at, index)) = indexes.next().await {
+            let object = &group[at];
+            let kind = match (index, &expected) {
+                (Ok(_), None) => &mut covered.spares,
+                (Ok(index), Some(digests)) if index.trailer.digest == digests[at] => {
+                    &mut covered.copies
+                }
+                // Another copy of the buffer has uploaded other records under this key.
+                (Ok(_), Some(_)) => &mut covered.strays,
+                (Err(cause), _) if cause == object::missing(&object.key) && !object.is_lost() => {
+                    continue;
+                }
+                (Err(cause), _) if cause.kind() == ErrorKind::Damaged => &mut covered.strays,
+                (Err(cause), _) => return Err(cause),
+            };
+            kind.push(object.key.clone());
         }
     }
     Ok(covered)
+}
+
+/// What `wide` has in the range of each of `objects`, or `None` if it is damaged or missing.
+async fn digests_within(
+    bucket: &ReadOnlyBucket,
+    wide: &ObjectKey,
+    objects: &[PersistedObject],
+) -> Result<Option<Vec<u128>>> {
+    let Some(bytes) = bucket.get(&wide.to_string(), None).await? else {
+        return Ok(None);
+    };
+    let parts = Vec::from_iter(objects.iter().map(|object| object.key.range));
+    let wide = wide.clone();
+    // A few bytes may hold many records.
+    compute(u64::MAX, move || match Unpacked::of(&wide, bytes) {
+        Err(cause) if cause.kind() == ErrorKind::Damaged => Ok(None),
+        unpacked => Ok(Some(unpacked?.digests_of(wide.range, &parts))),
+    })
+    .await
 }

@@ -16,7 +16,7 @@ use bucketlog_s3::Listed;
 use bucketlog_types::{
     Error, ErrorKind, FieldSet, Generation, ObjectKey, Offset, OffsetRange, Result, Timestamp,
 };
-pub(crate) use covered::{is_merged, list_covered, tell_from_strays};
+pub(crate) use covered::{Covered, cover_of, is_merged, list_covered, tell_from_strays};
 use indexes::highest_committed;
 pub(crate) use listing::{list_by_store, of_all, of_committed, of_each, of_one};
 

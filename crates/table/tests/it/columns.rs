@@ -65,7 +65,7 @@ async fn integers_widen_to_doubles_only_if_none_would_change() {
 
 #[tokio::test]
 async fn names_that_clash_or_that_readers_cannot_take_go_to_the_rest() {
-    let rest = r#"{"Date":1,"_offset":2,"_TIME":3,"_rest":4,"É":5,"":6,"*":7,"^a$":8,"\n":9,"\ud83d":10,"half":"\ud83d"}"#;
+    let rest = r#"{"Date":1,"_offset":2,"_TIME":3,"_rest":4,"É":5,"":6,"*":7,"^a$":8,"__filename":0,"\n":9,"\ud83d":10,"half":"\ud83d"}"#;
     let twins = r#"{"a.b":1,"a":{"b":2},"\u00e9":3,"é":4}"#;
     let rows = [
         json!({"é": 0}),

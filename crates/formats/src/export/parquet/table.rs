@@ -224,8 +224,19 @@ fn is_text(string: &str) -> bool {
     !string.contains("\\u") || text_of(&string[1..string.len() - 1]).is_some()
 }
 
+/// pandas adds columns of these names as it reads, and fails on a file that has one.
+const RESERVED_BY_PANDAS: [&str; 4] = [
+    "__filename",
+    "__fragment_index",
+    "__batch_index",
+    "__last_in_fragment",
+];
+
 /// Whether every reader takes this for a column's name. To Polars, `*` and `^…$` are patterns.
 fn is_readable(name: &str) -> bool {
     let is_pattern = name == "*" || name.starts_with('^') && name.ends_with('$');
-    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) && !is_pattern
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && !name.contains(char::is_control)
+        && !is_pattern
+        && !RESERVED_BY_PANDAS.contains(&name)
 }

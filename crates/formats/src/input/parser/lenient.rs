@@ -37,6 +37,8 @@ impl Parser {
             Some(match (&fault.cause, text) {
                 (Cause::ZeroRun, _) => Passing::Zeros(fault.at),
                 (_, [0, ..]) => Passing::Zeros(0),
+                // Other wrappers may follow on its line.
+                (Cause::NoArray(_), [b'{', ..]) => Passing::Element(self.bad_element()),
                 _ => Passing::Line(Skip::new(self.indent)),
             })
         };
@@ -57,10 +59,13 @@ impl Parser {
 
     fn way_within_array(&mut self, fault: &Fault, text: &[u8]) -> Option<Passing> {
         if let Cause::UnclosedArray | Cause::Record(Problem::Incomplete) = fault.cause {
-            self.leave_all_brackets();
-            return Some(Passing::Bytes(text.len()));
+            return Some(self.way_past_cut(text));
         }
-        let is_scalar = self.within != Within::Wrapper && !matches!(text, [b'{' | b'[', ..]);
+        let is_skippable = match (&fault.cause, text) {
+            _ if self.within == Within::Wrapper => false,
+            (Cause::NoArray(_), _) => true,
+            (_, text) => !matches!(text, [b'{' | b'[', ..]),
+        };
         let lacks_comma = fault.cause == NO_COMMA && fault.at == 0;
         let passing = match text {
             [0, ..] => Passing::Zeros(0),
@@ -72,7 +77,7 @@ impl Parser {
                 self.lacks_commas = true;
                 Passing::Bytes(0)
             }
-            _ if is_scalar || self.kept.is_some() => Passing::Element(Element::new(self.indent)),
+            _ if is_skippable || self.kept.is_some() => Passing::Element(self.bad_element()),
             _ => return None,
         };
         if self.within == Within::Wrapper {
@@ -82,12 +87,34 @@ impl Parser {
         Some(passing)
     }
 
+    /// `text` is the rest of the input. If the writer was started again, its second array may read
+    /// as a value inside the element that was cut.
+    fn way_past_cut(&mut self, text: &[u8]) -> Passing {
+        let mut element = self.bad_element();
+        match element.pass(text) {
+            (len, true) if self.within != Within::Wrapper && element.next_indent.is_some() => {
+                self.within = Within::ArrayAfterFault;
+                self.note_next_line(&element);
+                Passing::Bytes(len)
+            }
+            _ => {
+                self.leave_all_brackets();
+                Passing::Bytes(text.len())
+            }
+        }
+    }
+
+    fn bad_element(&self) -> Element {
+        Element::new(self.indent, !self.on_bracket_line)
+    }
+
     /// Passes what `text` holds of the bad text.
     pub(super) fn pass(&mut self, text: &[u8], ended: bool, out: &mut RecordsBuilder) -> Step {
         let Some((passing, cause)) = &mut self.passing else {
             return Ok(0);
         };
         if matches!(passing, Passing::Element(element) if element.in_doubt)
+            && self.within != Within::Nothing
             && self.kept.as_ref().is_none_or(Kept::is_full)
         {
             return Err(bad(cause.clone()));

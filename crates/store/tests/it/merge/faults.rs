@@ -5,7 +5,7 @@ use bucketlog::{
 };
 use tokio::task::JoinHandle;
 
-use super::{add_singles, assert_holds, ranges, read_alone, with_singles};
+use super::{add_singles, assert_holds, for_all, ranges, read_alone, with_singles};
 use crate::{
     gates::{Pause, Step},
     rig::{PAST_THE_LEASE, Rig, SECOND, key, lines},
@@ -188,6 +188,74 @@ async fn verify_knows_a_covered_object_from_a_stray_and_a_merge_removes_only_the
         rig.store.merge("a").await.unwrap();
     }
     assert_eq!(ranges(&rig).await, [0..5, 2..4]);
+}
+
+#[tokio::test]
+async fn other_records_under_a_covered_key_are_a_stray_that_no_merge_removes() {
+    let (rig, other) = (with_singles(4).await, Rig::new().await);
+    rig.store.merge("a").await.unwrap();
+    add_singles(&other, 100..102).await;
+    let foreign = key("a", 1, 1..2);
+    rig.put_object(&foreign, other.take_object(&foreign).await)
+        .await;
+    rig.store.merge("a").await.unwrap();
+    for found in [
+        rig.store.verify(None).await,
+        rig.reader().verify(None).await,
+    ]
+    .map(Result::unwrap)
+    {
+        let [finding] = &found.findings[..] else {
+            panic!("{found:?}")
+        };
+        assert_eq!(
+            (found.covered, finding.fault, &finding.key),
+            (0, Fault::Unlisted, &foreign)
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_inputs_of_a_damaged_wide_object_are_named_and_kept_and_recover_goes_back_to_them() {
+    for is_in_index in [false, true] {
+        let rig = with_singles(4).await;
+        let (_pause, merging) = held_merge(&rig, &rig.store, Step::CommitReply).await;
+        merging.abort();
+        merging.await.unwrap_err();
+        let (rig, wide) = (rig.crash().await, key("a", 1, 0..4));
+        let mut bytes = rig.take_object(&wide).await.to_vec();
+        let at = if is_in_index { bytes.len() - 20 } else { 19 };
+        bytes[at] ^= 1;
+        rig.put_object(&wide, bytes).await;
+
+        rig.store.merge("a").await.unwrap();
+        let found = rig.store.verify(None).await.unwrap();
+        let [finding] = &found.findings[..] else {
+            panic!("{found:?}")
+        };
+        assert_eq!((found.covered, &finding.key), (0, &wide));
+        assert!(finding.message.contains("still has 4"), "{finding:?}");
+
+        rig.take_object(&wide).await;
+        assert_holds(&rig.recover(OnLoss::Refuse).await.unwrap().0, 0..4).await;
+    }
+}
+
+#[tokio::test]
+async fn a_covered_object_that_came_late_does_not_outlive_a_trim() {
+    for has_rule in [true, false] {
+        let (rig, late) = (with_singles(4).await, key("a", 1, 1..2));
+        let bytes = rig.bucket.get(&late, None).await.unwrap().unwrap();
+        rig.store.merge("a").await.unwrap();
+        rig.put_object(&late, bytes).await;
+        add_singles(&rig, 4..5).await;
+        rig.store.set_rules([for_all().merge(has_rule)]).unwrap();
+        rig.store.trim("a", 4).await.unwrap();
+        if !has_rule {
+            rig.store.merge("a").await.unwrap();
+        }
+        assert_eq!(rig.keys("a/").await, [key("a", 1, 4..5)]);
+    }
 }
 
 #[tokio::test]
