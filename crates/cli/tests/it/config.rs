@@ -61,6 +61,16 @@ fn every_command_on_the_directory_follows_its_rules_and_info_shows_them() {
 }
 
 #[test]
+fn info_shows_long_times_in_days() {
+    let sandbox = configured("[[stores]]\nmatch = '*'\nretain = '365d'\nexpire = '36h'");
+    sandbox.fill("a", 1);
+    let shown = sandbox.run("info a");
+    for words in ["retain = 365d", "expire = 1d 12h"] {
+        assert!(shown.ok().contains(words), "{}", shown.stdout);
+    }
+}
+
+#[test]
 fn without_a_server_a_flush_applies_the_retention() {
     let sandbox = configured("");
     sandbox.fill("debug", 2);
@@ -82,6 +92,8 @@ fn an_unknown_key_or_a_bad_value_is_refused_with_its_line() {
         ("flush_age = 'soon'", "unit"),
         ("merge = 'yes'", "boolean"),
         ("table = 'gs://lake'", "s3://"),
+        ("table = 's3:/lake/x'", "s3://"),
+        ("table = 's3://A b/x'", "s3://"),
         ("table = '~/lake'", "~"),
         ("match = 'b'", "duplicate"),
         ("[[store]]", "stores"),

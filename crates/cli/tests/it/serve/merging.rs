@@ -5,6 +5,7 @@ use std::{
     io::{Read, Write},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
+    time::Duration,
 };
 
 use serde_json::json;
@@ -47,6 +48,20 @@ fn merge_says_what_it_did_and_names_damage_with_or_without_a_server() {
         );
         assert_eq!(fs::read(sandbox.object("b", 20)).unwrap(), b"damaged");
     }
+}
+
+#[test]
+fn a_merge_spans_no_more_than_a_tenth_of_the_retention_that_it_is_told() {
+    let sandbox = Sandbox::new();
+    for n in 0..2 {
+        sandbox.pipe("push a", numbered(n..n + 1)).ok();
+        thread::sleep(Duration::from_secs(1));
+    }
+    assert_eq!(
+        sandbox.run("merge --retain 9s --json").json()[0]["removed"],
+        0
+    );
+    assert_eq!(sandbox.run("merge --json").json()[0]["removed"], 2);
 }
 
 #[test]
