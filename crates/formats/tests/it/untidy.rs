@@ -125,7 +125,7 @@ fn an_array_is_read_past_its_wrong_commas_and_up_to_its_cut() {
         (
             "[\n  Á,\n  {\n    \"n\": [\n  ß\n]",
             "cut short",
-            "Á<  {\n    \"n\": [>ß",
+            "Á<{\n    \"n\": [>ß",
         ),
         ("[Á,{\"n\":\n[ß,Á]", "cut short", "Á<{\"n\":>ßÁ"),
         ("[{\"n\":\nÁ\n", "cut short", "<{\"n\":>Á"),

@@ -32,7 +32,9 @@ pub async fn run(site: &Site) -> Result<()> {
         ("ab", &[Push]),
         (
             "a",
-            &[Push, Flush, Push, PushLarge, PushLarge, Push, Flush, Tick],
+            &[
+                Push, Flush, Push, PushLarge, PushLarge, Push, Flush, Read, Tick,
+            ],
         ),
         (
             "a-1",

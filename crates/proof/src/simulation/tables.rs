@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bucketlog::{Error, ErrorKind, Options, ReadOptions, Rule, bucket::Bucket};
 use bucketlog_table::{Source, Table, Tables};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::try_join};
 use parquet::{
     file::reader::{FileReader, SerializedFileReader},
     record::{Field, Row},
@@ -69,6 +69,10 @@ impl Client {
                 Ok(())
             }
             1 => (self.update_table(store, &site.bucket_reader(), file_bytes)).await,
+            2 => {
+                let update = |bytes| self.update_table(store, &self.store, bytes);
+                (try_join(update(file_bytes), update(file_bytes / 2)).await).map(drop)
+            }
             _ => self.update_table(store, &self.store, file_bytes).await,
         }
     }
