@@ -30,9 +30,17 @@ pub(crate) type EpochEnds = BTreeMap<u64, u64>;
 pub(crate) struct Checkpoints {
     epoch_ends: EpochEnds,
     changed: Notify,
-    /// The cost that the latest checkpoint covers. It is held while one is made.
-    covered: tokio::sync::Mutex<u64>,
+    /// It is held while one is made.
+    latest: tokio::sync::Mutex<Option<Latest>>,
     failure: Mutex<Option<Error>>,
+}
+
+/// This writer's latest checkpoint.
+#[derive(Clone, Copy)]
+struct Latest {
+    id: CheckpointId,
+    /// What of the log's cost it covers.
+    cost: u64,
 }
 
 impl Checkpoints {
@@ -40,7 +48,7 @@ impl Checkpoints {
         Self {
             epoch_ends,
             changed: Notify::new(),
-            covered: tokio::sync::Mutex::new(0),
+            latest: tokio::sync::Mutex::default(),
             failure: Mutex::default(),
         }
     }
@@ -58,50 +66,77 @@ impl Checkpoints {
 /// With `at_once`, the first is not put off, so that short-lived writers too get to clean up.
 pub(crate) async fn run(shared: Arc<Shared>, at_once: bool) {
     let (checkpoints, options) = (&shared.checkpoints, &shared.options);
-    let (mut due, mut pause) = (at_once.then(Instant::now), FIRST_PAUSE);
+    let (mut due, mut cleaning_due) = (at_once.then(Instant::now), None);
+    let mut pause = FIRST_PAUSE;
     loop {
-        let covered = *checkpoints.covered.lock().await;
-        let behind = shared.contents.lock().cost - covered;
+        let behind = cost_since(&shared, *checkpoints.latest.lock().await);
         due = (behind > 0).then(|| due.unwrap_or_else(|| after(options.checkpoint_age)));
         let is_large = behind >= (options.checkpoint_bytes).max(2 * shared.contents.size());
-        if !due.is_some_and(|due| is_large || due <= Instant::now()) {
+        let is_due = due.is_some_and(|due| is_large || due <= Instant::now());
+        if !is_due && cleaning_due.is_none_or(|due| Instant::now() < due) {
             tokio::select! {
                 biased;
                 () = until(due) => {}
+                () = until(cleaning_due) => {}
                 () = checkpoints.changed.notified() => {}
             }
             continue;
         }
-        // What is written from now on is left for the next one.
-        let next_due = after(options.checkpoint_age);
-        let failure = catch_up(&shared).await.err();
+        let work = async {
+            if is_due {
+                // What is written from now on is left for the next one.
+                let next_due = after(options.checkpoint_age);
+                put_if_behind(&shared).await?;
+                (due, cleaning_due) = (Some(next_due), Some(Instant::now()));
+            }
+            clean_behind_latest(&shared).await
+        };
+        let failure = work.await.err();
         checkpoints.failure.lock().clone_from(&failure);
         if let Some(cause) = failure {
             tracing::warn!("{cause}");
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         } else {
-            (due, pause) = (Some(next_due), FIRST_PAUSE);
+            // An earlier writer that wakes may still put a slot or a checkpoint, at any time.
+            let again = after(options.checkpoint_age.max(LONGEST_PAUSE));
+            (cleaning_due, pause) = (Some(again), FIRST_PAUSE);
         }
     }
 }
 
-/// Puts a checkpoint and cleans up behind it, unless nothing has changed since the last.
+/// Puts a checkpoint, unless nothing has changed since the last, and cleans up behind it.
 pub(crate) async fn catch_up(shared: &Arc<Shared>) -> Result<()> {
-    let mut covered = shared.checkpoints.covered.lock().await;
-    if shared.contents.lock().cost == *covered {
+    put_if_behind(shared).await?;
+    clean_behind_latest(shared).await
+}
+
+fn cost_since(shared: &Shared, latest: Option<Latest>) -> u64 {
+    shared.contents.lock().cost - latest.map_or(0, |latest| latest.cost)
+}
+
+async fn put_if_behind(shared: &Arc<Shared>) -> Result<()> {
+    let mut latest = shared.checkpoints.latest.lock().await;
+    if cost_since(shared, *latest) == 0 {
         return Ok(());
     }
     let work = async {
         let own = Arc::clone(shared);
         let snapshot = move || own.contents.snapshot(own.options.compaction.as_ref());
         let snapshot = blocking::run(snapshot).await?;
-        let (folder, cost) = (&shared.folder, snapshot.cost);
-        let id = put(folder, snapshot).await?;
-        (clean(folder, id, &shared.checkpoints.epoch_ends).await).map(|()| cost)
+        let cost = snapshot.cost;
+        (put(&shared.folder, snapshot).await).map(|id| Latest { id, cost })
     };
-    *covered = (work.await).map_err(|cause| cause.context("cannot checkpoint the log"))?;
+    *latest = Some((work.await).map_err(|cause| cause.context("cannot checkpoint the log"))?);
     Ok(())
+}
+
+async fn clean_behind_latest(shared: &Shared) -> Result<()> {
+    let Some(Latest { id, .. }) = *shared.checkpoints.latest.lock().await else {
+        return Ok(());
+    };
+    (clean(&shared.folder, id, &shared.checkpoints.epoch_ends).await)
+        .map_err(|cause| cause.context("cannot remove the log's old objects"))
 }
 
 /// Puts a checkpoint without entries: for a new log, or at the marker that retires one.

@@ -136,6 +136,11 @@ impl SlotLog {
         self.shared.ended.cancelled().await;
     }
 
+    /// Ends all lanes as a successor would, for a caller that has learnt of one by other means.
+    pub fn step_down(&self) {
+        self.shared.end_as_replaced();
+    }
+
     /// Finishes the writes under way, puts a checkpoint if anything has changed, and ends all lanes.
     ///
     /// # Errors

@@ -112,6 +112,10 @@ impl Queue {
         self.waiting_bytes
     }
 
+    pub fn bytes_under_way(&self) -> usize {
+        self.under_way.iter().map(|slot| slot.bytes).sum()
+    }
+
     pub fn ending(&self) -> Option<&Error> {
         match &self.health {
             Health::Ended(cause) => Some(cause),
@@ -199,8 +203,7 @@ impl Queue {
         let at = self.unanswered.later_by(self.under_way.len() as u64);
         let (draft, waiters) = take(&mut self.open);
         self.is_hurried = false;
-        let earlier: usize = self.under_way.iter().map(|slot| slot.bytes).sum();
-        let bytes = self.waiting_bytes - earlier;
+        let bytes = self.waiting_bytes - self.bytes_under_way();
         self.under_way.push_back(UnderWay { waiters, bytes });
         Some((at, kind, draft))
     }
@@ -250,7 +253,7 @@ impl Queue {
         let slots = self.under_way.iter_mut();
         let mut waiters = Vec::from_iter(slots.flat_map(|slot| take(&mut slot.waiters)));
         waiters.extend(take(&mut self.open).1);
-        self.waiting_bytes = self.under_way.iter().map(|slot| slot.bytes).sum();
+        self.waiting_bytes = self.bytes_under_way();
         Answers(waiters, Err(cause))
     }
 }

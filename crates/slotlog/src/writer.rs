@@ -7,7 +7,7 @@ use bucketlog_seglog::ErrorKind as LogErrorKind;
 use bucketlog_types::{Error, ErrorKind, Result, blocking::compute};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -19,9 +19,15 @@ use crate::{
 
 const PUTS_AT_ONCE: usize = 16;
 
-/// An attempt with no answer after this long is begun anew, with twice the time.
+/// An attempt with no answer after this long is begun anew, with twice the time, up to 24 seconds.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(24);
+const MOST_DOUBLINGS: u32 = 3;
+
+/// What a slow link needs for a MiB.
+const MIB_TIME: Duration = Duration::from_secs(1);
+
+/// No clock overflows on it.
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -32,10 +38,45 @@ type LastFailure = Arc<Mutex<Option<Error>>>;
 struct Slot {
     at: Position,
     kind: Kind,
-    deadline: Instant,
+    allowance: Allowance,
     failure: LastFailure,
     /// Gives the slot's bytes once they are in the bucket, or `None` if another's are.
     put: AbortOnDropHandle<Result<Option<Bytes>>>,
+}
+
+/// The time that a put may take. Puts share the link, so it grows with those that begin later.
+struct Allowance {
+    began: Instant,
+    fixed: Duration,
+    for_each_mib: Duration,
+    most_bytes: usize,
+}
+
+impl Allowance {
+    fn new(fixed: Duration, for_each_mib: Duration) -> Self {
+        Self {
+            began: Instant::now(),
+            fixed: fixed.min(YEAR),
+            for_each_mib,
+            most_bytes: 0,
+        }
+    }
+
+    fn grow(&mut self, shared: &Shared) {
+        self.most_bytes = self.most_bytes.max(shared.queue.lock().bytes_under_way());
+    }
+
+    fn end(&self) -> Instant {
+        self.began + self.fixed + self.for_each_mib * (self.most_bytes >> 20) as u32
+    }
+
+    async fn run_out(mut self, shared: &Shared) {
+        self.grow(shared);
+        while Instant::now() < self.end() {
+            sleep_until(self.end()).await;
+            self.grow(shared);
+        }
+    }
 }
 
 pub(crate) async fn run(shared: Arc<Shared>) {
@@ -54,9 +95,10 @@ pub(crate) async fn run(shared: Arc<Shared>) {
         if may_put && (is_urgent || next_put <= Instant::now()) {
             next_put = after(shared.options.interval);
             under_way.extend(begin_put(&shared));
+            (under_way.iter_mut()).for_each(|slot| slot.allowance.grow(&shared));
             continue;
         }
-        let deadline = (under_way.front().filter(|_| is_healthy)).map(|slot| slot.deadline);
+        let deadline = (under_way.front().filter(|_| is_healthy)).map(|slot| slot.allowance.end());
         tokio::select! {
             biased;
             (at, kind, outcome) = oldest(&mut under_way) => match answer(&shared, at, kind, outcome).await {
@@ -73,9 +115,9 @@ pub(crate) async fn run(shared: Arc<Shared>) {
     }
 }
 
-/// The instant that lies `time` ahead, or a year if that is less, which no clock overflows on.
+/// The instant that lies `time` ahead, or a year if that is less.
 pub(crate) fn after(time: Duration) -> Instant {
-    Instant::now() + time.min(Duration::from_secs(365 * 24 * 3600))
+    Instant::now() + time.min(YEAR)
 }
 
 pub(crate) async fn until(instant: Option<Instant>) {
@@ -85,21 +127,14 @@ pub(crate) async fn until(instant: Option<Instant>) {
     }
 }
 
-/// The time that a slow link may need for so many bytes.
-fn transfer_time(bytes: usize) -> Duration {
-    Duration::from_secs(bytes as u64 >> 20)
-}
-
-fn begin_put(shared: &Shared) -> Option<Slot> {
-    let mut queue = shared.queue.lock();
-    let ((at, kind, draft), bytes) = (queue.cut()?, queue.waiting_bytes());
-    drop(queue);
+fn begin_put(shared: &Arc<Shared>) -> Option<Slot> {
+    let (at, kind, draft) = shared.queue.lock().cut()?;
     let failure = LastFailure::default();
-    let put = settle(shared.folder.clone(), at, kind, draft, Arc::clone(&failure));
+    let put = settle(Arc::clone(shared), at, kind, draft, Arc::clone(&failure));
     Some(Slot {
         at,
         kind,
-        deadline: after(shared.options.patience.saturating_add(transfer_time(bytes))),
+        allowance: Allowance::new(shared.options.patience, MIB_TIME),
         failure,
         put: AbortOnDropHandle::new(tokio::spawn(put)),
     })
@@ -120,7 +155,7 @@ async fn oldest(under_way: &mut VecDeque<Slot>) -> (Position, Kind, Result<Optio
 
 /// Puts the slot, for as long as it takes to learn whose it is.
 async fn settle(
-    folder: Folder,
+    shared: Arc<Shared>,
     at: Position,
     kind: Kind,
     draft: Draft,
@@ -128,13 +163,20 @@ async fn settle(
 ) -> Result<Option<Bytes>> {
     let size = draft.bytes();
     let bytes = compute(size as u64, move || Ok(draft.finish(kind, at))).await?;
-    let (mut allowed, mut pause) = (FIRST_TIMEOUT, FIRST_PAUSE);
+    let (mut doublings, mut pause) = (0, FIRST_PAUSE);
     loop {
-        let attempt = put_own(&folder, at, &bytes);
-        match timeout(allowed + transfer_time(size), attempt).await {
-            Ok(Ok(is_own)) => return Ok(is_own.then_some(bytes)),
-            Ok(Err(cause)) => *failure.lock() = Some(cause),
-            Err(_) => allowed = LONGEST_TIMEOUT.min(allowed * 2),
+        // The time for each MiB goes on doubling, so that a slot gets through any link that works.
+        let allowance = Allowance::new(
+            FIRST_TIMEOUT * (1 << doublings.min(MOST_DOUBLINGS)),
+            MIB_TIME * (1 << doublings.min(10)),
+        );
+        tokio::select! {
+            biased;
+            outcome = put_own(&shared.folder, at, &bytes) => match outcome {
+                Ok(is_own) => return Ok(is_own.then_some(bytes)),
+                Err(cause) => *failure.lock() = Some(cause),
+            },
+            () = allowance.run_out(&shared) => doublings += 1,
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);

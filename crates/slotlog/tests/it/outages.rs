@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bucketlog_s3::Bucket;
 use bucketlog_seglog::{ErrorKind, NewEntry, Seq, TransactionLog};
 use bucketlog_slotlog::Options;
 use tokio::time::Instant;
@@ -68,4 +69,52 @@ async fn failed_writes_that_are_not_settled_come_back_in_order_or_not_at_all() {
     rest(5000).await;
     drop(log);
     assert_eq!(values(&link.another().open().await), ["first", "second"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_writes_get_through_a_slow_link_or_the_log_resumes_after_them() {
+    for (rate, is_in_time) in [(1200 << 10, true), (64 << 10, false)] {
+        let link = Arc::<Link>::default();
+        let log = link.open().await;
+        *link.rate.lock() = Some(rate);
+        let (value, mut commits) = ("x".repeat(2 << 20), Vec::new());
+        for _ in 0..16 {
+            commits.push(append(&log, &value));
+            rest(1).await;
+        }
+        for commit in commits {
+            assert_eq!(commit.await.is_ok(), is_in_time);
+        }
+        rest(1_500_000).await;
+        log.resume().unwrap();
+        append(&log, "next").await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cleaning_that_fails_is_repeated_without_its_checkpoint() {
+    let link = Arc::<Link>::default();
+    let log = link.open().await;
+    link.trouble("delete", Trouble::Refused);
+    append(&log, "a").await.unwrap();
+    let before = link.count("put log/checkpoints");
+    rest(3_600_000).await;
+    assert_eq!(link.count("put log/checkpoints"), before + 1);
+    assert!(log.checkpoint_failure().is_some());
+    link.mend();
+    rest(31_000).await;
+    assert_eq!(log.checkpoint_failure(), None);
+    assert_eq!(link.keys("log/checkpoints").await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_writer_removes_what_lands_after_its_cleaning() {
+    let link = Arc::<Link>::default();
+    let old = link.open().await;
+    append(&old, "a").await.unwrap();
+    let _new = link.another().open().await;
+    rest(1000).await;
+    (link.put_new(&slot(1, 2), "a late secret".into()).await).unwrap();
+    rest(300_000).await;
+    assert!(!link.holds("secret").await);
 }

@@ -27,6 +27,10 @@ pub struct Link {
     pub bucket: MemoryBucket,
     rules: Mutex<Vec<(String, Trouble)>>,
     requests: Mutex<Vec<String>>,
+    /// With this, the puts under way share that many bytes a second.
+    pub rate: Mutex<Option<usize>>,
+    /// Each put that is sending has a clone.
+    senders: Arc<()>,
 }
 
 impl Link {
@@ -100,6 +104,12 @@ impl Bucket for Link {
     }
 
     async fn put_new(&self, key: &str, body: Bytes) -> Result<Put> {
+        let (_sending, mut left) = (Arc::clone(&self.senders), body.len());
+        let rate = *self.rate.lock();
+        while let (Some(rate), 1..) = (rate, left) {
+            rest(100).await;
+            left = left.saturating_sub(rate / 10 / (Arc::strong_count(&self.senders) - 1));
+        }
         (self.send(format!("put {key}"), self.bucket.put_new(key, body))).await
     }
 

@@ -80,7 +80,10 @@ impl Bucket for Link {
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
-        self.send(self.inner.get(key, range)).await
+        let is_look = range.is_some() && key.contains("/slots/");
+        let found = self.send(self.inner.get(key, range)).await?;
+        let is_blind = matches!(self.world.sabotage, Some(Sabotage::IgnoreMarker));
+        Ok(found.filter(|_| !(is_look && is_blind)))
     }
 
     async fn list(&self, prefix: &str, page: Option<String>) -> Result<Page> {
