@@ -1,4 +1,12 @@
-# One server with its buffer in the bucket, and no volume. See docs/buffers.md.
+# One server with its buffer in the bucket, and no volume for its data. See docs/buffers.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: bucketlog
+data:
+  # [[stores]] and [[tokens]], as in docs/configuration.md. The server picks up an edit by itself.
+  bucketlog.toml: ""
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -20,10 +28,14 @@ spec:
       enableServiceLinks: false
       # Keep this above --shutdown-timeout.
       terminationGracePeriodSeconds: 30
+      volumes:
+        - { name: config, configMap: { name: bucketlog } }
       containers:
         - name: bucketlog
           image: bucketlog # built from deploy/Dockerfile; name your registry and tag
-          args: [serve, --buffer, bucket]
+          args: [serve, --buffer, bucket, --config, /etc/bucketlog/bucketlog.toml]
+          volumeMounts:
+            - { name: config, mountPath: /etc/bucketlog, readOnly: true }
           envFrom:
             # BUCKETLOG_BUCKET, BUCKETLOG_WRITE_TOKEN, AWS_REGION, and credentials unless the pod has a role.
             - secretRef: { name: bucketlog }

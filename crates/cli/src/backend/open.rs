@@ -140,13 +140,17 @@ pub async fn recover(
                 .await?
         }
         None if is_in_bucket => diskless::recover(settings, options, on_loss).await?,
-        None => embedded(settings).recover(options, on_loss).await?,
+        None => {
+            let recovered = embedded(settings).recover(options, on_loss).await?;
+            diskless::remove_note(settings).await?;
+            recovered
+        }
     };
     store.close().await?;
     Ok(recovery)
 }
 
-fn embedded(settings: &Settings) -> Embedded {
+pub(super) fn embedded(settings: &Settings) -> Embedded {
     set(
         Embedded::new(&settings.dir),
         settings.bucket.as_ref(),

@@ -157,7 +157,18 @@ impl Serve {
         );
         let tables = Tables::new(self.table_interval);
         let buffer = (self.buffer, self.buffer_interval);
-        let store = backend::open_to_serve(settings, buffer, tables.add_to(options)).await?;
+        let is_in_bucket = self.buffer == Some(BufferPlace::Bucket);
+        if is_in_bucket && settings.config.is_none() && config.is_from_a_file() {
+            let path = file.path.display();
+            tracing::warn!(
+                "a server that replaces this one may lack {path}; name it with --config"
+            );
+        }
+        let store = tokio::select! {
+            store = backend::open_to_serve(settings, buffer, tables.add_to(options)) => store?,
+            // A start that is called off must not go on to oust the server that runs.
+            () = stop.cancelled(), if is_in_bucket => return Ok(()),
+        };
         tracing::info!("objects go to {}", store.bucket_address());
         let dir = settings.postgres.is_none().then_some(&settings.dir);
         let server = set(server, dir, Server::announce_in);

@@ -32,6 +32,10 @@ struct Sections {
 }
 
 impl Config {
+    pub fn is_from_a_file(&self) -> bool {
+        self.text.is_some()
+    }
+
     pub fn add_rules_to(&self, options: Options) -> Options {
         self.rules.iter().cloned().fold(options, Options::rule)
     }

@@ -7,6 +7,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Write},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -100,7 +101,7 @@ fn read_if_locked(path: &Path) -> io::Result<Option<String>> {
 /// The server's side of the file.
 pub(super) struct ServerFile {
     path: PathBuf,
-    _locked: File,
+    locked: File,
 }
 
 impl ServerFile {
@@ -126,16 +127,21 @@ impl ServerFile {
                 io::Result::Ok(file.persist(&path)?)
             };
             let failed = |cause| Error::io(format_args!("cannot write {}", path.display()), &cause);
-            let _locked = publish().map_err(failed)?;
-            Ok(Self { path, _locked })
+            let locked = publish().map_err(failed)?;
+            Ok(Self { path, locked })
         })
         .await
     }
 
     pub async fn remove(self) {
         // A file that stays does no harm, since it is no longer locked.
-        blocking::run(move || Ok(fs::remove_file(&self.path)))
-            .await
-            .ok();
+        let remove = move || {
+            // A successor in the same directory has put its own file in its place.
+            if self.locked.metadata()?.ino() == fs::metadata(&self.path)?.ino() {
+                fs::remove_file(&self.path)?;
+            }
+            io::Result::Ok(())
+        };
+        blocking::run(move || Ok(remove())).await.ok();
     }
 }

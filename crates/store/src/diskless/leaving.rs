@@ -17,7 +17,7 @@ pub(crate) async fn empty_the_log(
 ) -> Result<()> {
     let diskless = Diskless::new(new.bucket.clone()).clock(new.clock.clone());
     let flush_and_retire = async {
-        let Some(parts) = diskless.parts(id).await? else {
+        let Some(parts) = diskless.parts_of_claim(id).await? else {
             return Ok(());
         };
         let (store, owner) = (

@@ -52,6 +52,10 @@ impl BucketLog {
         self.reporting_lane.ending()
     }
 
+    pub fn give_up(&self) {
+        self.reporting_lane.step_down();
+    }
+
     /// Why pushes are refused or reads may be stale, if so.
     pub fn outage(&self) -> Option<Error> {
         self.reporting_lane.outage()

@@ -144,9 +144,10 @@ impl Diskless {
             );
             Error::new(ErrorKind::Setup, message)
         };
-        let parts = (self.parts(id).await?).ok_or_else(|| unfinished("has given up its buffer"))?;
+        let parts = (self.parts_of_claim(id).await?)
+            .ok_or_else(|| unfinished("has given up its buffer"))?;
         if parts.buffer.get_writer().await?.claim.is_none()
-            && (epoch > FIRST_EPOCH || self.has_stores().await?)
+            && (epoch > FIRST_EPOCH || self.has_keys(StoreMeta::PREFIX).await?)
         {
             return Err(unfinished("has stores that its buffer knows nothing of"));
         }
@@ -190,9 +191,26 @@ impl Diskless {
         self.writer_id.map_or_else(LocalBuffer::draw_writer_id, Ok)
     }
 
-    async fn has_stores(&self) -> Result<bool> {
-        let page = self.bucket.list(StoreMeta::PREFIX, None).await?;
+    async fn has_keys(&self, prefix: &str) -> Result<bool> {
+        let page = self.bucket.list(prefix, None).await?;
         Ok(!page.objects.is_empty() || page.next.is_some())
+    }
+
+    /// Like [`parts`](Self::parts), but begins no log where one has been lost.
+    async fn parts_of_claim(&self, id: WriterId) -> Result<Option<Parts>> {
+        let folder = log_folder(id);
+        // The log is there before its first store, which another process may be making right now.
+        if !self.has_keys(&folder).await?
+            && self.has_keys(StoreMeta::PREFIX).await?
+            && !self.has_keys(&folder).await?
+        {
+            let message = format!(
+                "{}/{folder} is missing; put it back, or run `bucketlog recover --accept-loss`",
+                self.bucket.address()
+            );
+            return Err(Error::new(ErrorKind::Damaged, message));
+        }
+        self.parts(id).await
     }
 
     /// Takes over the log of writer `id`. Gives `None` if that has been retired.
@@ -202,7 +220,7 @@ impl Diskless {
             .interval(self.interval)
             .compact_for_checkpoints(Compaction::full().drop_deletes_older_than(Duration::ZERO))
             .clock(Arc::clone(&self.clock));
-        let log = match SlotLog::open(metered.clone(), &format!("_meta/log/{id}"), options).await {
+        let log = match SlotLog::open(metered.clone(), &log_folder(id), options).await {
             Err(retired) if retired.kind() == ErrorKind::NotFound => return Ok(None),
             log => log?,
         };
@@ -223,6 +241,10 @@ impl Diskless {
         parts.log = Some(Arc::new(LogOwner { log, held, metered }));
         Ok(Some(parts))
     }
+}
+
+fn log_folder(id: WriterId) -> String {
+    format!("_meta/log/{id}/")
 }
 
 impl fmt::Debug for Diskless {

@@ -141,6 +141,15 @@ impl Fence {
         self.confirm().await.err().unwrap_or(symptom)
     }
 
+    /// Asks, in one request, whether a recovery has claimed the bucket. If so there is a [`loss`](Self::loss).
+    pub async fn look_for_recovery(&self) -> Result<()> {
+        let successor = claim::key(self.held_claim().await?.epoch.saturating_add(1));
+        if self.bucket.get(&successor, None).await?.is_some() {
+            self.lost.set(()).ok();
+        }
+        Ok(())
+    }
+
     /// Whether this writer has ever claimed its bucket.
     pub async fn has_claimed(&self) -> Result<bool> {
         Ok(self.known_claim().await?.is_some())

@@ -89,6 +89,7 @@ impl Upkeep {
     }
 
     pub fn start_timer(self: &Arc<Self>) {
+        self.watch_for_recovery();
         self.repeat(Duration::from_secs(1), |upkeep| {
             upkeep.start_finding(TICK, Sealing::OldBatches);
             upkeep.rules.flush_ages().first().map(|age| *age / 4)

@@ -368,18 +368,17 @@ async fn a_log_that_is_damaged_or_gone_is_never_taken_for_an_empty_one() {
         store.push("s", record("a")).await.unwrap();
         store.flush("s").await.unwrap();
         store.push("s", record("b")).await.unwrap();
-        drop(store);
         let mut keys = link.keys("_meta/log/").await;
         keys.retain(|key| is_gone || key.contains("checkpoints"));
         link.delete(&keys).await.unwrap();
         assert!(link.try_open().await.is_err());
 
         let recover = |on_loss| Diskless::new(link.clone()).recover(Options::default(), on_loss);
-        if !is_gone {
-            let refusal = recover(OnLoss::Refuse).await.unwrap_err();
-            assert!(refusal.to_string().contains("--accept-loss"), "{refusal}");
-        }
+        let refusal = recover(OnLoss::Refuse).await.unwrap_err();
+        assert!(refusal.to_string().contains("--accept-loss"), "{refusal}");
         recover(OnLoss::Accept).await.unwrap();
+        sleep(6 * SECOND).await;
+        assert!(store.info("s").await.is_err() && store.push("s", record("x")).await.is_err());
         assert_eq!(texts(&link.open().await, "s").await, "a");
     }
 }

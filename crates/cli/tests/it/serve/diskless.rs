@@ -78,6 +78,9 @@ fn recover_moves_the_buffer_into_the_bucket_and_out_with_all_that_is_not_flushed
     sandbox.run("list --dir new").ok();
     let recovered = sandbox.run(&format!("recover {IN_BUCKET}"));
     assert_eq!(recovered.ok(), "s: 3 records, now in generation 2\n");
+    for line in ["read s --bucket objects", "push s"] {
+        (sandbox.pipe(line, "{}")).fails_with(&["serve --buffer bucket"]);
+    }
 
     let server = Server::start(&sandbox, &format!("{IN_BUCKET} --dir new"));
     assert_eq!(server.call(PUSH, "", &numbered(3..5)).0, 200);
@@ -87,6 +90,30 @@ fn recover_moves_the_buffer_into_the_bucket_and_out_with_all_that_is_not_flushed
         server.call("GET /readyz", "", "").0 == 503
     });
     assert_eq!(sandbox.run("read s --dir back").ok(), numbered(0..5));
+}
+
+#[test]
+fn recover_says_if_it_has_no_buffer_to_flush_and_can_move_out_into_the_same_directory() {
+    let sandbox = Sandbox::new();
+    (sandbox.pipe("push s --bucket objects", numbered(0..3))).ok();
+    let recovered = sandbox.run(&format!("recover {IN_BUCKET} --dir new"));
+    recovered.says(&["new holds no buffer to flush"]).ok();
+    sandbox.run("recover --dir new --bucket objects").ok();
+    let read = sandbox.run("read s --dir new --bucket objects");
+    assert_eq!(read.ok(), numbered(0..3));
+}
+
+#[test]
+fn a_directory_leads_to_its_latest_server_and_is_not_taken_from_one_with_a_disk() {
+    let sandbox = Sandbox::new();
+    let old = Server::start(&sandbox, IN_BUCKET);
+    let _new = Server::start(&sandbox, IN_BUCKET);
+    assert_eq!(old.terminate(), Some(0));
+    sandbox.pipe("push s", "{}").ok();
+
+    let _on_disk = Server::start(&sandbox, "--dir disk");
+    let serve = format!("serve --listen 127.0.0.1:0 {IN_BUCKET} --dir disk");
+    sandbox.run(&serve).fails_with(&["name another --dir"]);
 }
 
 #[test]
