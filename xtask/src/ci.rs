@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::tools::{self, cargo, root};
-use crate::{analysis, apify, console, interleave, minio, package, postgres, shippers};
+use crate::{analysis, apify, console, interleave, minio, package, postgres, python, shippers};
 
 pub fn run(arguments: &[String]) -> Result<()> {
     ensure!(arguments.is_empty(), "usage: cargo xtask ci");
@@ -29,6 +29,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     minio::run(&[])?;
     postgres::run(&[])?;
     analysis::run(&[])?;
+    python::run(&[])?;
     apify::run(&[])?;
     shippers::run(&[])?;
     console::run(&[])?;

@@ -12,6 +12,7 @@ mod minio;
 mod package;
 mod postgres;
 mod proof;
+mod python;
 mod scripts;
 mod server;
 mod shippers;
@@ -30,6 +31,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("bench", "measure bucketlog beside its peers; --help lists the rows", bench::run),
     ("ci", "run every check that CI runs", ci::run),
     ("analysis", "have DuckDB, Polars and pandas follow the recipes in the docs", analysis::run),
+    ("python", "check the Python package, build its wheel, and test that against real servers", python::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
     ("console", "test the console in headless Chromium", console::run),
     ("origins", "test a page on another origin, with a signed token, in headless Chromium", console::origins),

@@ -41,6 +41,14 @@ pub fn node_test(task: &str) -> Result<Command> {
 
 /// Runs the task's `test.py`, with the packages that its `requirements.txt` pins.
 pub fn python_test(task: &str) -> Result<Command> {
+    let mut python = isolated(python(task)?);
+    let test = root().join("xtask").join(task).join("test.py");
+    python.arg(test).arg("--verbose");
+    Ok(python)
+}
+
+/// An interpreter with the packages that the task's `requirements.txt` pins.
+pub fn python(task: &str) -> Result<PathBuf> {
     let source = root().join("xtask").join(task);
     let python = "venv/bin/python";
     let installed = install(task, "requirements.txt", |folder| {
@@ -50,9 +58,7 @@ pub fn python_test(task: &str) -> Result<Command> {
         pip.args(["-m", "pip", "install", "--quiet", "--requirement"]);
         tools::run(pip.arg(source.join("requirements.txt")))
     })?;
-    let mut python = isolated(installed.join(python));
-    python.arg(source.join("test.py")).arg("--verbose");
-    Ok(python)
+    Ok(installed.join(python))
 }
 
 /// Lints the task's Python, with the `ruff` that [`python_test`] has installed.

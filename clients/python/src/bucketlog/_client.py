@@ -1,0 +1,148 @@
+"""The way in."""
+
+import atexit
+import io
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from ._consumer import Consumer, list_cursors
+from ._errors import Unavailable
+from ._link import Link, checked_name, store_path
+from ._producer import MAX_PENDING, Producer
+from ._pusher import Pusher, encode
+from ._query import Filter, Query, parameters
+from ._read import Read
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+# The server builds a whole Parquet file before it answers.
+EXPORT_TIME = 3600.0
+IDLE_PUSHERS = 1024
+
+
+class Client:
+    """A bucketlog server. Threads may share one.
+
+    `url` and `token` default to `BUCKETLOG_URL` and `BUCKETLOG_TOKEN`. Each call keeps trying a server that is away or
+    busy for `retry_for` seconds.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, retry_for: float = 30.0) -> None:
+        self._link = Link(url, token, retry_for)
+        self._lock = threading.Lock()
+        self._producers: list[Producer] = []
+        # By process and store. A store remembers only so many producer ids, so `push` uses each again.
+        self._idle_pushers: dict[tuple[int, str], list[Pusher]] = {}
+
+    def producer(self, store: str, *, max_pending: int = MAX_PENDING) -> Producer:
+        """A producer that holds at most `max_pending` bytes. It closes with this client, or else at exit."""
+        producer = Producer(self._link, store, max_pending)
+        with self._lock:
+            if not self._producers:
+                atexit.register(self.close)
+            self._producers = [*(other for other in self._producers if not other.closed), producer]
+        return producer
+
+    def push(self, store: str, records: Iterable[Mapping[str, Any]], *, expect_offset: int | None = None) -> int:
+        """Stores all the records or none, and gives the first one's offset, which must be `expect_offset` if given."""
+        lines, key = b"".join(map(encode, records)), (os.getpid(), store)
+        with self._lock:
+            idle = self._idle_pushers.get(key)
+            pusher = idle.pop() if idle else Pusher(self._link, store)
+        try:
+            return pusher.push(lines, expect_offset)
+        finally:
+            with self._lock:
+                self._idle_pushers.setdefault(key, []).append(pusher)
+                if len(self._idle_pushers) > IDLE_PUSHERS:
+                    del self._idle_pushers[next(iter(self._idle_pushers))]
+
+    def read(self, store: str, **query: Unpack[Query]) -> Read:
+        """The records that the store has now."""
+        return Read(self._link, store, parameters(query, Query))
+
+    def follow(self, store: str, *, wait: bool = False, **query: Unpack[Query]) -> Read:
+        """Goes on into new records, until the store is closed. With `wait`, the store need not exist yet."""
+        return Read(self._link, store, parameters(query, Query) | {"follow": True}, wait=wait)
+
+    def consumer(self, store: str, cursor: str, *, follow: bool = True, **query: Unpack[Filter]) -> Consumer:
+        """Follows from a cursor, and waits for a store that does not exist yet. Without `follow` it does neither."""
+        return Consumer(self._link, store, cursor, parameters(query, Filter) | {"follow": follow}, wait=follow)
+
+    def parquet(self, store: str, *, envelope: bool = False, **query: Unpack[Query]) -> bytes:
+        """The records as a Parquet file. `envelope` adds the columns `_offset` and `_time`."""
+        path = f"{store_path(store)}/records"
+        export = parameters(query, Query) | {"format": "parquet", "envelope": envelope}
+
+        def download() -> bytes:
+            file = io.BytesIO()
+            with closing(self._link.open("GET", path, export, answer_time=EXPORT_TIME)) as reply:
+                file.writelines(self._link.chunks(reply))
+            # A proxy may end a reply early without a sign. The file's own end tells.
+            if file.tell() <= len(b"PAR1") or not file.getvalue().endswith(b"PAR1"):
+                raise Unavailable("the Parquet file ended early")
+            return file.getvalue()
+
+        return self._link.patience().repeat(download)
+
+    def to_polars(self, store: str, *, envelope: bool = False, **query: Unpack[Query]) -> "polars.DataFrame":
+        """The records as a table. Needs `bucketlog[polars]`."""
+        import polars
+
+        return polars.read_parquet(self.parquet(store, envelope=envelope, **query))
+
+    def to_pandas(self, store: str, *, envelope: bool = False, **query: Unpack[Query]) -> "pandas.DataFrame":
+        """The records as a table. Needs `bucketlog[pandas]`."""
+        import pandas
+
+        file = io.BytesIO(self.parquet(store, envelope=envelope, **query))
+        # NumPy's types would make floats of a column of integers that has a gap.
+        return pandas.read_parquet(file, dtype_backend="pyarrow")
+
+    def stores(self, prefix: str | None = None) -> Iterator[str]:
+        """The stores' names, in order."""
+        after = None
+        while True:
+            page = self._link.call("GET", "v1/stores", {"prefix": prefix, "after": after, "fields": False})
+            yield from (store["name"] for store in page["stores"])
+            if (after := page["next"]) is None:
+                return
+
+    def info(self, store: str) -> dict[str, Any]:
+        """Describes a store, as `bucketlog info --json` does."""
+        return self._link.call("GET", store_path(store))
+
+    def close_store(self, store: str) -> None:
+        """Has the store refuse pushes from now on, which ends its followers."""
+        # A repeat must not close a new store of the same name.
+        self._link.call("POST", f"{store_path(store)}/close", {"generation": self.info(store)["generation"]})
+
+    def cursors(self, store: str) -> dict[str, int]:
+        """The offset of each of the store's cursors."""
+        return self._link.patience().repeat(lambda: list_cursors(self._link, store))[1]
+
+    def set_cursor(self, store: str, cursor: str, offset: int) -> None:
+        """Has the cursor's next consumer start at `offset`."""
+        path = f"{store_path(store)}/cursors/{checked_name(cursor)}"
+        self._link.call("PUT", path, {"generation": self.info(store)["generation"]}, b'{"offset":%d}' % offset)
+
+    def close(self) -> None:
+        """Closes its producers, which may raise `Undelivered`, and then its connections."""
+        with self._lock:
+            producers, self._producers = self._producers, []
+            atexit.unregister(self.close)
+        with ExitStack() as closing_all:
+            closing_all.callback(self._link.close)
+            for producer in producers:
+                closing_all.callback(producer.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

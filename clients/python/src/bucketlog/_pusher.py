@@ -1,0 +1,97 @@
+"""Pushes that are safe to send again: each has a producer id, the next number and the store's generation."""
+
+import json
+import threading
+import uuid
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ._errors import Conflict, Error, NotFound, OutcomeUnknown, Unavailable
+from ._link import Link, store_path
+from ._retry import Patience
+
+RECORD_BYTES = 16 << 20
+# The server forgets a producer after a day, and would then take a repeat for a new push.
+LONGEST_RETRY = 12 * 3600.0
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def encode(record: Mapping[str, Any]) -> bytes:
+    """A record's line."""
+    if not isinstance(record, Mapping):
+        raise TypeError(f"a record is a dict, not a {type(record).__name__}")
+    line = _ENCODER.encode(dict(record)).encode()
+    if len(line) > RECORD_BYTES:
+        raise ValueError(f"a record has at most 16 MiB, and this one has {len(line)} bytes")
+    return line + b"\n"
+
+
+class _Stamp(NamedTuple):
+    generation: int
+    producer: str
+    seq: int
+
+
+class Pusher:
+    """One producer id at one store, for one thread at a time."""
+
+    def __init__(self, link: Link, store: str, stop: threading.Event | None = None) -> None:
+        self._link = link
+        self._path = f"{store_path(store)}/records"
+        self._stop = stop
+        self._stamp: _Stamp | None = None
+        self._limits: dict[str, Any] | None = None
+
+    def limits(self) -> dict[str, Any]:
+        if self._limits is None:
+            self._limits = self._repeat_freely("GET", "v1/limits")
+        return self._limits
+
+    def push(self, lines: bytes, expect_offset: int | None = None) -> int:
+        """Stores the lines once, and gives the offset of the first."""
+        # The server hangs up on such a body, which would leave the outcome in doubt.
+        if len(lines) > (most := self.limits()["max_body"]):
+            message = f"the server takes {most} bytes at a time, not {len(lines)}; raise its --max-body"
+            raise Error(message, {"type": "too_large", "message": message})
+        try:
+            return self._push_stamped(lines, expect_offset)
+        except (Conflict, NotFound) as refused:
+            if "count" in refused.details:
+                raise
+            # The store is a new one, or has forgotten this producer. It has stored nothing.
+            self._stamp = None
+            return self._push_stamped(lines, expect_offset)
+
+    def _push_stamped(self, lines: bytes, expect_offset: int | None) -> int:
+        # Only a sure answer puts a stamp back. After any other end, such as Ctrl-C, nobody knows which number is due.
+        stamp, self._stamp = self._stamp or self._new_stamp(), None
+        query = {"generation": stamp.generation, "expect_offset": expect_offset}
+        headers = {"producer-id": stamp.producer, "producer-seq": str(stamp.seq)}
+        patience = Patience(min(self._link.retry_for, LONGEST_RETRY), self._stop)
+        in_doubt = False
+        while True:
+            try:
+                pushed = self._link.parse(self._link.open("POST", self._path, query, headers=headers, body=lines))
+            except Error as error:
+                in_doubt |= isinstance(error, OutcomeUnknown)
+                if isinstance(error, (Unavailable, OutcomeUnknown)) and patience.wait():
+                    continue
+                # The server may have come back with other limits.
+                if error.details.get("type") == "too_large" or in_doubt:
+                    self._limits = None
+                # No later failure clears a doubt, but for a bad record: that was refused each time.
+                if in_doubt and "line" not in error.details:
+                    raise OutcomeUnknown(f"the records may or may not be stored: {error}") from error
+                self._stamp = stamp
+                raise
+            self._stamp = stamp._replace(seq=stamp.seq + 1)
+            return int(pushed["offset"])
+
+    def _new_stamp(self) -> _Stamp:
+        # `recover` keeps records and forgets producers. Only the generation then stops a repeat.
+        generation = self._repeat_freely("POST", self._path)["generation"]
+        return _Stamp(generation, f"python-{uuid.uuid4().hex}", seq=0)
+
+    def _repeat_freely(self, method: str, path: str) -> dict[str, Any]:
+        return self._link.patience(self._stop).repeat(lambda: self._link.parse(self._link.open(method, path)))

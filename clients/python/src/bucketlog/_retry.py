@@ -1,0 +1,45 @@
+"""What is sent again, and for how long."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ._errors import OutcomeUnknown, Unavailable
+
+T = TypeVar("T")
+
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 1.0
+
+
+class Patience:
+    """Pauses between attempts, until `seconds` have passed since the first that failed, or `stop` is set."""
+
+    def __init__(self, seconds: float, stop: threading.Event | None = None) -> None:
+        self._seconds = seconds
+        self._stop = stop or threading.Event()
+        self.renew()
+
+    def renew(self) -> None:
+        self._deadline: float | None = None
+        self._pause = FIRST_PAUSE
+
+    def wait(self) -> bool:
+        """Waits for the next attempt, or gives false if there is to be none."""
+        if self._deadline is None:
+            self._deadline = time.monotonic() + self._seconds
+        left = self._deadline - time.monotonic()
+        if left <= 0 or self._stop.wait(min(self._pause, left)):
+            return False
+        self._pause = min(self._pause * 2, LONGEST_PAUSE)
+        return True
+
+    def repeat(self, attempt: Callable[[], T]) -> T:
+        """Makes attempts at something that does no harm when it is done twice."""
+        while True:
+            try:
+                return attempt()
+            except (Unavailable, OutcomeUnknown) as error:
+                if not self.wait():
+                    raise Unavailable(str(error), error.details) from error

@@ -1,0 +1,117 @@
+import logging
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, TOKEN
+
+import bucketlog
+
+# At this level httpx and httpcore log each push too.
+SETUP = f"""
+import logging, logging.config, multiprocessing, sys, bucketlog
+logging.basicConfig(level=logging.DEBUG, handlers=[bucketlog.Handler(sys.argv[1], timeout={PATIENCE * 2})])
+"""
+
+
+@pytest.fixture
+def log_to(server, store):
+    logger = logging.getLogger(store)
+    logger.propagate = False
+
+    def attach(**options):
+        handler = bucketlog.Handler(store, server.url, TOKEN, **{"timeout": PATIENCE} | options)
+        logger.addHandler(handler)
+        return logger, handler
+
+    yield attach
+    for handler in logger.handlers:
+        handler.close()
+
+
+def messages(server, store):
+    return [record["message"] for record in server.records(store)]
+
+
+def test_a_log_record_is_stored_with_its_extras_whatever_they_are(server, store, log_to):
+    logger, handler = log_to()
+    extra = {"user": {"id": 7}, "file": Path("a"), "ratio": float("nan"), "level": 3}
+    try:
+        raise KeyError("k")
+    except KeyError:
+        logger.exception("no %s", "caf\udce9", extra=extra)
+    handler.flush()
+    [record] = server.records(store)
+    assert record.pop("time").endswith("+00:00")
+    assert record.pop("exception").endswith("KeyError: 'k'")
+    expected = {"level": "ERROR", "logger": store, "message": "no caf\\udce9", "extra_level": 3}
+    assert record == expected | {"user": {"id": 7}, "file": "a", "ratio": "nan"}
+
+
+def test_an_outage_costs_only_what_does_not_fit_and_the_log_says_how_much(server, store, log_to):
+    logger, handler = log_to(max_pending=20_000)
+    server.kill()
+    for n in range(100):
+        logger.error("%d", n)
+    server.start()
+    handler.flush()
+    logger.error("back")
+    handler.flush()
+    *kept, note, last = server.records(store)
+    assert [record["message"] for record in kept] == [str(n) for n in range(100 - note["dropped"])]
+    assert kept and last["message"] == "back"
+
+
+def test_a_close_without_a_server_says_what_is_lost_and_the_handler_still_works(server, store, log_to, capsys):
+    logger, handler = log_to(timeout=0)
+    server.kill()
+    logger.error("lost")
+    handler.close()
+    assert "1 are not stored" in capsys.readouterr().err
+    server.start()
+    logger.error("kept")
+    with bucketlog.Client(server.url, TOKEN) as client:
+        assert next(client.follow(store, wait=True)).record["message"] == "kept"
+
+
+def test_what_a_producers_callback_logs_is_stored(server, client, store, log_to):
+    logger, handler = log_to()
+    server.kill()
+    with client.producer(f"{store}-other") as producer:
+        producer.send({}).add_done_callback(lambda sent: logger.error("at %d", sent.result()))
+        server.start()
+    handler.flush()
+    assert messages(server, store) == ["at 0"]
+
+
+def test_the_exit_delivers_the_rest_and_pushes_log_nothing(server, store):
+    assert server.run(SETUP + "for n in range(500): logging.info('%d', n)", store) == ("", "")
+    assert messages(server, store) == [str(n) for n in range(500)]
+
+
+def test_a_handler_outlives_a_frameworks_own_configuration(server, store):
+    program = """
+logging.info("before")
+logging.config.dictConfig({"version": 1, "disable_existing_loggers": False})
+logging.info("after")
+"""
+    assert server.run(SETUP + program, store) == ("", "")
+    assert messages(server, store) == ["before", "after"]
+
+
+def test_a_forked_worker_logs_too(server, store):
+    program = """
+logging.info("parent")
+logging.root.handlers[0].flush()
+worker = multiprocessing.get_context("fork").Process(target=logging.info, args=["worker"])
+worker.start()
+worker.join()
+logging.info("parent again")
+"""
+    server.run(SETUP + program, store)
+    assert messages(server, store) == ["parent", "worker", "parent again"]
+
+
+def test_a_refusal_goes_to_standard_error(server, store):
+    program = "import os; os.environ['BUCKETLOG_TOKEN'] = 'wrong'" + SETUP + "logging.info('refused')"
+    _, errors = server.run(program, store)
+    assert errors.startswith("bucketlog: ") and "token" in errors
