@@ -139,8 +139,10 @@ impl Site {
 
     /// Waits until the server knows that it was replaced, and then stops it.
     fn see_off(&self, node: Node) {
-        eventually("the old server is not ready", || {
-            node.server.call("GET /readyz", "", "").0 == 503
+        // A look at the bucket that has timed out, as in a pause, also makes it not ready.
+        eventually("the old server knows of its successor", || {
+            let (status, health) = node.server.call("GET /readyz", "", "");
+            status == 503 && health.to_string().contains("taken over")
         });
         assert_eq!(node.server.call("GET /v1/stores/a", "", "").0, 503);
         let Node { server, sandbox } = self.withdraw(node);
