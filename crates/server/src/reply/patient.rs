@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use bucketlog::Result;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryFutureExt, stream};
+use futures_util::{
+    StreamExt, TryFutureExt,
+    stream::{self, BoxStream},
+};
 use tokio::time::timeout;
 
 use super::{Lines, stream::HEARTBEAT};
 
 /// Waits for a reply's beginning, so that a failure gets a status, but only for `patience`. After
 /// that the wait goes on inside the reply.
-pub(crate) async fn begun_within(
+pub(crate) async fn begun_within<T: 'static>(
     patience: Duration,
-    beginning: impl Future<Output = Result<Lines>> + Send + 'static,
-) -> Result<Lines> {
+    beginning: impl Future<Output = Result<BoxStream<'static, Result<T>>>> + Send + 'static,
+) -> Result<BoxStream<'static, Result<T>>> {
     let mut beginning = Box::pin(beginning);
     match timeout(patience, &mut beginning).await {
         Ok(outcome) => outcome,

@@ -173,7 +173,13 @@ async fn export(
     };
     let note = move |chunk: &_| places.iter().for_each(|places| places.note(chunk));
     let (mut chunks, mut delivery) = (records.chunks.inspect_ok(note).boxed(), Delivery::Resumable);
-    if range.start.get() < count {
+    if request.follows() && request.searches() {
+        // `last` or `since` may leave it nothing to look at, until the next push.
+        if range.start.get() < count {
+            chunks = reply::begun_within(SEARCH_PATIENCE, reply::started(chunks)).await?;
+        }
+        delivery = Delivery::Waiting;
+    } else if range.start.get() < count {
         chunks = reply::started(chunks).await?;
     } else if request.follows() {
         delivery = Delivery::Waiting;

@@ -243,3 +243,14 @@ async fn a_list_by_prefix_ends_with_its_last_name() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_follower_whose_search_has_nothing_to_look_at_yet_gets_its_status() {
+    let served = with_ten().await;
+    let follow = |query| served.get(&format!("{RECORDS}?follow=true&{query}")).send();
+    let mut next = follow("last=0&where=n>1").await.unwrap();
+    let later = follow("since=2999-01-01").await.unwrap();
+    assert_eq!(later.status(), 200);
+    served.push(numbered(10..11)).await;
+    assert_eq!(next_text(&mut next, 9).await.trim_start(), numbered(10..11));
+}
