@@ -108,27 +108,20 @@ impl Site {
     }
 
     fn follow(&self, store: usize) {
-        let (followed, mut offset) = (&self.followed[store], 0);
+        let followed = &self.followed[store];
         for turn in (0..).take_while(|_| !self.is_over.load(SeqCst)) {
             thread::sleep(REST);
             let Some(mut socket) = self.connect(turn) else {
                 continue;
             };
-            // In HTTP/1.0 the body has no chunks.
             let request = format!(
-                "GET /v1/stores/{}/records?follow=true&generation=1&offset={offset} HTTP/1.0\r\n\
+                "GET /v1/stores/{}/records?follow=true&generation=1&offset={} HTTP/1.1\r\n\
                  Host: localhost\r\n\r\n",
-                STORES[store]
+                STORES[store],
+                followed.lock().unwrap().lines().count()
             );
             socket.write_all(request.as_bytes()).ok();
-            let (mut reply, mut line) = (BufReader::new(socket), String::new());
-            while reply.read_line(&mut line).is_ok() && line.ends_with('\n') {
-                if line.starts_with("{\"id\":") {
-                    followed.lock().unwrap().push_str(&line);
-                    offset += 1;
-                }
-                line.clear();
-            }
+            take_records(BufReader::new(socket), followed);
         }
     }
 
@@ -241,6 +234,22 @@ fn takeovers_on_minio_leave_every_acknowledged_record_once_at_its_offset() {
     println!(
         "{rounds} takeovers, {pushes} pushes, {retries} retries, {repeats} repeats recognised, {records} records"
     );
+}
+
+/// Adds the whole records of a chunked reply to `followed`, until the reply breaks.
+fn take_records(mut reply: impl BufRead, followed: &Mutex<String>) -> Option<()> {
+    let head = reply.by_ref().lines().map_while(Result::ok);
+    let head = Vec::from_iter(head.take_while(|line| !line.is_empty()));
+    head.first().filter(|status| status.contains(" 200 "))?;
+    let mut text = String::new();
+    loop {
+        let size = reply.by_ref().lines().next()?.ok()?;
+        let mut chunk = vec![0; usize::from_str_radix(&size, 16).ok()? + "\r\n".len()];
+        reply.read_exact(&mut chunk).ok()?;
+        text += str::from_utf8(&chunk[..chunk.len() - 2]).unwrap();
+        let whole = text.rfind('\n').map_or(0, |end| end + 1);
+        followed.lock().unwrap().extend(text.drain(..whole));
+    }
 }
 
 /// The bodies by their offsets, which must leave no gap and not overlap.
