@@ -38,7 +38,6 @@ struct Site {
     addresses: RwLock<Vec<String>>,
     acknowledged: AtomicU64,
     retries: AtomicU64,
-    repeats: AtomicU64,
     followed: [Mutex<String>; STORES.len()],
     producers_stop: AtomicBool,
     is_over: AtomicBool,
@@ -101,7 +100,6 @@ impl Site {
             };
             assert_eq!(receipt["generation"], 1);
             self.acknowledged.fetch_add(1, SeqCst);
-            (self.repeats).fetch_add((receipt["repeated"] == true).into(), SeqCst);
             pushes.push((receipt["offset"].as_u64().unwrap(), body));
         }
         pushes
@@ -227,13 +225,10 @@ fn takeovers_on_minio_leave_every_acknowledged_record_once_at_its_offset() {
     for (store, expected) in STORES.iter().zip(&expected) {
         assert!(sandbox.run(&format!("read {store} --bucket-only")).ok() == expected);
     }
-    let [pushes, retries, repeats] =
-        [&site.acknowledged, &site.retries, &site.repeats].map(|count| count.load(SeqCst));
+    let [pushes, retries] = [&site.acknowledged, &site.retries].map(|count| count.load(SeqCst));
     assert!(retries > 0);
     let records = expected.concat().lines().count();
-    println!(
-        "{rounds} takeovers, {pushes} pushes, {retries} retries, {repeats} repeats recognised, {records} records"
-    );
+    println!("{rounds} takeovers, {pushes} pushes, {retries} retries, {records} records");
 }
 
 /// Adds the whole records of a chunked reply to `followed`, until the reply breaks.
