@@ -65,6 +65,7 @@ pub use abilities::{
     WaitForStore,
 };
 pub use batch::{Backlog, BufferedBlock, Contents, Prepared};
+pub use bucketlog_types::Inherited;
 pub use buffer::Buffer;
 pub use cursors::{CursorChange, CursorSet};
 pub use limits::Limits;
@@ -73,6 +74,6 @@ pub use local::{LocalBuffer, LocalOptions, Reserve, Tenure};
 pub use lock::{Lease, Lock};
 pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp};
 pub use push::{Admission, Push, Pushed};
-pub use store_state::{Cleanup, Inherited, StoreState};
+pub use store_state::{Cleanup, StoreState};
 pub use transition::{BeforePush, Transition};
 pub use writer::{Claim, Writer};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use bucketlog_types::{
-    Detail, Error, ErrorKind, Generation, ObjectKey, Offset, Result, StoreName, Timestamp,
+    Detail, Error, ErrorKind, Generation, Inherited, ObjectKey, Offset, Result, StoreName,
+    Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,26 +34,6 @@ pub struct StoreState {
     pub cleanup: Option<Cleanup>,
     /// Whether it takes no more pushes, so that `count` is final. A deleted store is not closed.
     pub closed: bool,
-}
-
-/// An earlier generation, which a recovery went on from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Inherited {
-    /// The generation.
-    pub generation: Generation,
-    /// Its records below this count. Any objects of it from here on are void.
-    pub cut_off: Offset,
-}
-
-impl Inherited {
-    /// The records of `generation` below `cut_off`.
-    pub fn new(generation: Generation, cut_off: Offset) -> Self {
-        Self {
-            generation,
-            cut_off,
-        }
-    }
 }
 
 /// A note that the bucket does not yet reflect a delete, a trim or a close. It outlives a crash.

@@ -110,9 +110,10 @@ pub use bucketlog_buffer::{self as buffer, Pushed, seglog};
 pub use bucketlog_reporting as reporting;
 pub use bucketlog_s3 as bucket;
 pub use bucketlog_types::{
-    BadRecord, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, FieldSet, Generation,
-    ManualClock, ObjectKey, Offset, OffsetRange, Problem, Records, RecordsBuilder, Result,
-    StoreName, SystemClock, Timestamp, WriterId, limits,
+    BadRecord, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, Fault, FieldSet, Finding,
+    Generation, Histogram, ManualClock, Merged, ObjectKey, Offset, OffsetRange, Problem, Records,
+    RecordsBuilder, Result, StoreInfo, StoreName, StoreRules, SystemClock, Timestamp, Verification,
+    WriterId, limits,
 };
 pub use futures_util::Stream;
 
@@ -121,9 +122,7 @@ pub use cursors::{Cursor, CursorOptions, StoreCursors};
 pub use diskless::Diskless;
 pub use embedded::Embedded;
 pub use filter::Filter;
-pub use finding::{Fault, Finding};
-pub use inspect::{Histogram, HistogramOptions, ListOptions, StoreInfo, Verification};
-pub use merge::Merged;
+pub use inspect::{HistogramOptions, ListOptions};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use object::fuzz;
@@ -133,6 +132,6 @@ pub use push::{Compressed, PushOptions};
 pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
-pub use rules::{Pattern, Rule, StoreRules, TableLag, TableProgress};
+pub use rules::{Pattern, Rule, TableLag, TableProgress};
 pub use status::{RequestTotals, Status};
 pub use store::SequentialStore;

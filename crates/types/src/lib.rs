@@ -38,6 +38,10 @@ pub mod logged;
 mod name;
 mod offset;
 mod records;
+mod reports;
+#[cfg(feature = "wire")]
+#[doc(hidden)]
+pub mod wire;
 mod writer;
 
 /// The parts of the records' check that also take records apart.
@@ -57,4 +61,7 @@ pub use offset::{Offset, OffsetRange};
 #[doc(hidden)]
 pub use records::Voucher;
 pub use records::{BadRecord, Problem, Records, RecordsBuilder};
+pub use reports::{
+    Cursor, Fault, Finding, Histogram, Inherited, Merged, StoreInfo, StoreRules, Verification,
+};
 pub use writer::WriterId;

@@ -131,10 +131,7 @@ pub(super) async fn the_first_claim_holds(buffer: &dyn Buffer) {
     let claim = Claim::new("s3://bucket", 2);
     let recovered = StoreState {
         generation: FIRST.next(),
-        inherited: vec![Inherited {
-            generation: FIRST,
-            cut_off: 100.into(),
-        }],
+        inherited: vec![Inherited::new(FIRST, 100.into())],
         emptied: 100.into(),
         count: 100.into(),
         ..StoreState::new(name("a"), buffer.now().await.unwrap())

@@ -5,7 +5,7 @@ use bucketlog::{
     BucketReader, Cursor, CursorName, Error, ErrorKind, Generation, ListOptions, Merged, Offset,
     Result, StoreInfo, StoreName, Verification,
 };
-use bucketlog_server::wire::ReadRequest;
+use bucketlog_server::wire::{ReadRequest, ToReadOptions};
 
 use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt};
 

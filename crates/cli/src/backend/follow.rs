@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use bucketlog::{Error, ErrorKind, RecordStream, Result, SequentialStore, StoreName};
-use bucketlog_server::wire::ReadRequest;
+use bucketlog_server::wire::{ReadRequest, Remainder, ToReadOptions};
 use futures_util::{StreamExt, stream};
 
-use super::{OpenedRead, Piece, patience::Patience, remainder::Remainder};
+use super::{OpenedRead, Patience, Piece};
 
 pub async fn follow(
     stores: &SequentialStore,
@@ -80,7 +80,7 @@ impl Follower {
         let piece = records.next_chunk().await?.map(Piece::from);
         self.records = Some(records);
         if let Some(piece) = &piece {
-            self.rest.pass(piece);
+            self.rest.pass(&piece.runs, piece.next);
         }
         Ok(piece)
     }

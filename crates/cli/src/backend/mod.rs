@@ -5,10 +5,8 @@ mod bucket;
 mod diskless;
 mod follow;
 mod open;
-mod patience;
 mod piece;
 mod postgres;
-mod remainder;
 mod remote;
 mod store;
 
@@ -19,12 +17,12 @@ use bucketlog::{
     Chunk, Cursor, CursorName, Generation, Merged, Offset, OffsetRange, RecordStream, Result,
     StoreInfo, StoreName, Timestamp, Verification,
 };
+pub use bucketlog_client::internal::Patience;
 use bucketlog_server::wire::ReadRequest;
 use bytes::Bytes;
 pub use diskless::BufferPlace;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 pub use open::{Access, open_to_serve, recover, with};
-pub use patience::Patience;
 pub use piece::{PieceMaker, PushPiece};
 
 /// The calls of a [`SequentialStore`](bucketlog::SequentialStore) that the subcommands need.

@@ -7,7 +7,7 @@ use bucketlog::{
     Cursor, CursorName, CursorOptions, Error, ErrorKind, Generation, ListOptions, Merged, Offset,
     PushOptions, Result, SequentialStore, StoreInfo, StoreName, Verification,
 };
-use bucketlog_server::wire::ReadRequest;
+use bucketlog_server::wire::{ReadRequest, ToReadOptions};
 use tokio::runtime::Handle;
 
 use super::{

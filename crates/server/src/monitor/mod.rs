@@ -55,12 +55,8 @@ fn verdict(app: &App, caller: &Caller, failure: Option<Error>) -> impl IntoRespo
         None => (StatusCode::OK, "ok"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "failing"),
     };
-    let health = Health {
-        status: status.to_owned(),
-        reason: failure
-            .filter(|_| caller.may_read_all())
-            .map(|error| error.to_string()),
-    };
+    let reason = (failure.filter(|_| caller.may_read_all())).map(|error| error.to_string());
+    let health = Health::new(status.to_owned(), reason);
     (code, [(INSTANCE, app.instance.clone())], Json(health))
 }
 

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     access::Pass,
     app::{App, Host},
-    request::{ReadRequest, Share},
+    request::{ReadRequest, Share, ToReadOptions},
 };
 
 /// How long a reply waits for memory at a time. Clients and proxies commonly give up after a minute.

@@ -11,8 +11,9 @@ pub(crate) mod reading;
 mod time;
 
 pub(crate) use body::{BodyMemory, is_small_body, push, push_converted, small_body};
+pub(crate) use bucketlog_types::wire::ReadRequest;
 pub(crate) use budget::{Budget, Share};
 pub(crate) use params::{CursorInPath, InPath, Params, comma_list, header_text};
-pub(crate) use read::ReadParams;
-pub use read::ReadRequest;
-pub use time::{Calendar, absolute_time};
+pub use read::ToReadOptions;
+pub(crate) use read::{ReadParams, Served};
+pub use time::Calendar;

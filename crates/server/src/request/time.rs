@@ -97,13 +97,10 @@ pub(super) fn is_age(text: &str) -> bool {
     text != "0" && humantime::parse_duration(text).is_ok()
 }
 
-/// `time` as text that names it anywhere, and at any later time.
-pub fn absolute_time(time: Timestamp) -> String {
-    (of_millis(time.as_millis()).unwrap_or(jiff::Timestamp::MAX)).to_string()
-}
-
 #[cfg(test)]
 mod tests {
+    use bucketlog_types::wire::absolute_time;
+
     use super::*;
 
     /// 2026-12-25T14:02:00Z.

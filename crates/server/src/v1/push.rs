@@ -140,12 +140,12 @@ async fn push_to(
         }
     };
     let (pushed, invalid_lines) = outcome.map_err(|refusal| caller.may_hear(refusal))?;
-    Ok(Json(Pushed {
-        offset: pushed.offset,
-        count: pushed.count,
-        generation: pushed.generation,
-        invalid_lines: params.invalid.map(|_| invalid_lines),
-    }))
+    Ok(Json(Pushed::new(
+        pushed.offset,
+        pushed.count,
+        pushed.generation,
+        params.invalid.map(|_| invalid_lines),
+    )))
 }
 
 fn producer(headers: &HeaderMap) -> Result<PushOptions, Refusal> {

@@ -16,7 +16,7 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use crate::{
     app::App,
     reply::{self, AdmittedRead, Delivery, EVENT_STREAM, Lines, Opened, Places, Refusal, Source},
-    request::{Calendar, InPath, ReadParams, ReadRequest, header_text},
+    request::{Calendar, InPath, ReadParams, ReadRequest, Served, header_text},
     wire::header,
 };
 

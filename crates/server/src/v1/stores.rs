@@ -11,7 +11,7 @@ use crate::{
     openapi,
     reply::Refusal,
     request::{Calendar, InPath, Params},
-    wire::{Closed, Deleted, Flushed, Limits, Objects, Settings, StorePage, Trimmed},
+    wire::{self, Closed, Deleted, Flushed, Limits, Objects, Settings, StorePage, Trimmed},
 };
 
 const MAX_PAGE: usize = 1000;
@@ -245,12 +245,12 @@ pub(crate) async fn verify_all(State(app): Shared) -> Reply<Verification> {
 #[utoipa::path(get, path = "/v1/settings",
     responses((status = 200, description = "How it is set up.", body = Settings)))]
 pub(crate) async fn settings(State(app): Shared) -> Json<Settings> {
-    Json(Settings {
-        version: env!("CARGO_PKG_VERSION").to_owned(),
-        bucket: app.store.bucket_address(),
-        max_body: app.options.max_body as u64,
-        storage: app.store.settings().into(),
-    })
+    Json(Settings::new(
+        env!("CARGO_PKG_VERSION").to_owned(),
+        app.store.bucket_address(),
+        app.options.max_body as u64,
+        wire::storage(&app.store.settings()),
+    ))
 }
 
 /// Show the sizes that a push should keep to
@@ -258,9 +258,9 @@ pub(crate) async fn settings(State(app): Shared) -> Json<Settings> {
     responses((status = 200, description = "The sizes, in bytes.", body = Limits)))]
 pub(crate) async fn limits(State(app): Shared) -> Json<Limits> {
     let settings = app.store.settings();
-    Json(Limits {
-        max_body: app.options.max_body as u64,
-        flush_bytes: settings.flush_bytes,
-        max_buffer: settings.max_buffer,
-    })
+    Json(Limits::new(
+        app.options.max_body as u64,
+        settings.flush_bytes,
+        settings.max_buffer,
+    ))
 }

@@ -14,8 +14,8 @@ use walk::Walker;
 
 use crate::{
     Fault, Finding, ListOptions, Options, ReadMemory, ReadOptions, RecordStream, StoreCursors,
-    StoreInfo, Verification,
-    inspect::{addresses, check_cursors, check_through_merges, mention_spares},
+    StoreInfo, Verification, finding,
+    inspect::{addresses, check_cursors, check_through_merges, describe, mention_spares},
     meta::{CursorsMeta, StoreMeta, claim, format},
     read::Downloader,
     read_only::ReadOnlyBucket,
@@ -99,7 +99,7 @@ impl BucketReader {
             }
             if !options.fields {
                 let summary = survey.summary(FieldSet::new());
-                listed.push(StoreInfo::new(survey.state(), summary, &FieldSet::new()));
+                listed.push(describe(survey.state(), summary, &FieldSet::new()));
                 continue;
             }
             match self.info(&name).await {
@@ -139,7 +139,7 @@ impl BucketReader {
                 .find(|finding| finding.fault == Fault::Damaged)
             {
                 Some(damage) => Err(as_error(damage)),
-                None => Ok(StoreInfo::new(survey.state(), summary, &FieldSet::new())),
+                None => Ok(describe(survey.state(), summary, &FieldSet::new())),
             };
         }
     }
@@ -284,7 +284,7 @@ impl BucketReader {
         let mut verification = Verification::default();
         verification
             .findings
-            .extend(strays.iter().map(Finding::unlisted));
+            .extend(strays.iter().map(finding::unlisted));
         let has_cursors = format::of_bucket(&self.bucket).await? >= CursorsMeta::SINCE_FORMAT;
         for (name, survey) in surveys {
             if let (Ok(survey), true) = (&survey, has_cursors) {
@@ -292,7 +292,9 @@ impl BucketReader {
                 verification.findings.extend(finding);
             }
             match async { self.verify_store(survey?, &mut verification).await }.await {
-                Err(cause) if store.is_none() => verification.note_unverified(&name, cause)?,
+                Err(cause) if store.is_none() => verification
+                    .findings
+                    .push(finding::unverified(&name, cause)?),
                 outcome => outcome?,
             }
         }
@@ -327,11 +329,11 @@ impl BucketReader {
                 .iter()
                 .chain(&survey.garbage)
                 .chain(&covered.strays)
-                .map(Finding::unlisted),
+                .map(finding::unlisted),
         );
         verification
             .findings
-            .extend(survey.foreign.iter().map(Finding::unlisted));
+            .extend(survey.foreign.iter().map(finding::unlisted));
         Ok(())
     }
 

@@ -2,30 +2,10 @@
 
 use bucketlog_buffer::{CursorSet, StoreState};
 use bucketlog_types::{
-    CursorName, Detail, Error, ErrorKind, Generation, Offset, Result, StoreName,
+    Cursor, CursorName, Detail, Error, ErrorKind, Generation, Offset, Result, StoreName,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::ReadOptions;
-
-/// A named position in a store.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Cursor {
-    /// Its name.
-    pub name: CursorName,
-    /// The next record to read.
-    pub offset: Offset,
-    /// How many records the store has had from there on.
-    pub lag: u64,
-}
-
-impl Cursor {
-    pub(super) fn new(name: CursorName, offset: Offset, count: Offset) -> Self {
-        let lag = count.get().saturating_sub(offset.get());
-        Self { name, offset, lag }
-    }
-}
 
 /// A store's cursors at one moment.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,8 +8,9 @@ mod info;
 use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::{Buffer, CursorChange, CursorSet, KeepCursors, StoreState};
+pub use bucketlog_types::Cursor;
 use bucketlog_types::{CursorName, Error, ErrorKind, Offset, Result, StoreName};
-pub use info::{Cursor, CursorOptions, StoreCursors};
+pub use info::{CursorOptions, StoreCursors};
 
 use crate::{
     Parts,

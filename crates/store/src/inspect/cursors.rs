@@ -4,7 +4,7 @@ use bucketlog_types::{ErrorKind, Result, StoreName};
 
 use super::Inspector;
 use crate::{
-    Fault, Finding,
+    Fault, Finding, finding,
     meta::{CursorsMeta, StoreMeta},
     read_only::ReadOnlyBucket,
 };
@@ -21,11 +21,11 @@ pub(crate) async fn check_cursors(
             let message = format!(
                 "the cursors of store {store} are missing from the bucket; move one, and flush the store"
             );
-            Ok(Some(Finding::of_cursors(store, Fault::Missing, message)))
+            Ok(Some(finding::of_cursors(store, Fault::Missing, message)))
         }
         Ok(_) => Ok(None),
         Err(cause) if cause.kind() == ErrorKind::Damaged => {
-            Ok(Some(Finding::of_cursors(store, Fault::Damaged, cause)))
+            Ok(Some(finding::of_cursors(store, Fault::Damaged, cause)))
         }
         Err(cause) => Err(cause),
     }

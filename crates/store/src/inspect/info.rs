@@ -1,80 +1,32 @@
 //! What describes a store.
 
-use bucketlog_buffer::{Inherited, StoreState};
+use bucketlog_buffer::StoreState;
 use bucketlog_reporting::{PersistedObject, StoreSummary};
-use bucketlog_types::{FieldSet, Generation, Offset, Result, StoreName, Timestamp};
-use serde::{Deserialize, Serialize};
+use bucketlog_types::{FieldSet, Result, StoreInfo, StoreName};
 
-use crate::{StoreRules, read_only::ReadOnlyBucket};
+use crate::read_only::ReadOnlyBucket;
 
-/// A store at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct StoreInfo {
-    /// Its name.
-    pub name: StoreName,
-    /// Rises whenever an offset could come to mean another record.
-    pub generation: Generation,
-    /// The earlier generations whose records it has kept through recoveries, oldest first.
-    #[serde(default)]
-    pub inherited: Vec<Inherited>,
-    /// The records that were ever pushed, trimmed ones included, and so the offset of the next.
-    pub count: u64,
-    /// Where reading starts. The records below it are trimmed away.
-    pub first_offset: Offset,
-    /// How many of `count` have reached the bucket.
-    pub persisted: u64,
-    /// How many are only in the buffer.
-    pub buffered: u64,
-    /// The number of its objects.
-    pub objects: u64,
-    /// Their size.
-    pub stored_bytes: u64,
-    /// The bytes that reads through this writer have fetched from them.
-    pub downloaded_bytes: u64,
-    /// The records' top-level field names, in first-seen order.
-    pub fields: Vec<String>,
-    /// Whether there are more names than the [limit](crate::limits::MAX_FIELDS) lets it list.
-    pub fields_cut: bool,
-    /// When it was created.
-    pub created_at: Timestamp,
-    /// When it last got records, or else was created or recovered.
-    pub pushed_at: Timestamp,
-    /// Whether it is [closed](crate::SequentialStore::close_store), so that `count` is final.
-    #[serde(default)]
-    pub closed: bool,
-    /// What the [rules](crate::Rule) set for it. The bucket alone knows of none.
-    #[serde(default)]
-    pub rules: StoreRules,
-}
-
-impl StoreInfo {
-    pub(crate) fn new(
-        state: StoreState,
-        mut summary: StoreSummary,
-        buffered_fields: &FieldSet,
-    ) -> Self {
-        summary.fields.merge(buffered_fields);
-        let persisted = summary.persisted.min(state.count);
-        Self {
-            name: state.name,
-            generation: state.generation,
-            inherited: state.inherited,
-            count: state.count.get(),
-            first_offset: state.first_offset,
-            persisted: persisted.get(),
-            buffered: state.count - persisted,
-            objects: summary.objects,
-            stored_bytes: summary.stored_bytes,
-            downloaded_bytes: summary.downloaded_bytes,
-            fields: summary.fields.iter().map(str::to_owned).collect(),
-            fields_cut: summary.fields.is_cut(),
-            created_at: state.created_at,
-            pushed_at: state.pushed_at,
-            closed: state.closed,
-            rules: StoreRules::default(),
-        }
-    }
+pub(crate) fn describe(
+    state: StoreState,
+    mut summary: StoreSummary,
+    buffered_fields: &FieldSet,
+) -> StoreInfo {
+    summary.fields.merge(buffered_fields);
+    let persisted = summary.persisted.min(state.count);
+    let mut info = StoreInfo::empty(state.name, state.generation, state.created_at);
+    info.inherited = state.inherited;
+    info.count = state.count.get();
+    info.first_offset = state.first_offset;
+    info.persisted = persisted.get();
+    info.buffered = state.count - persisted;
+    info.objects = summary.objects;
+    info.stored_bytes = summary.stored_bytes;
+    info.downloaded_bytes = summary.downloaded_bytes;
+    info.fields = summary.fields.iter().map(str::to_owned).collect();
+    info.fields_cut = summary.fields.is_cut();
+    info.pushed_at = state.pushed_at;
+    info.closed = state.closed;
+    info
 }
 
 /// Which stores to [list](crate::SequentialStore::list_with). By default all, with their fields.

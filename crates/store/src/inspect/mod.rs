@@ -10,14 +10,13 @@ use std::sync::Arc;
 
 use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_reporting::{PersistedObject, Reporting};
-use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreName};
+use bucketlog_types::{ErrorKind, FieldSet, Offset, OffsetRange, Result, StoreInfo, StoreName};
 pub(crate) use cursors::check_cursors;
 use futures_util::{StreamExt, stream};
-pub use histogram::{Histogram, HistogramOptions};
-pub(crate) use info::addresses;
-pub use info::{ListOptions, StoreInfo};
+pub use histogram::HistogramOptions;
+pub use info::ListOptions;
+pub(crate) use info::{addresses, describe};
 pub(crate) use merges::{check_through_merges, mention_spares};
-pub use verify::Verification;
 
 use crate::{
     Parts, ReadMemory,
@@ -125,7 +124,7 @@ impl Inspector {
         if !with_fields {
             summary.fields = FieldSet::new();
         }
-        let mut info = StoreInfo::new(state, summary, &buffered);
+        let mut info = describe(state, summary, &buffered);
         info.rules = self.rules.of(&info.name);
         Ok(info)
     }

@@ -6,19 +6,19 @@ use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Listed;
 use bucketlog_types::{
-    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
-    blocking::compute, limits::MAX_RECORD_BYTES,
+    ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName, blocking::compute,
+    limits::MAX_RECORD_BYTES,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
 
 use super::{
     Inspector,
     merges::{OfMerges, check_through_merges},
 };
 use crate::{
-    Fault, Finding, ReadMemory, Reservation,
+    Fault, Finding, ReadMemory, Reservation, Verification,
     catalog::Catalog,
+    finding,
     meta::{StoreMeta, claim::has_another_writer},
     object,
     read_only::ReadOnlyBucket,
@@ -28,42 +28,6 @@ use crate::{
 
 const OBJECTS_AT_ONCE: usize = 4;
 const BUFFER_PAGE_BYTES: u64 = 16 << 20;
-
-/// What a verification read, and what it found wrong.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Verification {
-    /// The stores that it read.
-    pub stores: u64,
-    /// Their objects.
-    pub objects: u64,
-    /// Their records.
-    pub records: u64,
-    /// The objects whose records a merged one has too. They do no harm, and a
-    /// [merge](crate::SequentialStore::merge) removes them.
-    #[serde(default)]
-    pub covered: u64,
-    /// Everything that is wrong.
-    pub findings: Vec<Finding>,
-}
-
-impl Verification {
-    /// Lets a verification of all stores go on past one that cannot be read through. An outage is
-    /// not that store's fault, and ends it.
-    pub(crate) fn note_unverified(&mut self, store: &StoreName, cause: Error) -> Result<()> {
-        let fault = match cause.kind() {
-            ErrorKind::Damaged => Fault::Damaged,
-            ErrorKind::Setup => Fault::Other,
-            _ => return Err(cause),
-        };
-        self.findings.push(Finding {
-            fault,
-            key: ObjectKey::store_prefix(store),
-            message: format!("store {store} could not be verified to its end: {cause}"),
-        });
-        Ok(())
-    }
-}
 
 /// Reserves `bytes`, and room for one more block. Nobody is waiting for a first record, so a
 /// verification waits for as long as it takes.
@@ -82,7 +46,7 @@ pub(super) async fn check_objects(
         let key = object.key;
         let reservation = reserve(memory, object.stored_bytes).await?;
         let Some(bytes) = bucket.get(&key.to_string(), None).await? else {
-            return Ok(vec![(key.clone(), Finding::missing(&key))]);
+            return Ok(vec![(key.clone(), finding::missing(&key))]);
         };
         let (size, owned_key) = (bytes.len() as u64, key.clone());
         let checked = compute(size, move || {
@@ -98,7 +62,7 @@ pub(super) async fn check_objects(
             Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(cause),
             Err(cause) => cause,
         };
-        Ok(vec![(key.clone(), Finding::damaged(&key, &cause))])
+        Ok(vec![(key.clone(), finding::damaged(&key, &cause))])
     };
     stream::iter(objects)
         .map(check)
@@ -124,7 +88,9 @@ impl Inspector {
         for state in states {
             let listed = listed.remove(&state.name).unwrap_or_default();
             match self.verify_store(&state, listed, &mut verification).await {
-                Err(cause) if only.is_none() => verification.note_unverified(&state.name, cause)?,
+                Err(cause) if only.is_none() => verification
+                    .findings
+                    .push(finding::unverified(&state.name, cause)?),
                 outcome => outcome?,
             }
         }
@@ -135,7 +101,7 @@ impl Inspector {
             .filter(|key| key.parse::<ObjectKey>().is_ok());
         verification
             .findings
-            .extend(of_no_store.map(Finding::unlisted));
+            .extend(of_no_store.map(finding::unlisted));
         Ok(verification)
     }
 
@@ -181,11 +147,9 @@ impl Inspector {
             let message = format!(
                 "the latest object under {key} is missing, so the bucket alone cannot give this store back as it is"
             );
-            verification.findings.push(Finding {
-                fault: Fault::Missing,
-                key,
-                message,
-            });
+            verification
+                .findings
+                .push(Finding::new(Fault::Missing, key, message));
         }
         (verification.findings).extend(self.verify_cursors(&state.name).await?);
 
@@ -207,7 +171,7 @@ impl Inspector {
             let is_going =
                 latest.cleanup.is_some() && key.parse().is_ok_and(|key| meta.is_garbage(&key));
             if !is_going && self.bucket.get(&key, Some(0..1)).await?.is_some() {
-                verification.findings.push(Finding::unlisted(key));
+                verification.findings.push(finding::unlisted(key));
             }
         }
         Ok(())

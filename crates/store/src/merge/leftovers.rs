@@ -10,9 +10,9 @@ use super::{
     pass::Pass,
 };
 use crate::{
-    Finding,
     catalog::Catalog,
     fence::Found,
+    finding,
     meta::{StoreMeta, intent},
     survey,
 };
@@ -85,7 +85,7 @@ impl Pass<'_> {
             Ok(Found::Merged(wide)) => self.merger.adopt(&self.state, &wide, &[]).await.map(drop),
             Ok(Found::Upload | Found::Nothing) => Ok(()),
             Err(cause) if cause.kind() == ErrorKind::Damaged => {
-                self.note_damage(Finding::damaged(wide, &cause));
+                self.note_damage(finding::damaged(wide, &cause));
                 Ok(())
             }
             Err(cause) => Err(cause),

@@ -17,11 +17,10 @@ use bucketlog_reporting::Reporting;
 use bucketlog_types::{Error, ErrorKind, Generation, Offset, Result, StoreName};
 use parking_lot::Mutex;
 use pass::Pass;
-use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use crate::{
-    Finding, Options, Parts, catalog::Catalog, fence::Fence, read_only::ReadOnlyBucket,
+    Merged, Options, Parts, catalog::Catalog, fence::Fence, read_only::ReadOnlyBucket,
     rules::Rulebook, schedule::Scheduler, states::States,
 };
 
@@ -33,18 +32,6 @@ const LOCK_POLL: Duration = Duration::from_millis(100);
 
 /// How often a pass begins anew because the store has changed under it.
 const ATTEMPTS: usize = 8;
-
-/// What a [merge](crate::SequentialStore::merge) did.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Merged {
-    /// The small objects that it removed.
-    pub removed: u64,
-    /// The objects that it wrote in their place.
-    pub written: u64,
-    /// The damaged and missing objects that it met, and left as they are.
-    pub findings: Vec<Finding>,
-}
 
 pub(crate) struct Merger {
     buffer: Arc<dyn Buffer>,

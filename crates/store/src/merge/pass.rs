@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Finding,
     catalog::Catalog,
+    finding,
     meta::StoreMeta,
     object::{self, Index, Unpacked},
     states::States,
@@ -191,9 +192,9 @@ impl Pass<'_> {
             return Ok(false);
         }
         match merger.fence.blame_takeover(cause).await {
-            cause if cause == object::missing(key) => self.note_damage(Finding::missing(key)),
+            cause if cause == object::missing(key) => self.note_damage(finding::missing(key)),
             cause if cause.kind() == ErrorKind::Damaged => {
-                self.note_damage(Finding::damaged(key, &cause))
+                self.note_damage(finding::damaged(key, &cause))
             }
             cause => return Err(cause),
         }

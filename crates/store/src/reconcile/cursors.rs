@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{OnLoss, Reconciler};
 use crate::{
-    Fault, Finding,
+    Fault, Finding, finding,
     meta::{CursorsMeta, format},
     survey::Survey,
 };
@@ -49,7 +49,7 @@ impl Reconciler {
                 }
                 Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
                 Err(cause) if on_loss == OnLoss::Accept => {
-                    (found.damaged).push(Finding::of_cursors(store, Fault::Damaged, cause));
+                    (found.damaged).push(finding::of_cursors(store, Fault::Damaged, cause));
                 }
                 Err(cause) => {
                     let message =

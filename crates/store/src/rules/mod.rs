@@ -7,9 +7,9 @@ mod table;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bucketlog_buffer::StoreState;
-use bucketlog_types::{Codec, Error, ErrorKind, Offset, Result, StoreName};
+use bucketlog_types::{Codec, Error, ErrorKind, Offset, Result, StoreName, StoreRules};
 pub use pattern::Pattern;
-pub use rule::{Rule, StoreRules};
+pub use rule::Rule;
 pub use table::{TableLag, TableProgress};
 use tokio::sync::watch;
 

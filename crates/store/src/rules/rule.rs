@@ -1,9 +1,9 @@
-//! A rule, and what the rules set for one store.
+//! A rule for some of the stores.
 
 use std::time::Duration;
 
-use bucketlog_types::{Codec, Error, ErrorKind, Result};
-use serde::{Deserialize, Serialize};
+use bucketlog_types::{Codec, Error, ErrorKind, Result, StoreRules};
+use serde::Serialize;
 
 use super::Pattern;
 
@@ -103,79 +103,5 @@ impl Rule {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(())
-    }
-}
-
-/// What the [rules](Rule) set for one store. Where they set nothing, the options hold.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct StoreRules {
-    /// See [`Rule::codec`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub codec: Option<Codec>,
-    /// See [`Rule::flush_age`].
-    #[serde(
-        rename = "flush_age_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub flush_age: Option<Duration>,
-    /// See [`Rule::retain`].
-    #[serde(
-        rename = "retain_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub retain: Option<Duration>,
-    /// See [`Rule::expire`].
-    #[serde(
-        rename = "expire_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub expire: Option<Duration>,
-    /// See [`Rule::merge`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub merge: Option<bool>,
-    /// See [`Rule::table`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub table: Option<String>,
-}
-
-impl StoreRules {
-    /// Whether no rule sets anything.
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// Takes from a `later` rule what is not set yet.
-    pub(super) fn or(self, later: &Self) -> Self {
-        Self {
-            codec: self.codec.or(later.codec),
-            flush_age: self.flush_age.or(later.flush_age),
-            retain: self.retain.or(later.retain),
-            expire: self.expire.or(later.expire),
-            merge: self.merge.or(later.merge),
-            table: self.table.or_else(|| later.table.clone()),
-        }
-    }
-}
-
-/// A time as milliseconds. The largest number stands for `Duration::MAX`.
-mod millis {
-    use std::time::Duration;
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
-        (time.map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX))).serialize(to)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
-        Ok(Option::deserialize(from)?.map(|millis| match millis {
-            u64::MAX => Duration::MAX,
-            millis => Duration::from_millis(millis),
-        }))
     }
 }

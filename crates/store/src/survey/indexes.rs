@@ -5,7 +5,7 @@ use bucketlog_types::{Error, ErrorKind, Offset, Result, Timestamp};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{REQUESTS_AT_ONCE, Survey};
-use crate::{Finding, object::Index, read_only::ReadOnlyBucket};
+use crate::{Finding, finding, object::Index, read_only::ReadOnlyBucket};
 
 impl Survey {
     /// Reads the index of each object after the first `skipped`, for its fields and its push time. An
@@ -41,10 +41,10 @@ impl Survey {
                     fields.merge(&own_fields);
                 }
                 Err(cause) if cause == crate::object::missing(key) => {
-                    findings.push(Finding::missing(key))
+                    findings.push(finding::missing(key))
                 }
                 Err(cause) if cause.kind() == ErrorKind::Damaged => {
-                    findings.push(Finding::damaged(key, &cause))
+                    findings.push(finding::damaged(key, &cause))
                 }
                 Err(cause) => return Err(cause),
             }

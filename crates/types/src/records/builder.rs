@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{
     BadRecord, Problem, Records,
-    scan::{self, Member, Shape},
+    scan::{self, Member, Scanned, Shape},
 };
-use crate::{FieldSet, limits::MAX_RECORD_BYTES};
+use crate::{Error, ErrorKind, FieldSet, limits::MAX_RECORD_BYTES};
 
 /// Builds [`Records`] from input that arrives in pieces.
 #[derive(Debug, Default)]
@@ -43,21 +43,44 @@ impl RecordsBuilder {
     ///
     /// Says what is wrong, and where. The builder is then as it was.
     pub fn push_first(&mut self, input: &[u8]) -> Result<usize, BadRecord> {
+        let scanned = self.scan(input)?;
+        Ok(self.keep(input, &scanned))
+    }
+
+    /// Like [`push_first`](Self::push_first), for input that is to be one record and no more.
+    #[doc(hidden)]
+    pub fn push_only(&mut self, input: &[u8]) -> crate::Result<()> {
+        let input = input.trim_ascii();
+        let scanned = self.scan(input).map_err(|bad| bad.locate(input))?;
+        if scanned.len < input.len() {
+            let message = "more text follows the record; send one JSON object at a time";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        self.keep(input, &scanned);
+        Ok(())
+    }
+
+    #[inline]
+    fn scan(&mut self, input: &[u8]) -> Result<Scanned, BadRecord> {
         let allowed = &input[..input.len().min(MAX_RECORD_BYTES)];
         let shape = Shape {
             text: &self.lines,
             lead_ins: &self.lead_ins,
         };
         self.out_of_shape.clear();
-        let scanned = scan::object(allowed, &shape, &mut self.out_of_shape).map_err(|bad| {
+        scan::object(allowed, &shape, &mut self.out_of_shape).map_err(|bad| {
             let at_limit = bad.problem == Problem::Incomplete && allowed.len() == MAX_RECORD_BYTES;
             if at_limit {
                 BadRecord::new(0, Problem::TooLong)
             } else {
                 bad
             }
-        })?;
+        })
+    }
 
+    /// Adds the record that was scanned last, and gives its length in `input`.
+    #[inline]
+    fn keep(&mut self, input: &[u8], scanned: &Scanned) -> usize {
         let record = &input[..scanned.len];
         for member in &self.out_of_shape {
             note_field(&mut self.fields, &record[member.key.clone()]);
@@ -74,7 +97,7 @@ impl RecordsBuilder {
         }
         self.lines.push(b'\n');
         self.count += 1;
-        Ok(scanned.len)
+        scanned.len
     }
 
     /// Adds records that were checked before.

@@ -1,127 +1,98 @@
-//! Stores that a server holds.
+//! Stores that a server holds, through `bucketlog-client`.
 //!
-//! `link` reaches the server and `retry` decides what is sent again. `producer` makes that safe for
-//! pushes, and `resume` for reads, whose replies `lines` takes apart. `flags` refuses what the server would not honour.
+//! `holder` finds the server of a directory, and `flags` refuses what the server would not honour.
 
-mod call;
-mod certificate;
-mod cursors;
-mod decode;
 mod flags;
-mod lines;
-mod link;
-mod producer;
-mod resume;
-mod retry;
+mod holder;
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bucketlog::{
     Cursor, CursorName, ErrorKind, Generation, Merged, Offset, Result, StoreInfo, StoreName,
     Verification,
 };
+use bucketlog_client::{Client, CursorOptions, ListOptions, PushOptions, internal::Hints};
 use bucketlog_server::{
     LocalServer,
-    wire::{
-        self, Closed, Deleted, Flushed, Objects, ReadRequest, StorePage, Trimmed, absolute_time,
-    },
+    wire::{self, ReadRequest},
 };
-use reqwest::Method;
-use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
+use futures_util::{StreamExt, TryStreamExt};
 
-use self::{
-    call::Call,
-    link::Link,
-    producer::Producer,
-    retry::{Patience, Repeat},
-};
-use super::{Backend, Cut, Expected, OpenedRead, Period, PushPiece, Receipt, piece_limit};
+use self::holder::HolderOf;
+use super::{Backend, Cut, Expected, OpenedRead, Period, Piece, PushPiece, Receipt, piece_limit};
 use crate::{
     failure::{Failure, Outcome},
     settings::Settings,
 };
 
+/// A mistyped address should not take long to show.
+const FIRST_CONTACT: Duration = Duration::from_secs(2);
+
+const FLAGS: Hints = Hints {
+    url: "--url",
+    token: "--token or BUCKETLOG_TOKEN",
+    offset: "--offset",
+};
+
 pub struct Remote {
-    link: Arc<Link>,
+    client: Client,
     settings: wire::Settings,
-    producer: Mutex<Producer>,
 }
 
 impl Remote {
     /// Connects to the server at `--url`, or else to the one that holds the directory, if one does.
     pub async fn find(settings: &Settings) -> Outcome<Option<Self>> {
-        let link = match &settings.url {
-            Some(url) => Link::to_url(url, settings.token.as_deref(), settings.retry_for)?,
-            None if LocalServer::find(&settings.dir).await?.is_some() => {
-                Link::to_holder_of(&settings.dir, settings.retry_for)?
+        let dir = &settings.dir;
+        let client = match &settings.url {
+            Some(url) => client_of(url, settings.token.as_deref().unwrap_or_default()).await?,
+            None if LocalServer::find(dir).await?.is_some() => {
+                let name = format!("the server that holds {}", dir.display());
+                Client::located_by(name, HolderOf(dir.clone())).await?
             }
             None => return Ok(None),
         };
-        let theirs = settings_of(&link, settings.retry_for).await?;
-        if settings.url.is_some() && settings.dir_is_named && !link.holds(&settings.dir).await? {
+        let client = client.hints(FLAGS).retry_for(settings.retry_for);
+        let hasty = (client.clone()).retry_for(settings.retry_for.min(FIRST_CONTACT));
+        let theirs = settings_of(&hasty).await?;
+        if settings.url.is_some() && settings.dir_is_named && !holds_dir(&client, settings).await? {
             return Err(Failure::Usage(format!(
                 "the server at --url or BUCKETLOG_URL does not hold {}; leave out that or --dir",
-                settings.dir.display()
+                dir.display()
             )));
         }
         flags::check(settings, &theirs).await?;
         Ok(Some(Self {
-            link: Arc::new(link),
+            client,
             settings: theirs,
-            producer: Mutex::new(Producer::new()?),
         }))
     }
+}
 
-    async fn call<T: DeserializeOwned>(&self, repeat: Repeat, call: Call) -> Result<T> {
-        self.link
-            .patience()
-            .repeat(repeat, || self.link.json(&call))
-            .await
-    }
+async fn client_of(url: &str, token: &str) -> Outcome<Client> {
+    let client = Client::new(url).await.map_err(|cause| match cause.kind() {
+        ErrorKind::InvalidInput => Failure::Usage(
+            "write --url as in http://127.0.0.1:7430, and give any token with --token".into(),
+        ),
+        _ => cause.into(),
+    })?;
+    (client.token(token)).map_err(|cause| Failure::Usage(format!("{cause}; check --token")))
+}
 
-    /// Like [`call`](Self::call), with the parameters that `add_new` adds, which a server of release
-    /// 0.1 refuses as unknown. That one is asked without them.
-    async fn call_with_new<T: DeserializeOwned>(
-        &self,
-        repeat: Repeat,
-        call: Call,
-        add_new: impl FnOnce(Call) -> Call,
-    ) -> Result<T> {
-        match self.call(repeat, add_new(call.clone())).await {
-            Err(unknown) if unknown.kind() == ErrorKind::InvalidInput => {
-                self.call(repeat, call).await
-            }
-            answer => answer,
-        }
-    }
-
-    async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T> {
-        self.call(Repeat::Freely, Call::new(Method::GET, path))
-            .await
+async fn holds_dir(client: &Client, settings: &Settings) -> Result<bool> {
+    match LocalServer::find(&settings.dir).await? {
+        Some(holder) => client.is_instance(holder.instance()).await,
+        None => Ok(false),
     }
 }
 
 /// The server's settings, or the few that it tells a token for some stores.
-async fn settings_of(link: &Link, retry_for: Duration) -> Result<wire::Settings> {
-    // A mistyped address should not take long to show.
-    let patience = || Patience::new(retry_for.min(retry::FIRST_CONTACT));
-    let [all, few] = ["v1/settings", "v1/limits"].map(|path| Call::new(Method::GET, path));
-    match patience().repeat(Repeat::Freely, || link.json(&all)).await {
+async fn settings_of(client: &Client) -> Result<wire::Settings> {
+    match client.settings().await {
         Err(refusal) if refusal.kind() == ErrorKind::Setup => {
-            let limits = patience().repeat(Repeat::Freely, || link.json::<wire::Limits>(&few));
-            limits.await.map(Into::into).map_err(|_| refusal)
+            client.limits().await.map(Into::into).map_err(|_| refusal)
         }
         all => all,
-    }
-}
-
-/// The path of a route that serves one store or all. A store's name needs no escaping.
-fn route(store: Option<&StoreName>, action: impl Display) -> String {
-    match store {
-        Some(store) => format!("v1/stores/{store}/{action}"),
-        None => format!("v1/{action}"),
     }
 }
 
@@ -141,14 +112,10 @@ impl Backend for Remote {
         piece: PushPiece,
         expected: Expected,
     ) -> Result<Receipt> {
-        let call = Call::new(Method::POST, route(Some(store), "records"))
-            .query("expect_offset", expected.offset)
-            .query(
-                "generation",
-                expected.generation.map(|generation| generation.get()),
-            )
-            .body(piece.records.lines().clone());
-        let pushed = self.producer.lock().await.push(&self.link, call).await?;
+        let options =
+            (expected.offset.into_iter()).fold(PushOptions::default(), PushOptions::expect_offset);
+        let options = (expected.generation.into_iter()).fold(options, PushOptions::generation);
+        let pushed = self.client.push_with(store, piece.records, options).await?;
         Ok(Receipt {
             offset: pushed.offset,
             generation: pushed.generation,
@@ -156,62 +123,45 @@ impl Backend for Remote {
     }
 
     async fn read(&self, store: &StoreName, request: ReadRequest) -> Result<OpenedRead> {
-        resume::read(
-            Arc::clone(&self.link),
-            route(Some(store), "records"),
-            request,
-        )
-        .await
+        let records = self.client.get_stream(store, request.into()).await?;
+        let piece = |chunk: bucketlog_client::Chunk| Piece {
+            lines: chunk.lines().clone(),
+            runs: chunk.runs().to_vec(),
+            next: chunk.next_offset(),
+        };
+        Ok(OpenedRead {
+            generation: records.generation(),
+            range: records.range(),
+            pieces: records.chunks().map_ok(piece).boxed(),
+        })
     }
 
     async fn flush(&self, store: Option<&StoreName>) -> Result<()> {
-        let call = Call::new(Method::POST, route(store, "flush")).unhurried();
-        self.call(Repeat::IfUnanswered, call)
-            .await
-            .map(|Flushed { .. }| ())
+        match store {
+            Some(store) => self.client.flush(store).await,
+            None => self.client.flush_all().await,
+        }
     }
 
     async fn list(&self, prefix: &str, with_fields: bool) -> Result<Vec<StoreInfo>> {
-        let (mut stores, mut after) = (Vec::new(), None);
-        loop {
-            let call = Call::new(Method::GET, "v1/stores").query("after", after);
-            let narrow = |call: Call| {
-                call.query("fields", (!with_fields).then_some(false))
-                    .query("prefix", Some(prefix).filter(|prefix| !prefix.is_empty()))
-            };
-            let page: StorePage = self.call_with_new(Repeat::Freely, call, narrow).await?;
-            stores.extend((page.stores.into_iter()).filter(|store| store.name.starts_with(prefix)));
-            after = page.next;
-            if after.is_none() {
-                return Ok(stores);
-            }
-        }
+        let options = ListOptions::default().prefix(prefix).fields(with_fields);
+        self.client.list_with(options).await
     }
 
     async fn info(&self, store: &StoreName) -> Result<StoreInfo> {
-        self.get(format!("v1/stores/{store}")).await
+        self.client.info(store).await
     }
 
     async fn object_addresses(&self, store: &StoreName, period: Period) -> Result<Vec<String>> {
-        let call = Call::new(Method::GET, route(Some(store), "objects"))
-            .query("since", period.since.map(absolute_time))
-            .query("until", period.until.map(absolute_time));
-        if period.since.or(period.until).is_some() {
-            // A server of release 0.1 would pass over the times here, but refuses them in a read.
-            let probe = Call::new(Method::GET, route(Some(store), "records"))
-                .query("since", Some(0))
-                .query("limit", Some(0));
-            self.link
-                .patience()
-                .repeat(Repeat::Freely, || self.link.send(&probe))
-                .await?;
-        }
-        let listed: Objects = self.call(Repeat::Freely, call).await?;
-        Ok(listed.objects)
+        (self
+            .client
+            .object_addresses_between(store, period.since, period.until))
+        .await
     }
 
     async fn cursors(&self, store: &StoreName) -> Result<(Generation, Vec<Cursor>)> {
-        self.list_cursors(store).await
+        let found = self.client.cursors(store).await?;
+        Ok((found.generation, found.cursors))
     }
 
     async fn set_cursor(
@@ -221,52 +171,47 @@ impl Backend for Remote {
         offset: Offset,
         expected: Expected,
     ) -> Result<Cursor> {
-        self.put_cursor(store, name, offset, expected).await
+        let options = (expected.offset.into_iter())
+            .fold(CursorOptions::default(), CursorOptions::expect_offset);
+        let options = (expected.generation.into_iter()).fold(options, CursorOptions::generation);
+        (self.client.set_cursor_with(store, name, offset, options)).await
     }
 
     async fn delete_cursor(&self, store: &StoreName, name: &CursorName) -> Result<bool> {
-        let call = Call::new(Method::DELETE, cursors::path(store, name));
-        let Deleted { deleted, .. } = self.call(Repeat::IfUnsent, call).await?;
-        Ok(deleted)
+        self.client.delete_cursor(store, name).await
     }
 
     async fn close_store(&self, store: &StoreName, generation: Option<Generation>) -> Result<u64> {
-        let call = Call::new(Method::POST, route(Some(store), "close")).unhurried();
-        // Without a generation, a repeat could close a new store of the same name.
-        let repeat = generation.map_or(Repeat::IfUnsent, |_| Repeat::IfUnanswered);
-        let Closed { count, .. } = self
-            .call(repeat, call.query("generation", generation))
-            .await?;
-        Ok(count)
+        let count = match generation {
+            Some(generation) => self.client.close_generation(store, generation).await?,
+            None => self.client.close_store(store).await?,
+        };
+        Ok(count.get())
     }
 
-    // A repeat of a delete or a trim could hit a new store of the same name.
     async fn delete(&self, store: &StoreName, generation: Option<Generation>) -> Result<bool> {
-        let call = Call::new(Method::DELETE, format!("v1/stores/{store}")).unhurried();
-        let generation = |call: Call| call.query("generation", generation.map(Generation::get));
-        let Deleted { deleted, .. } = self
-            .call_with_new(Repeat::IfUnsent, call, generation)
-            .await?;
-        Ok(deleted)
+        if let Some(generation) = generation {
+            match self.client.delete_generation(store, generation).await {
+                // A server of release 0.1 knows no such condition.
+                Err(unknown) if unknown.kind() == ErrorKind::InvalidInput => {}
+                outcome => return outcome,
+            }
+        }
+        self.client.delete(store).await
     }
 
     async fn trim(&self, store: &StoreName, cut: Cut) -> Result<Offset> {
-        let call = Call::new(Method::POST, route(Some(store), "trim")).unhurried();
-        let call = match cut {
-            Cut::Before(offset) => call.query("before", Some(offset)),
-            Cut::OlderThan(age) => call.query("older_than", Some(humantime::format_duration(age))),
-        };
-        let Trimmed { first_offset, .. } = self.call(Repeat::IfUnsent, call).await?;
-        Ok(first_offset)
+        match cut {
+            Cut::Before(offset) => self.client.trim(store, offset).await,
+            Cut::OlderThan(age) => self.client.trim_older_than(store, age).await,
+        }
     }
 
     async fn merge(&self, store: &StoreName) -> Result<Merged> {
-        let call = Call::new(Method::POST, route(Some(store), "merge")).unhurried();
-        self.call(Repeat::IfUnanswered, call).await
+        self.client.merge(store).await
     }
 
     async fn verify(&self, store: Option<&StoreName>) -> Result<Verification> {
-        let call = Call::new(Method::GET, route(store, "verify")).unhurried();
-        self.call(Repeat::IfUnanswered, call).await
+        self.client.verify(store.map(StoreName::as_str)).await
     }
 }

@@ -13,7 +13,7 @@ use bucketlog::StoreName;
 use bucketlog_formats::{ExportOptions, Flatten, Format, Plan};
 use bucketlog_server::{
     Workers, first_pass,
-    wire::{ReadRequest, absolute_time},
+    wire::{ReadRequest, ToReadOptions, absolute_time},
 };
 use bucketlog_types::blocking;
 use clap::Args;

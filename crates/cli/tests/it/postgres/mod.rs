@@ -23,14 +23,14 @@ fn variable(name: &str) -> String {
 }
 
 /// A new, empty database.
-struct Database {
+pub struct Database {
     name: String,
-    url: String,
+    pub url: String,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Database {
-    fn new(test: &str) -> Self {
+    pub fn new(test: &str) -> Self {
         Self::on(&variable("BUCKETLOG_TEST_POSTGRES"), test)
     }
 

@@ -2,7 +2,7 @@
 
 mod compression;
 mod faults;
-mod relay;
+pub mod relay;
 
 use std::{
     fs,

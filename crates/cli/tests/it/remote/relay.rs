@@ -19,9 +19,18 @@ impl Relay {
     /// Passes all requests on to `server`. For each piece of a reply, `cut` is given the bytes that
     /// the connection has returned so far, that piece included. It tells whether to hang up instead.
     pub fn to(server: &str, cut: impl Fn(&[u8]) -> bool + Send + Sync + 'static) -> Self {
-        let (server, cut) = (server.to_owned(), Arc::new(cut));
+        let server = server.to_owned();
+        Self::to_current(move || Some(server.clone()), cut)
+    }
+
+    /// The same for a server that moves. While it has no address, the relay hangs up.
+    pub fn to_current(
+        server: impl Fn() -> Option<String> + Send + 'static,
+        cut: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let cut = Arc::new(cut);
         Self::start(move |client| {
-            let server = TcpStream::connect(&server)?;
+            let server = TcpStream::connect(server().ok_or(io::ErrorKind::NotConnected)?)?;
             let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
             thread::spawn(move || io::copy(&mut from, &mut to));
             let cut = Arc::clone(&cut);

@@ -10,9 +10,10 @@ use std::{cmp::Reverse, time::Duration};
 
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, Offset, OffsetRange, Result, StoreName, Timestamp};
+use bucketlog_types::{
+    Error, ErrorKind, Histogram, Offset, OffsetRange, Result, StoreName, Timestamp,
+};
 use futures_util::{StreamExt, stream};
-pub use tally::Histogram;
 use tally::{Run, Tally};
 
 use super::Inspector;

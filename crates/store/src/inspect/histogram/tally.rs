@@ -1,7 +1,6 @@
 //! Adds records up in equal stretches of time.
 
-use bucketlog_types::{OffsetRange, Timestamp};
-use serde::{Deserialize, Serialize};
+use bucketlog_types::{Histogram, OffsetRange, Timestamp};
 
 use crate::timeline::Period;
 
@@ -17,20 +16,6 @@ const STEPS: [(u64, &[u64]); 4] = [
     (MINUTE, &[1, 2, 5, 10, 15, 30]),
     (HOUR, &[1, 2, 3, 6, 12]),
 ];
-
-/// How many records were pushed in each of some equal stretches of time.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Histogram {
-    /// When the first stretch begins: a multiple of `step_ms`.
-    pub start: Timestamp,
-    /// The length of each stretch.
-    pub step_ms: u64,
-    /// The records of each stretch, oldest first. It is empty if the period and the store leave no time between them.
-    pub counts: Vec<u64>,
-    /// How many records were spread evenly between two known times. With 0, the counts are exact.
-    pub estimated: u64,
-}
 
 /// Consecutive records, of which it is known only that they were pushed from `earliest` to `latest`.
 #[derive(Clone, Copy)]
@@ -54,12 +39,10 @@ impl Tally {
         let step_ms = (short.chain(long))
             .find(|step| last / step - first / step < bins as u64)
             .unwrap_or(u64::MAX);
-        let histogram = Histogram {
-            start: Timestamp::from_millis(first - first % step_ms),
-            step_ms,
-            counts: vec![0; (last / step_ms - first / step_ms + 1) as usize],
-            estimated: 0,
-        };
+        let mut histogram = Histogram::default();
+        histogram.start = Timestamp::from_millis(first - first % step_ms);
+        histogram.step_ms = step_ms;
+        histogram.counts = vec![0; (last / step_ms - first / step_ms + 1) as usize];
         Self { period, histogram }
     }
 

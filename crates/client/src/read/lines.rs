@@ -3,11 +3,13 @@
 //! Each record moves the read on by one. A reply with `progress=true` also has a number wherever the
 //! read has moved further, and a last line that tells how it ended.
 
-use bucketlog::{Offset, OffsetRange};
-use bucketlog_server::wire::{Ending, ReadRequest};
+use bucketlog_types::{
+    Offset, OffsetRange,
+    wire::{Ending, ReadRequest},
+};
 use bytes::{Bytes, BytesMut};
 
-use crate::backend::Piece;
+use super::Chunk;
 
 /// The state of one reply.
 #[derive(Default)]
@@ -18,42 +20,33 @@ pub struct ReplyLines {
 }
 
 impl ReplyLines {
-    /// The piece that `bytes` complete, in a reply to `request` that stands at `next`.
+    /// The chunk that `bytes` complete, in a reply to `request` that stands at `next`.
     pub fn take(
         &mut self,
         bytes: Bytes,
         request: &ReadRequest,
         next: Offset,
-    ) -> serde_json::Result<Piece> {
+    ) -> serde_json::Result<Chunk> {
         let lines = self.whole_lines(bytes);
         if request.progress != Some(true) {
             let run =
                 OffsetRange::starting_at(next, memchr::memchr_iter(b'\n', &lines).count() as u64);
-            return Ok(Piece {
-                lines,
-                runs: vec![run],
-                next: run.end,
-            });
+            return Ok(Chunk::new(lines, vec![run], run.end));
         }
-        let mut piece = Piece {
-            lines: Bytes::new(),
-            runs: Vec::new(),
-            next,
-        };
+        let (mut runs, mut next) = (Vec::new(), next);
         let (mut records, mut start) = (Vec::with_capacity(lines.len()), 0);
         for newline in memchr::memchr_iter(b'\n', &lines) {
             let line = &lines[std::mem::replace(&mut start, newline + 1)..=newline];
             match line[0] {
                 b'{' => {
                     records.extend_from_slice(line);
-                    count_record(&mut piece, request.descends());
+                    next = count_record(&mut runs, next, request.descends());
                 }
                 b'[' => self.ending = Some(serde_json::from_slice::<(Ending,)>(line)?.0),
-                _ => piece.next = serde_json::from_slice(line)?,
+                _ => next = serde_json::from_slice(line)?,
             }
         }
-        piece.lines = records.into();
-        Ok(piece)
+        Ok(Chunk::new(records.into(), runs, next))
     }
 
     fn whole_lines(&mut self, bytes: Bytes) -> Bytes {
@@ -68,12 +61,13 @@ impl ReplyLines {
     }
 }
 
-fn count_record(piece: &mut Piece, descends: bool) {
-    let offset = Offset::new(piece.next.get().saturating_sub(descends.into()));
+/// Adds the record of a read that stands at `next`, and gives where it stands then.
+fn count_record(runs: &mut Vec<OffsetRange>, next: Offset, descends: bool) -> Offset {
+    let offset = Offset::new(next.get().saturating_sub(descends.into()));
     let record = OffsetRange::starting_at(offset, 1);
-    piece.next = if descends { record.start } else { record.end };
-    match piece.runs.last_mut() {
+    match runs.last_mut() {
         Some(run) if !descends && run.end == offset => run.end = record.end,
-        _ => piece.runs.push(record),
+        _ => runs.push(record),
     }
+    if descends { record.start } else { record.end }
 }

@@ -1,105 +1,124 @@
-//! One attempt at one request, and what became of it.
+//! One attempt at one request, and what became of it. `retry` decides what is sent again.
+
+mod call;
+mod certificate;
+mod decode;
+mod http;
+mod locate;
+mod patience;
+mod retry;
 
 use std::{
-    fmt::Display,
-    iter,
+    fmt::{self, Display},
     net::IpAddr,
-    path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
-use bucketlog::{Error, ErrorKind, Offset, Result};
-use bucketlog_server::{
-    LocalServer,
+use bucketlog_types::{
+    Error, ErrorKind, Offset, Result,
     wire::{ErrorReply, header::INSTANCE},
 };
 use bytes::Bytes;
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::{
-    call::{ANSWER_TIME, Call},
-    certificate,
-    decode::{CODINGS, Decoded},
-    retry::{Miss, Patience},
+pub use self::{
+    call::{ANSWER_TIME, Call, route},
+    decode::Decoded,
+    locate::{Hints, Locate, Located},
+    patience::Patience,
+    retry::{Miss, Repeat},
 };
-use crate::failure::{Failure, Outcome};
+use self::{decode::CODINGS, http::root_cause};
 
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+const RETRY_FOR: Duration = Duration::from_secs(30);
 
-/// Less than the 30 seconds after which the server closes an idle connection.
-const IDLE_TIME: Duration = Duration::from_secs(15);
-
+#[derive(Clone)]
 pub struct Link {
     client: Client,
     server: Server,
+    token: Option<Arc<str>>,
     /// The server, in messages.
-    name: String,
-    retry_for: Duration,
-    /// Within one machine, compressing takes longer than sending.
-    is_far: bool,
+    name: Arc<str>,
+    pub retry_for: Duration,
+    pub hints: Hints,
 }
 
+#[derive(Clone)]
 enum Server {
-    At {
-        url: Url,
-        token: Option<String>,
-    },
-    /// Found anew for each request: a restarted server has another token, and maybe another port.
-    Holding(PathBuf),
+    At(Url),
+    LocatedBy(Arc<dyn Locate>),
+}
+
+/// It leaves out the token.
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
 }
 
 impl Link {
-    pub fn to_url(url: &str, token: Option<&str>, retry_for: Duration) -> Outcome<Self> {
+    pub async fn to_url(url: &str) -> Result<Self> {
         // The text stays out of the message, as it may hold a secret.
         let url = Url::parse(url).ok().filter(|url| {
             let has_secret = !url.username().is_empty() || url.password().is_some();
             matches!(url.scheme(), "http" | "https") && !has_secret && url.query().is_none()
         });
         let url = url.ok_or_else(|| {
-            Failure::Usage(
-                "write --url as in http://127.0.0.1:7430, and give any token with --token".into(),
-            )
+            let message = "write the address as in http://127.0.0.1:7430, and give any token apart";
+            Error::new(ErrorKind::InvalidInput, message)
         })?;
-        let token = token.map(str::trim).filter(|token| !token.is_empty());
-        if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(Failure::Usage(
-                "a token has only ASCII letters, digits and punctuation; check --token".into(),
-            ));
-        }
-        Ok(Self {
-            client: client(url.scheme() == "https", !is_loopback(&url))?,
-            name: format!("the server at {}", url.as_str().trim_end_matches('/')),
-            is_far: !is_loopback(&url),
-            server: Server::At {
-                url,
-                token: token.map(str::to_owned),
-            },
-            retry_for,
-        })
+        let client = http::client(url.scheme() == "https", !is_loopback(&url)).await?;
+        let name = format!("the server at {}", url.as_str().trim_end_matches('/'));
+        Ok(Self::new(client, Server::At(url), name))
     }
 
-    pub fn to_holder_of(dir: &Path, retry_for: Duration) -> Result<Self> {
-        Ok(Self {
-            client: client(false, false)?,
-            name: format!("the server that holds {}", dir.display()),
-            is_far: false,
-            server: Server::Holding(dir.to_owned()),
-            retry_for,
-        })
+    pub async fn located_by(name: String, locator: Arc<dyn Locate>) -> Result<Self> {
+        let client = http::client(false, false).await?;
+        Ok(Self::new(client, Server::LocatedBy(locator), name))
+    }
+
+    fn new(client: Client, server: Server, name: String) -> Self {
+        Self {
+            client,
+            server,
+            token: None,
+            name: name.into(),
+            retry_for: RETRY_FOR,
+            hints: Hints::LIBRARY,
+        }
+    }
+
+    pub fn set_token(&mut self, token: &str) -> Result<()> {
+        let token = token.trim();
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let message = "a token has only ASCII letters, digits and punctuation";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        self.token = (!token.is_empty()).then(|| token.into());
+        Ok(())
     }
 
     pub fn patience(&self) -> Patience {
         Patience::new(self.retry_for)
     }
 
-    /// Whether this is the server that holds `dir`.
-    pub async fn holds(&self, dir: &Path) -> Result<bool> {
-        match (&self.server, LocalServer::find(dir).await?) {
-            (Server::At { url, .. }, Some(holder)) => self.answers_as(url, &holder).await,
-            _ => Ok(false),
+    pub async fn is_instance(&self, instance: &str) -> Result<bool> {
+        match &self.server {
+            Server::At(url) => self.answers_as(url, instance).await,
+            Server::LocatedBy(_) => Ok(false),
         }
+    }
+
+    /// Sends the call as often as `repeat` allows, and parses its answer.
+    pub async fn call<T: DeserializeOwned>(&self, repeat: Repeat, call: Call) -> Result<T> {
+        self.patience().repeat(repeat, || self.json(&call)).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: impl Into<String>) -> Result<T> {
+        (self.call(Repeat::Freely, Call::new(Method::GET, path))).await
     }
 
     /// Sends the call, and parses its answer.
@@ -114,7 +133,9 @@ impl Link {
 
     /// Like [`send`](Self::send), for a long answer, which a server elsewhere is asked to compress.
     pub async fn download(&self, call: &Call) -> Result<Decoded, Miss> {
-        let codings = if self.is_far { CODINGS } else { "identity" };
+        // Within one machine, compressing takes longer than sending.
+        let is_far = matches!(&self.server, Server::At(url) if !is_loopback(url));
+        let codings = if is_far { CODINGS } else { "identity" };
         let call = call.clone().header("accept-encoding", codings);
         Decoded::new(self.send(&call).await?)
             .map_err(|cause| Miss::Refused(self.strange_reply(cause)))
@@ -125,16 +146,16 @@ impl Link {
         let request = self.address(call).await.map_err(Miss::Unsent)?;
         let reply = self.in_time(call.answer_time, request.send()).await?;
         let status = reply.status();
-        if status.is_success() {
+        if status.is_success() || (call.is_probe && status == StatusCode::SERVICE_UNAVAILABLE) {
             return Ok(reply);
         }
         match serde_json::from_slice::<ErrorReply>(&self.body_of(reply).await?) {
             Ok(refusal) if status == StatusCode::UNAUTHORIZED => {
                 let mut message = format!(
-                    "{} wants a valid token; give it with --token or BUCKETLOG_TOKEN",
-                    self.name
+                    "{} wants a valid token; give it with {}",
+                    self.name, self.hints.token
                 );
-                if let Server::At { token: Some(_), .. } = self.server {
+                if self.token.is_some() {
                     message += &format!(" ({})", refusal.error.message);
                 }
                 Err(Miss::Refused(Error::new(
@@ -153,36 +174,36 @@ impl Link {
     }
 
     async fn address(&self, call: &Call) -> Result<RequestBuilder> {
-        let dir = match &self.server {
-            Server::At { url, token } => {
-                return Ok(token
-                    .iter()
-                    .fold(call.to(&self.client, url), RequestBuilder::bearer_auth));
+        let locator = match &self.server {
+            Server::At(url) => {
+                let request = call.to(&self.client, url);
+                return Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth));
             }
-            Server::Holding(dir) => dir,
+            Server::LocatedBy(locator) => locator,
         };
-        let holder = LocalServer::find(dir).await?;
-        let holder = holder.ok_or_else(|| self.unreachable("it has stopped"))?;
-        let url = Url::parse(holder.url()).map_err(|cause| self.unreachable(cause))?;
+        let found = locator.locate().await?;
+        let found = found.ok_or_else(|| self.unreachable("it has stopped"))?;
+        let url = Url::parse(&found.url).map_err(|cause| self.unreachable(cause))?;
         // From another container, that address may be another program's, which gets no token or record.
-        if !self.answers_as(&url, &holder).await? {
-            let message = format!("{url} is not {}; name that server with --url", self.name);
+        if !self.answers_as(&url, &found.instance).await? {
+            let (name, hint) = (&self.name, self.hints.url);
+            let message = format!("{url} is not {name}; name that server with {hint}");
             return Err(Error::new(ErrorKind::Setup, message));
         }
-        Ok(call.to(&self.client, &url).bearer_auth(holder.token()))
+        Ok(call.to(&self.client, &url).bearer_auth(found.token))
     }
 
-    async fn answers_as(&self, url: &Url, holder: &LocalServer) -> Result<bool> {
+    async fn answers_as(&self, url: &Url, instance: &str) -> Result<bool> {
         let request = Call::new(Method::GET, "healthz").to(&self.client, url);
         let reply = request.timeout(ANSWER_TIME).send().await;
         let reply = reply.map_err(|cause| self.unreachable(root_cause(&cause)))?;
-        let instance = reply.headers().get(INSTANCE).cloned();
+        let told = reply.headers().get(INSTANCE).cloned();
         // Only a connection that was read to its end is used again.
         reply.bytes().await.ok();
-        Ok(instance.is_some_and(|instance| instance == holder.instance()))
+        Ok(told.is_some_and(|told| told == instance))
     }
 
-    async fn body_of(&self, reply: Response) -> Result<Bytes, Miss> {
+    pub async fn body_of(&self, reply: Response) -> Result<Bytes, Miss> {
         self.in_time(ANSWER_TIME, reply.bytes()).await
     }
 
@@ -222,50 +243,16 @@ impl Link {
     }
 
     pub fn broke_off_at(&self, offset: Offset) -> Error {
-        let message = format!(
-            "{} broke off the read; go on with --offset {offset}",
-            self.name
-        );
+        self.broke_off(format_args!("go on with {} {offset}", self.hints.offset))
+    }
+
+    pub fn broke_off(&self, way_out: impl Display) -> Error {
+        let message = format!("{} broke off the read; {way_out}", self.name);
         Error::new(ErrorKind::Unavailable, message)
     }
-}
-
-fn client(tls: bool, proxies: bool) -> Result<Client> {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but is quick to build"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    // It fails only if there is a provider already.
-    provider.install_default().ok();
-    let mut builder = Client::builder()
-        .user_agent(concat!("bucketlog/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIME)
-        .pool_idle_timeout(IDLE_TIME)
-        .redirect(redirect::Policy::none());
-    if !tls {
-        // A machine without root certificates can still speak plain HTTP.
-        builder = builder.tls_certs_only([]);
-    }
-    if !proxies {
-        builder = builder.no_proxy();
-    }
-    builder.build().map_err(|cause| {
-        Error::new(
-            ErrorKind::Setup,
-            format!("cannot set up HTTP: {}", root_cause(&cause)),
-        )
-    })
 }
 
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    let chain = iter::successors(Some(error as &dyn std::error::Error), |error| {
-        error.source()
-    });
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }

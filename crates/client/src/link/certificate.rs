@@ -12,7 +12,7 @@ pub fn fault_in(error: &(dyn Error + 'static)) -> Option<&'static str> {
                 "has expired; renew it, or check this machine's clock"
             }
             Fault::NotValidForName | Fault::NotValidForNameContext { .. } => {
-                "is for another name; use that name in --url"
+                "is for another name; use that name in the URL"
             }
             _ => {
                 "is not trusted; have it signed by an authority in the system's root certificates, \

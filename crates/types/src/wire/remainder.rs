@@ -1,10 +1,11 @@
 //! What is left of a read, so that a broken one neither repeats nor misses a record.
 
-use bucketlog::{Generation, Offset, OffsetRange};
-use bucketlog_server::wire::ReadRequest;
+use super::ReadRequest;
+use crate::{Generation, Offset, OffsetRange};
 
-use super::Piece;
-
+/// A read that has begun, and how far it has come.
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Remainder {
     /// Asks for all that is still to be given, in the same generation.
     pub request: ReadRequest,
@@ -21,8 +22,11 @@ impl Remainder {
         count: u64,
     ) -> Self {
         let mut request = request.narrowed_to(generation, range);
+        // The offset has taken its place.
+        request.cursor = None;
         // Matches that are pushed during an outage must not crowd out the last ones before it.
-        request.last_before = request.last.map(|_| count);
+        let counted_from = count.min(request.last_before.unwrap_or(u64::MAX));
+        request.last_before = request.last.map(|_| counted_from);
         let next = if request.descends() {
             range.end
         } else {
@@ -38,13 +42,15 @@ impl Remainder {
         }
     }
 
-    /// Tells whether the read has moved. A search for its last matches stands still until it has found them.
-    pub fn pass(&mut self, piece: &Piece) -> bool {
-        let has_moved = piece.next != self.next;
+    /// Notes that the records of `runs` were given, and that the read stands at `next`.
+    ///
+    /// Tells whether it has moved. A search for its last matches stands still until it has found them.
+    pub fn pass(&mut self, runs: &[OffsetRange], next: Offset) -> bool {
+        let has_moved = next != self.next;
         if has_moved {
-            let records = piece.runs.iter().map(|run| run.count()).sum();
-            self.request.advance(piece.next, records);
-            self.next = piece.next;
+            let records = runs.iter().map(|run| run.count()).sum();
+            self.request.advance(next, records);
+            self.next = next;
         }
         has_moved
     }

@@ -1,30 +1,25 @@
 //! A read that outlives its connection. It goes on from the offset that it reached, in the same
 //! generation, so each record comes once.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use bucketlog::{Error, ErrorKind, Generation, Offset, OffsetRange, Result};
-use bucketlog_server::wire::{
-    Ending, ReadRequest,
-    header::{COUNT, END, GENERATION, OFFSET},
+use bucketlog_types::{
+    Error, ErrorKind, Generation, Offset, OffsetRange, Result,
+    wire::{
+        Ending, ReadRequest, Remainder,
+        header::{COUNT, END, GENERATION, OFFSET},
+    },
 };
 use futures_util::{StreamExt, stream};
-use reqwest::Method;
 use tokio::time::{Instant, timeout};
 
-use super::{
-    call::{ANSWER_TIME, Call},
-    decode::Decoded,
-    lines::ReplyLines,
-    link::Link,
-    retry::{Patience, Repeat},
-};
-use crate::backend::{OpenedRead, Piece, remainder::Remainder};
+use super::{Chunk, RecordStream, call_for, lines::ReplyLines};
+use crate::link::{ANSWER_TIME, Decoded, Link, Patience, Repeat};
 
 /// A connection that lasted this long was sound, even if no record came.
 const SOUND: Duration = Duration::from_secs(5);
 
-pub async fn read(link: Arc<Link>, path: String, mut request: ReadRequest) -> Result<OpenedRead> {
+pub async fn read(link: Link, path: String, mut request: ReadRequest) -> Result<RecordStream> {
     // Only for these does counting lines not tell the offset. The others work with release 0.1 too.
     request.progress = (request.searches() || request.descends()).then_some(true);
     let reply = send(&link, &path, &request).await?;
@@ -48,14 +43,17 @@ pub async fn read(link: Arc<Link>, path: String, mut request: ReadRequest) -> Re
         lines: ReplyLines::default(),
         connected_at: Instant::now(),
     };
-    let pieces = stream::try_unfold(download, async |mut download| {
-        Ok(download.next_piece().await?.map(|piece| (piece, download)))
+    let start = download.rest.next;
+    let chunks = stream::try_unfold(download, async |mut download| {
+        Ok(download.next_chunk().await?.map(|chunk| (chunk, download)))
     });
-    Ok(OpenedRead {
+    Ok(RecordStream::new(
         generation,
         range,
-        pieces: pieces.boxed(),
-    })
+        count,
+        start,
+        chunks.boxed(),
+    ))
 }
 
 fn figure(link: &Link, reply: &Decoded, name: &str) -> Result<u64> {
@@ -64,17 +62,14 @@ fn figure(link: &Link, reply: &Decoded, name: &str) -> Result<u64> {
 }
 
 async fn send(link: &Link, path: &str, request: &ReadRequest) -> Result<Decoded> {
-    let call = (request.query_pairs()?.into_iter())
-        .fold(Call::new(Method::GET, path), |call, (name, value)| {
-            call.query(name, Some(value))
-        });
+    let call = call_for(path, request)?;
     link.patience()
         .repeat(Repeat::Freely, || link.download(&call))
         .await
 }
 
 struct Download {
-    link: Arc<Link>,
+    link: Link,
     path: String,
     rest: Remainder,
     reply: Decoded,
@@ -84,7 +79,7 @@ struct Download {
 }
 
 impl Download {
-    async fn next_piece(&mut self) -> Result<Option<Piece>> {
+    async fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         while self.rest.request.limit != Some(0) {
             match self.lines.ending.take() {
                 Some(Ending::End {}) => break,
@@ -104,11 +99,11 @@ impl Download {
                 self.reconnect().await?;
                 continue;
             };
-            let piece = (self.lines.take(bytes, &self.rest.request, self.rest.next))
+            let chunk = (self.lines.take(bytes, &self.rest.request, self.rest.next))
                 .map_err(|_| self.link.strange_reply("it has a line that is no record"))?;
-            if self.rest.pass(&piece) {
+            if self.rest.pass(chunk.runs(), chunk.next_offset()) {
                 self.patience = self.link.patience();
-                return Ok(Some(piece));
+                return Ok(Some(chunk));
             }
         }
         Ok(None)

@@ -1,12 +1,8 @@
 //! What is sent again, and for how long.
 
-use std::time::Duration;
+use bucketlog_types::{Error, ErrorKind, Result};
 
-use bucketlog::{Error, ErrorKind, Result};
-
-pub use crate::backend::patience::Patience;
-
-pub const FIRST_CONTACT: Duration = Duration::from_secs(2);
+use super::Patience;
 
 /// Why one attempt at a request failed.
 pub enum Miss {
@@ -18,6 +14,13 @@ pub enum Miss {
     Refused(Error),
 }
 
+impl Miss {
+    pub fn into_error(self) -> Error {
+        let (Self::Unsent(error) | Self::Unanswered(error) | Self::Refused(error)) = self;
+        error
+    }
+}
+
 /// When a request may be sent again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repeat {
@@ -27,6 +30,8 @@ pub enum Repeat {
     IfUnanswered,
     /// It is a change that the server knows again, and makes only once.
     Stamped,
+    /// The same, and it waits for room in a full buffer too.
+    StampedUntilRoom,
     /// It is a change that could be made twice.
     IfUnsent,
 }
@@ -36,13 +41,13 @@ impl Repeat {
         match miss {
             Miss::Unsent(_) => true,
             Miss::Unanswered(_) => self != Self::IfUnsent,
-            Miss::Refused(error) => {
-                matches!(self, Self::Freely | Self::Stamped)
-                    && matches!(
-                        error.kind(),
-                        ErrorKind::Unavailable | ErrorKind::OutcomeUnknown
-                    )
-            }
+            Miss::Refused(error) => match error.kind() {
+                ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => {
+                    matches!(self, Self::Freely | Self::Stamped | Self::StampedUntilRoom)
+                }
+                ErrorKind::Full => self == Self::StampedUntilRoom,
+                _ => false,
+            },
         }
     }
 }
@@ -51,7 +56,11 @@ impl Patience {
     /// Makes attempts until one succeeds or may not be repeated.
     ///
     /// Once an attempt at a change may have taken effect, no later failure proves that it did not.
-    pub async fn repeat<T, F>(mut self, repeat: Repeat, mut attempt: impl FnMut() -> F) -> Result<T>
+    pub(crate) async fn repeat<T, F>(
+        mut self,
+        repeat: Repeat,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, Miss>>,
     {
@@ -63,12 +72,12 @@ impl Patience {
             };
             let again = repeat.allows(&miss) && self.wait().await;
             in_doubt |= matches!(miss, Miss::Unanswered(_));
-            let (Miss::Unsent(error) | Miss::Unanswered(error) | Miss::Refused(error)) = miss;
+            let error = miss.into_error();
             in_doubt |= error.kind() == ErrorKind::OutcomeUnknown;
             if again {
                 continue;
             }
-            if in_doubt && matches!(repeat, Repeat::Stamped | Repeat::IfUnsent) {
+            if in_doubt && !matches!(repeat, Repeat::Freely | Repeat::IfUnanswered) {
                 let message = format!("the change may or may not have been made: {error}");
                 return Err(Error::new(ErrorKind::OutcomeUnknown, message));
             }

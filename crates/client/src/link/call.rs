@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
+use bucketlog_types::{Result, StoreName};
 use bytes::Bytes;
 use reqwest::{Client, Method, RequestBuilder, Url};
 
@@ -11,6 +12,11 @@ pub const ANSWER_TIME: Duration = Duration::from_secs(60);
 /// A body adds the time that it takes at this rate, in bytes a second.
 const SLOWEST_UPLOAD: u64 = 8 << 10;
 
+/// The path of a store, with `rest` after it. A name that is valid needs no escaping.
+pub fn route(store: &str, rest: impl Display) -> Result<String> {
+    Ok(format!("v1/stores/{}{rest}", store.parse::<StoreName>()?))
+}
+
 #[derive(Clone)]
 pub struct Call {
     method: Method,
@@ -19,6 +25,7 @@ pub struct Call {
     headers: Vec<(&'static str, String)>,
     body: Bytes,
     pub answer_time: Duration,
+    pub is_probe: bool,
 }
 
 impl Call {
@@ -30,6 +37,7 @@ impl Call {
             headers: Vec::new(),
             body: Bytes::new(),
             answer_time: ANSWER_TIME,
+            is_probe: false,
         }
     }
 
@@ -53,6 +61,12 @@ impl Call {
     /// Gives the server all the time it needs. TCP keepalive still notices a dead one.
     pub fn unhurried(mut self) -> Self {
         self.answer_time = Duration::MAX;
+        self
+    }
+
+    /// Takes a 503 for an answer, as it is from `/healthz` and `/readyz`.
+    pub fn probe(mut self) -> Self {
+        self.is_probe = true;
         self
     }
 

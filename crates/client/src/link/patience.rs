@@ -8,6 +8,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Pauses between attempts, until a time has passed since the first that failed.
+#[derive(Debug)]
 pub struct Patience {
     lasts: Duration,
     failing_since: Option<Instant>,
@@ -15,6 +16,7 @@ pub struct Patience {
 }
 
 impl Patience {
+    /// Patience that `lasts` this long.
     pub fn new(lasts: Duration) -> Self {
         Self {
             lasts,

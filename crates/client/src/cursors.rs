@@ -1,0 +1,151 @@
+//! A store's cursors.
+
+use bucketlog_types::{Cursor, CursorName, Generation, Offset, Result, wire::header};
+use reqwest::Method;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    Client,
+    link::{Call, Miss, Repeat, route},
+    stores::Deleted,
+};
+
+/// A store's cursors at one moment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoreCursors {
+    /// The generation that their offsets belong to.
+    pub generation: Generation,
+    /// The cursors, by name.
+    pub cursors: Vec<Cursor>,
+}
+
+impl StoreCursors {
+    /// The cursor of that name, if there is one.
+    pub fn get(&self, name: &str) -> Option<&Cursor> {
+        self.cursors.iter().find(|cursor| &*cursor.name == name)
+    }
+}
+
+/// What must hold for a cursor to move.
+#[derive(Debug, Clone, Default)]
+pub struct CursorOptions {
+    expect_offset: Option<Offset>,
+    generation: Option<Generation>,
+}
+
+impl CursorOptions {
+    /// Moves it only if it stands here. A new one stands at the store's first offset.
+    #[must_use]
+    pub fn expect_offset(self, offset: impl Into<Offset>) -> Self {
+        let expect_offset = Some(offset.into());
+        Self {
+            expect_offset,
+            ..self
+        }
+    }
+
+    /// Moves it only if the store is still in this generation.
+    #[must_use]
+    pub fn generation(self, generation: impl Into<Generation>) -> Self {
+        let generation = Some(generation.into());
+        Self { generation, ..self }
+    }
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    cursors: Vec<Cursor>,
+}
+
+/// A name that is valid needs no escaping.
+fn path(store: &str, name: &str) -> Result<String> {
+    route(store, format!("/cursors/{}", name.parse::<CursorName>()?))
+}
+
+impl Client {
+    /// Lists a store's cursors.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store.
+    pub async fn cursors(&self, store: &str) -> Result<StoreCursors> {
+        let (generation, Listed { cursors }) =
+            self.in_generation(route(store, "/cursors")?).await?;
+        Ok(StoreCursors {
+            generation,
+            cursors,
+        })
+    }
+
+    /// Describes one cursor, with the generation that its offset belongs to.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store or cursor.
+    pub async fn cursor(&self, store: &str, name: &str) -> Result<(Generation, Cursor)> {
+        self.in_generation(path(store, name)?).await
+    }
+
+    /// Creates or moves a cursor, so that `offset` is the next record to read.
+    ///
+    /// # Errors
+    ///
+    /// `NotFound` if there is no such store, `Trimmed` below its first offset, and `InvalidInput` past its count.
+    pub async fn set_cursor(
+        &self,
+        store: &str,
+        name: &str,
+        offset: impl Into<Offset>,
+    ) -> Result<Cursor> {
+        (self.set_cursor_with(store, name, offset, CursorOptions::default())).await
+    }
+
+    /// Like [`set_cursor`](Self::set_cursor), with conditions.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`set_cursor`](Self::set_cursor), and `Conflict` if a condition does not hold.
+    pub async fn set_cursor_with(
+        &self,
+        store: &str,
+        name: &str,
+        offset: impl Into<Offset>,
+        options: CursorOptions,
+    ) -> Result<Cursor> {
+        let call = Call::new(Method::PUT, path(store, name)?)
+            .query("expect_offset", options.expect_offset)
+            .query("generation", options.generation)
+            .body(format!(r#"{{"offset":{}}}"#, offset.into()).into());
+        // Without a generation, a repeat could hit a new store of the same name. With an offset to
+        // expect, the caller repeats it, who must tell its own lost move from another's.
+        let repeat = match (options.generation, options.expect_offset) {
+            (Some(_), None) => Repeat::Freely,
+            _ => Repeat::IfUnsent,
+        };
+        self.link.call(repeat, call).await
+    }
+
+    /// Deletes a cursor, and tells whether it existed.
+    ///
+    /// # Errors
+    ///
+    /// Those of [any call](crate#errors).
+    pub async fn delete_cursor(&self, store: &str, name: &str) -> Result<bool> {
+        let call = Call::new(Method::DELETE, path(store, name)?);
+        let Deleted { deleted } = self.link.call(Repeat::IfUnsent, call).await?;
+        Ok(deleted)
+    }
+
+    async fn in_generation<T: DeserializeOwned>(&self, path: String) -> Result<(Generation, T)> {
+        let (link, call) = (&self.link, Call::new(Method::GET, path));
+        let attempt = || async {
+            let reply = link.send(&call).await?;
+            let generation = (reply.headers().get(header::GENERATION))
+                .and_then(|value| value.to_str().ok()?.parse().ok())
+                .ok_or_else(|| Miss::Refused(link.strange_reply("it names no generation")))?;
+            Ok((Generation::new(generation), link.parse(reply).await?))
+        };
+        link.patience().repeat(Repeat::Freely, attempt).await
+    }
+}

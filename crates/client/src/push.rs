@@ -1,0 +1,154 @@
+//! Pushing a batch.
+
+use bucketlog_types::{ErrorKind, Generation, Offset, Records, Result, wire::Pushed};
+use bytes::Bytes;
+use reqwest::Method;
+use serde::Serialize;
+
+use crate::{
+    Client,
+    link::{Call, Repeat, route},
+    sequence::is_forgotten,
+};
+
+/// The conditions of a push, and how the server is to read its body.
+#[derive(Debug, Clone, Default)]
+pub struct PushOptions {
+    expect_offset: Option<Offset>,
+    generation: Option<Generation>,
+    invalid: Option<Invalid>,
+    lines: bool,
+    unwind: Option<String>,
+}
+
+/// What becomes of a bad line, where it would refuse the whole push.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Invalid {
+    /// It is left out.
+    Skip,
+    /// It is stored as `{"_invalid":"its text","_error":"the cause"}`.
+    Keep,
+}
+
+impl PushOptions {
+    /// Stores the records only if the store's count is this.
+    #[must_use]
+    pub fn expect_offset(mut self, offset: impl Into<Offset>) -> Self {
+        self.expect_offset = Some(offset.into());
+        self
+    }
+
+    /// Stores the records only if the store exists, in this generation.
+    #[must_use]
+    pub fn generation(mut self, generation: impl Into<Generation>) -> Self {
+        self.generation = Some(generation.into());
+        self
+    }
+
+    /// Goes on past bad lines, and counts them in [`Pushed::invalid_lines`].
+    #[must_use]
+    pub fn invalid(mut self, invalid: Invalid) -> Self {
+        self.invalid = Some(invalid);
+        self
+    }
+
+    /// Makes the record `{"line":"…"}` of each line of text.
+    #[must_use]
+    pub fn text_lines(mut self, text_lines: bool) -> Self {
+        self.lines = text_lines;
+        self
+    }
+
+    /// Takes the records from the array in this field of each object.
+    #[must_use]
+    pub fn unwind(mut self, field: impl Into<String>) -> Self {
+        self.unwind = Some(field.into());
+        self
+    }
+
+    /// The request, still without a body.
+    pub(crate) fn call(self, store: &str) -> Result<Call> {
+        let invalid = self.invalid.map(|invalid| match invalid {
+            Invalid::Skip => "skip",
+            Invalid::Keep => "keep",
+        });
+        Ok(Call::new(Method::POST, route(store, "/records")?)
+            .query("expect_offset", self.expect_offset)
+            .query("generation", self.generation)
+            .query("invalid", invalid)
+            .query("lines", self.lines.then_some(true))
+            .query("unwind", self.unwind))
+    }
+}
+
+impl Client {
+    /// Appends the records, all or none, and answers once they are synced. The first push creates the store.
+    ///
+    /// It is sent again if its answer is lost, and the server stores it once.
+    ///
+    /// # Errors
+    ///
+    /// `TooLarge` past the server's [limits](Self::limits), `Full` if its buffer is, and `Closed` if the store is.
+    pub async fn push(&self, store: &str, records: Records) -> Result<Pushed> {
+        self.push_with(store, records, PushOptions::default()).await
+    }
+
+    /// Like [`push`](Self::push), for values that serialise as JSON objects.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push`](Self::push), and `InvalidInput` for any other value.
+    pub async fn push_values<T: Serialize>(
+        &self,
+        store: &str,
+        values: impl IntoIterator<Item = T>,
+    ) -> Result<Pushed> {
+        self.push(store, Records::from_values(values)?).await
+    }
+
+    /// Like [`push`](Self::push), with conditions.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push`](Self::push), and `Conflict` if a condition does not hold.
+    pub async fn push_with(
+        &self,
+        store: &str,
+        records: Records,
+        options: PushOptions,
+    ) -> Result<Pushed> {
+        self.push_text(store, records.into_parts().0, options).await
+    }
+
+    /// Like [`push_with`](Self::push_with), for text that the server checks: an object, an array of
+    /// objects, JSON Lines, or what the options say.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`push_with`](Self::push_with), and `InvalidInput` with the place of a bad record.
+    pub async fn push_text(
+        &self,
+        store: &str,
+        text: impl Into<Bytes>,
+        options: PushOptions,
+    ) -> Result<Pushed> {
+        let (link, call) = (&self.link, options.call(store)?.body(text.into()));
+        let mut sequence = self.sequences.take(store)?;
+        let mut outcome = sequence.push(link, Repeat::Stamped, &call).await;
+        if outcome.as_ref().is_err_and(is_forgotten) {
+            outcome = sequence.push(link, Repeat::Stamped, &call).await;
+        }
+        match outcome {
+            Err(doubt) if doubt.kind() == ErrorKind::OutcomeUnknown => Err(doubt),
+            // A script that runs often can fill the store's table of producers.
+            Err(refusal) if refusal.kind() == ErrorKind::TooLarge && sequence.is_new() => {
+                link.call(Repeat::IfUnsent, call).await
+            }
+            outcome => {
+                self.sequences.give_back(store, sequence);
+                outcome
+            }
+        }
+    }
+}

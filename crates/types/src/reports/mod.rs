@@ -1,0 +1,11 @@
+//! What the library and a server tell of stores. They are here so that a client needs neither.
+
+mod findings;
+mod histogram;
+mod rules;
+mod store;
+
+pub use findings::{Fault, Finding, Merged, Verification};
+pub use histogram::Histogram;
+pub use rules::StoreRules;
+pub use store::{Cursor, Inherited, StoreInfo};
