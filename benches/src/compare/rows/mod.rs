@@ -11,6 +11,7 @@ mod latency;
 mod library;
 mod log;
 mod memory;
+mod producer;
 mod start;
 
 use anyhow::{Result, ensure};
@@ -37,6 +38,7 @@ const ROWS: &[Row] = &[
     ("http-1", "pushes from 1 client, against PostgreSQL, Redis and durable-streams", http::one_client),
     ("http-64", "pushes from 64 clients", http::many_clients),
     ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
+    ("producer", "single records through the client's producer, against Redis's pipelined XADD", producer::single_records),
     ("follow-1", "from a push to its follower, against durable-streams", follow::one),
     ("follow-1000", "from a push to 1,000 followers", follow::many),
     ("file-push", "`push` of 1 GB, against zstd -1 -T2 and sync", file::push),

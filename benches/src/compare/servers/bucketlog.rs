@@ -17,7 +17,7 @@ use crate::{
 
 pub struct Server {
     pub daemon: Daemon,
-    url: String,
+    pub url: String,
     client: ureq::Agent,
 }
 
