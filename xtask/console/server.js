@@ -62,6 +62,19 @@ class Server {
   push(store, records) {
     return this.call('POST', `${store}/records`, records);
   }
+
+  /** Makes an object of each of three pushes, and loses the second. */
+  async pushWithHole(store, ...pushes) {
+    const folder = path.join(this.dir, 'objects', store);
+    const objects = new Set();
+    for (const records of pushes) {
+      await this.push(store, records);
+      await this.call('POST', `${store}/flush`);
+      for (const name of fs.readdirSync(folder)) objects.add(name);
+    }
+    assert.equal(objects.size, 3);
+    fs.rmSync(path.join(folder, [...objects][1]));
+  }
 }
 
 module.exports = { Server };

@@ -5,48 +5,13 @@ const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const fs = require('node:fs');
 const http = require('node:http');
-const { after, before, test } = require('node:test');
-const { chromium } = require('playwright-core');
-const { Server } = require('./server.js');
+const { test } = require('node:test');
+const { TOKEN, download, numbered, setUp, table } = require('./support.js');
 
-const TOKEN = 'a-token-for-tests';
-
-let browser;
-before(async () => {
-  const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
-  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
-});
-after(() => browser.close());
-
-/** A new server and tab. The test fails if a script throws, or the page's policy blocks anything. */
-async function setUp(t, token) {
-  const server = new Server(token);
-  const page = await browser.newPage();
-  const [faults, urls] = [[], []];
-  t.after(async () => {
-    await page.close();
-    await server.remove();
-    assert.deepEqual(faults, []);
-  });
-  await server.start();
-  page.setDefaultTimeout(90_000);
-  page.on('pageerror', (error) => faults.push(error));
-  page.on('console', (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-  page.on('request', (request) => urls.push(request.url()));
-  const shows = (text) => page.getByText(text).filter({ visible: true }).first().waitFor();
-  const press = (name) => page.getByRole('button', { name, exact: true }).click();
-  const open = (hash) => page.goto(`${server.url}/#${hash}`);
-  return { server, page, urls, shows, press, open };
-}
-
-const numbered = (start, end) => Array.from({ length: end - start }, (_, i) => `{"n":${start + i}}\n`).join('');
-
-const table = (page) => page.$$eval('#records tr', (rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
-
-async function download(page) {
-  const [saved] = await Promise.all([page.waitForEvent('download'), page.getByRole('button', { name: 'Download' }).click()]);
-  return [saved.suggestedFilename(), fs.readFileSync(await saved.path(), 'utf8')];
-}
+require('./finding.js');
+require('./following.js');
+require('./downloads.js');
+require('./layout.js');
 
 test('the list keeps up with counts, sizes and what is not yet in the bucket', async (t) => {
   const { server, page, urls, shows, open } = await setUp(t);
@@ -60,22 +25,11 @@ test('the list keeps up with counts, sizes and what is not yet in the bucket', a
   assert.deepEqual(urls.filter((url) => !url.startsWith(server.url)), []);
 });
 
-test('a long list of stores has pages', async (t) => {
-  const { server, page, shows, press, open } = await setUp(t);
-  await Promise.all(Array.from({ length: 101 }, (_, i) => server.push(`s${100 + i}`, '')));
-  await open('');
-  await press('Later names');
-  await shows('s200');
-  assert.equal(await page.locator('#stores a').count(), 1);
-  await press('Earlier names');
-  await shows('s199');
-});
-
 test('the keyboard alone opens a store, pages, jumps and shows a record', async (t) => {
   const { server, page, shows, open } = await setUp(t);
   const tabTo = async (selector) => {
     for (let tabs = 0; !(await page.evaluate((wanted) => document.activeElement.matches(wanted), selector)); tabs++) {
-      assert.ok(tabs < 30, `Tab does not reach ${selector}`);
+      assert.ok(tabs < 40, `Tab does not reach ${selector}`);
       await page.keyboard.press('Tab');
     }
   };
@@ -100,6 +54,7 @@ test('the keyboard alone opens a store, pages, jumps and shows a record', async 
   await tabTo('#records button');
   await enter('"n": 1248');
   await page.keyboard.press('Escape');
+  await page.waitForURL(/#events\/1248$/);
   await page.goBack();
   await shows('Offsets 1,150 to 1,249');
 });
@@ -125,11 +80,11 @@ test('values show as typed, and markup as text', async (t) => {
 
 test('wide and long records are cut with a word, and pages of them miss none', async (t) => {
   const { server, page, shows, press, open } = await setUp(t);
-  const wide = JSON.stringify({ v: Array(5000).fill(1) });
+  const wide = JSON.stringify({ v: { ...Array(5000).fill(1) } });
   await server.push('big', wide + `{"text":"${'x'.repeat(3 << 20)}"}`.repeat(4));
   await open('big');
   await shows('Offsets 0 to 2');
-  await shows('The first 100 columns');
+  await shows('Only 100 columns');
   await shows('Too long for the table');
   assert.equal((await table(page))[0].length, 101);
   await press('Next');
@@ -231,19 +186,6 @@ test('the token is asked for, and is in no URL, even of a download', async (t) =
   await shows('This server needs a token');
 });
 
-test('a large store downloads through a link', async (t) => {
-  const { server, page, shows, open } = await setUp(t, TOKEN);
-  const records = '{}\n'.repeat(1_000_001);
-  await server.push('large', records);
-  await open('large');
-  await page.getByLabel('Token').fill(TOKEN);
-  await page.keyboard.press('Enter');
-  await shows('Offsets 0 to 99');
-  await page.getByLabel('Format').selectOption('jsonl');
-  const [name, text] = await download(page);
-  assert.ok(name === 'large.jsonl' && text === records);
-});
-
 test('it works under a prefix, with or without the last slash', async (t) => {
   const { server, page, shows } = await setUp(t);
   const proxy = http.createServer((request, response) => {
@@ -261,4 +203,90 @@ test('it works under a prefix, with or without the last slash', async (t) => {
     await shows('Offsets 0 to 1');
     assert.deepEqual(await download(page), ['events.csv', '\ufeffn\n0\n1\n']);
   }
+});
+
+test('pages of long records meet, whichever way they are turned, and Last ends at the end', async (t) => {
+  const { server, shows, press, open } = await setUp(t);
+  await server.push('pages', `{"text":"${'x'.repeat(200_000)}"}`.repeat(150));
+  await open('pages/105');
+  await shows('Offsets 105 to 125');
+  for (const [button, shown] of [['Next', '126 to 146'], ['Next', '147 to 149'], ['Previous', '126 to 146'], ['Previous', '105 to 125'], ['Last', '129 to 149']]) {
+    await press(button);
+    await shows(`Offsets ${shown}`);
+  }
+});
+
+test('a page that runs into a missing object shows what it has and why, from either side', async (t) => {
+  const { server, page, shows, press, open } = await setUp(t);
+  await server.pushWithHole('events', numbered(0, 30), numbered(30, 60), numbered(60, 150));
+  await open('events');
+  await shows('Offsets 0 to 29');
+  await shows(/No more records can be read here: .*missing/);
+  await press('Next');
+  await shows('These records cannot be read');
+  await press('Next');
+  await shows('Offsets 130 to 149');
+  for (const [hash, shown] of [['events/end', '60 to 149'], ['events?q=n>19', '20 to 29'], ['events/live', '60 to 149']]) {
+    await open(hash);
+    await shows(`Offsets ${shown}`);
+    await shows(/No more records can be read here: .*missing/);
+  }
+  // A browser may drop all that it has of a reply that breaks.
+  await page.route(/records\?/, (route) => {
+    const query = new URL(route.request().url()).searchParams;
+    const offset = Number(query.get('offset'));
+    return offset < 30 && offset + Number(query.get('limit')) > 30 ? route.abort() : route.fallback();
+  });
+  await open('events/3');
+  await shows('Offsets 3 to 29');
+  await shows(/No more records can be read here: .*missing/);
+});
+
+test('sign-in does try again, and the first push is shown with a token', async (t) => {
+  const { server, page, shows, press, open } = await setUp(t, TOKEN);
+  await open('');
+  await page.getByLabel('Token').fill(TOKEN);
+  await server.kill();
+  await press('Open');
+  await shows('Trying again');
+  await server.start();
+  await shows('No stores yet');
+  const [command] = (await page.textContent('#state-advice')).match(/curl .*/);
+  assert.equal(command, `curl -H "Authorization: Bearer $TOKEN" -d '{"a":1}' '${server.url}/v1/stores/events/records'`);
+});
+
+test('an address is understood as the page writes it, or is told what is wrong with it', async (t) => {
+  const { server, page, shows, open } = await setUp(t);
+  await server.push('s', numbered(0, 8000));
+  for (const [hash, words] of [
+    ['Events', '"Events" is not a store name'],
+    ['s/7,990', 'Offsets 7,990 to 7,999'],
+    ['..', 'No store can have that name'],
+    ['s/soon', 'soon is no place in a store'],
+    ['100%', '"100%" is not a store name'],
+    ['s?since=2026-02-30', '2026-02-30 is not a time'],
+    ['s?q=n==1', '== is no operator'],
+    ['s?record=9000', 'There is no record at this offset'],
+  ]) {
+    await open(hash);
+    await shows(words);
+    assert.doesNotMatch(await page.innerText('main'), /creates it|Choose a store/);
+  }
+});
+
+test('a store shows its rules, its cursors, and how its count comes about', async (t) => {
+  const { server, page, shows, open } = await setUp(t);
+  await server.push('orders', numbered(0, 300));
+  await server.call('PUT', 'orders/cursors/billing', '{"offset":280}');
+  await server.call('PUT', 'orders/cursors/mail', '{"offset":7}');
+  await server.call('POST', 'orders/trim?before=250');
+  fs.writeFileSync(`${server.dir}/bucketlog.toml`, '[[stores]]\nmatch = "orders"\ncodec = "zstd"\nflush_age = "90m"\nretain = "forever"\n');
+  await open('orders');
+  await shows('codec = zstd, flush_age = 90m, retain = forever');
+  await shows('billing at 280, 20 behind');
+  await shows('mail at 7, trimmed away');
+  await shows('50 records of 300, the rest trimmed');
+  await shows('250 of 300 pushed');
+  await page.getByRole('link', { name: 'billing' }).click();
+  await shows('Offsets 280 to 299');
 });

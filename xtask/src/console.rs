@@ -4,10 +4,15 @@ use std::env;
 
 use anyhow::{Context, Result};
 
-use crate::{scripts, tools};
+use crate::scripts::{self, node_tool};
+use crate::tools;
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    in_chromium("console", arguments)
+    in_chromium("console", arguments)?;
+    let lint = ["--config", "xtask/console/eslint.config.js"];
+    let folders = ["xtask/console", "crates/server/src/console"];
+    tools::run(node_tool("console", "eslint").args(lint).args(folders))?;
+    tools::run(node_tool("console", "tsc").args(["--project", "xtask/console"]))
 }
 
 pub fn origins(arguments: &[String]) -> Result<()> {

@@ -33,7 +33,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("analysis", "have DuckDB, Polars and pandas follow the recipes in the docs", analysis::run),
     ("python", "check the Python package, build its wheel, and test that against real servers", python::run),
     ("apify", "run Apify's Python and JavaScript clients against the server", apify::run),
-    ("console", "test the console in headless Chromium", console::run),
+    ("console", "test the console in headless Chromium, and lint and type-check its scripts", console::run),
     ("origins", "test a page on another origin, with a signed token, in headless Chromium", console::origins),
     ("shippers", "run OpenTelemetry's Python exporter and syslog-ng against the server", shippers::run),
     ("demo", "push the sample records, persist them and read them back", demo::run),

@@ -72,13 +72,15 @@ pub fn lint_python(task: &str) -> Result<()> {
 
 /// Lints the task's JavaScript, with the `eslint` that [`node_test`] has installed.
 pub fn lint_javascript(task: &str) -> Result<()> {
+    tools::run(node_tool(task, "eslint").current_dir(root().join("xtask").join(task)))
+}
+
+/// A program that [`node_test`] has installed, to run in the workspace's root.
+pub fn node_tool(task: &str, name: &str) -> Command {
     let modules = tools_of(task).join("node_modules");
-    let mut eslint = Command::new(modules.join(".bin/eslint"));
-    tools::run(
-        eslint
-            .env("NODE_PATH", modules)
-            .current_dir(root().join("xtask").join(task)),
-    )
+    let mut tool = Command::new(modules.join(".bin").join(name));
+    tool.env("NODE_PATH", modules).current_dir(root());
+    tool
 }
 
 fn tools_of(task: &str) -> PathBuf {

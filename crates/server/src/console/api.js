@@ -1,4 +1,4 @@
-// Calls to the server.
+// Calls to the server. None stays open to wait for news: all of a browser's tabs share six connections to it.
 
 /**
  * @typedef {object} StoreInfo
@@ -11,24 +11,25 @@
  * @property {number} stored_bytes
  * @property {number} pushed_at
  * @property {boolean} closed
+ * @property {Record<string, string | number | boolean>} rules
  */
 
-/** @typedef {Record<string, string | number | boolean>} Query */
+/** @typedef {Record<string, string | number | boolean | string[]>} Query A list repeats its name. */
 
 /** The routes lie under the page's own path, whether or not that ends in a slash. */
-const HOME = location.origin + location.pathname.replace(/\/+$/, '');
+export const HOME = location.origin + location.pathname.replace(/\/+$/, '');
 
 /** How long a call may take that reads no records. */
 const PATIENCE_MS = 10_000;
 
 /** The token lasts as long as the tab, and is for the server at this path alone. */
-const token = {
+export const token = {
   get: () => sessionStorage.getItem(HOME) ?? '',
   set: (/** @type {string} */ text) => sessionStorage.setItem(HOME, text),
 };
 
 /** The server's own answer that it will not do something. Any other error means that none came. */
-class Refusal extends Error {
+export class Refusal extends Error {
   /** @param {{type: string, message: string}} problem */
   constructor(problem) {
     super(problem.message);
@@ -38,37 +39,45 @@ class Refusal extends Error {
 
 /**
  * @param {unknown} error
- * @param {string} type
+ * @param {...string} types
  */
-const isRefusal = (error, type) => error instanceof Refusal && error.type === type;
+export const isRefusal = (error, ...types) => error instanceof Refusal && types.includes(error.type);
+
+/** @param {unknown} error */
+export const reasonOf = (error) => (error instanceof Refusal ? error.message : 'no whole answer came from the server');
+
+/** @param {string} name */
+export const storePath = (name) => `/v1/stores/${encodeURIComponent(name)}`;
 
 /**
  * @param {string} path
  * @param {Query} query
  */
-function address(path, query) {
+export function urlOf(path, query) {
   const url = new URL(HOME + path);
-  for (const [name, value] of Object.entries(query)) url.searchParams.set(name, String(value));
+  for (const [name, values] of Object.entries(query)) {
+    for (const value of [values].flat()) url.searchParams.append(name, String(value));
+  }
   return url.href;
 }
 
 /**
  * @param {string} path
  * @param {Query} query
- * @param {AbortSignal | null} signal
+ * @param {AbortSignal} signal
  */
 function send(path, query, signal) {
   const headers = new Headers(token.get() ? { Authorization: `Bearer ${token.get()}` } : {});
-  return fetch(address(path, query), { headers, signal, cache: 'no-store' });
+  return fetch(urlOf(path, query), { headers, signal, cache: 'no-store' });
 }
 
 /**
  * Like `send`, but a refusal is thrown.
  * @param {string} path
  * @param {Query} query
- * @param {AbortSignal | null} signal
+ * @param {AbortSignal} signal
  */
-async function call(path, query, signal) {
+export async function call(path, query, signal) {
   const response = await send(path, query, signal);
   if (response.ok) return response;
   throw new Refusal((await response.json()).error);
@@ -78,38 +87,42 @@ async function call(path, query, signal) {
  * @param {string} path
  * @param {Query} [query]
  */
-async function getJson(path, query = {}) {
+export async function getJson(path, query = {}) {
   return (await call(path, query, AbortSignal.timeout(PATIENCE_MS))).json();
 }
 
 /** @returns {Promise<string>} Why records are not reaching the bucket, or nothing. */
-async function uploadFailure() {
+export async function uploadFailure() {
   const health = await (await send('/healthz', {}, AbortSignal.timeout(PATIENCE_MS))).json();
   return health.status === 'ok' ? '' : health.reason ?? 'the server gives no reason';
 }
 
 /**
- * The whole lines of a reply, as they arrive. Leaving the loop ends the request.
+ * A reply's bytes, as they arrive. Leaving the loop ends the request.
  * @param {Response} response
- * @returns {AsyncGenerator<string[]>}
  */
-async function* linesOf(response) {
+export async function* piecesOf(response) {
   if (!response.body) return;
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = response.body.getReader();
   try {
-    let unfinished = '';
-    for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-      const lines = piece.value.split('\n');
-      lines[0] = unfinished + lines[0];
-      unfinished = lines.pop() ?? '';
-      if (lines.length > 0) yield lines;
-    }
+    for (let piece = await reader.read(); !piece.done; piece = await reader.read()) yield piece.value;
   } finally {
     // This fails only with the error that has already been thrown.
     reader.cancel().catch(() => {});
   }
 }
 
-/** @param {number} ms */
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
+/**
+ * The same in whole lines.
+ * @param {Response} response
+ */
+export async function* linesOf(response) {
+  const decoder = new TextDecoder();
+  let unfinished = '';
+  for await (const piece of piecesOf(response)) {
+    const lines = decoder.decode(piece, { stream: true }).split('\n');
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? '';
+    yield lines;
+  }
+}

@@ -1,17 +1,17 @@
-// Putting text and figures on the page. Nothing is ever parsed as markup.
+// Putting things on the page. Nothing is ever parsed as markup.
 
 /** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** @param {string} id */
-const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
+export const field = (id) => /** @type {HTMLInputElement} */ (byId(id));
 
 /**
  * @param {string} tag
  * @param {Record<string, string>} attributes
  * @param {...(Node | string)} children
  */
-function element(tag, attributes, ...children) {
+export function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
   made.append(...children);
@@ -23,25 +23,71 @@ function element(tag, attributes, ...children) {
  * @param {string} id
  * @param {string} text
  */
-function say(id, text) {
+export function say(id, text) {
   // A screen reader reads out each change, even to the same words.
   if (byId(id).textContent !== text) byId(id).textContent = text;
   byId(id).hidden = !text;
 }
 
 /**
- * Replaces what differs, and keeps the keyboard on the element with the same `data-key`.
- * @param {HTMLElement} parent
- * @param {HTMLElement[]} children
+ * Makes the parent's children look like these. A node that is there stays there, by its `data-key` or else by its
+ * position, since a node that is replaced loses a click that has begun on it, the focus and the selection.
+ * @param {Element} parent
+ * @param {Node[]} children
  */
-function redraw(parent, children) {
-  const same = (/** @type {Node} */ child, /** @type {number} */ at) => child.isEqualNode(parent.children[at]);
-  if (children.length === parent.children.length && children.every(same)) return;
-  const focused = parent.contains(document.activeElement) ? document.activeElement?.getAttribute('data-key') : null;
-  parent.replaceChildren(...children);
-  if (!focused) return;
-  const heir = parent.querySelector(`[data-key="${CSS.escape(focused)}"]`) ?? parent.parentElement;
-  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+export function redraw(parent, children) {
+  const keyOf = (/** @type {Node} */ node, /** @type {number} */ at) =>
+    `${node.nodeName} ${(node instanceof Element && node.getAttribute('data-key')) || `#${at}`}`;
+  const present = new Map([...parent.childNodes].map((node, at) => [keyOf(node, at), node]));
+  const nodes = children.map((wanted, at) => updated(present.get(keyOf(wanted, at)), wanted));
+  const kept = new Set(nodes);
+  for (const node of present.values()) {
+    if (kept.has(node)) continue;
+    const heir = node.contains(document.activeElement) && parent.closest('[tabindex]');
+    if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+    node.remove();
+  }
+  nodes.forEach((node, at) => parent.childNodes[at] === node || parent.insertBefore(node, parent.childNodes[at] ?? null));
+}
+
+/**
+ * @param {Node | undefined} node
+ * @param {Node} wanted
+ */
+function updated(node, wanted) {
+  if (!node || node.isEqualNode(wanted)) return node ?? wanted;
+  if (node instanceof Element && wanted instanceof Element) {
+    for (const name of node.getAttributeNames()) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+    for (const { name, value } of wanted.attributes) node.setAttribute(name, value);
+    redraw(node, [...wanted.childNodes]);
+  } else {
+    node.nodeValue = wanted.nodeValue;
+  }
+  return node;
+}
+
+/**
+ * Makes a long run of links or buttons one stop for Tab, in which the arrow keys move.
+ * @param {string} id
+ * @returns {() => void} What to call after each redraw.
+ */
+export function oneTabStop(id) {
+  const items = () => /** @type {HTMLElement[]} */ ([...byId(id).querySelectorAll('a, button')]);
+  function chooseStop() {
+    const all = items();
+    const stop = all.find((item) => item === document.activeElement) ?? all.find((item) => item.hasAttribute('aria-current'));
+    for (const item of all) item.tabIndex = item === (stop ?? all[0]) ? 0 : -1;
+  }
+  byId(id).addEventListener('focusin', chooseStop);
+  byId(id).addEventListener('keydown', (event) => {
+    const all = items();
+    const at = all.findIndex((item) => item === event.target);
+    const to = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: all.length - 1 }[event.key];
+    if (to === undefined || event.altKey) return;
+    event.preventDefault();
+    all[to]?.focus();
+  });
+  return chooseStop;
 }
 
 /**
@@ -49,7 +95,7 @@ function redraw(parent, children) {
  * @param {string} id
  * @param {() => void} action
  */
-function onPress(id, action) {
+export function onPress(id, action) {
   byId(id).addEventListener('click', () => byId(id).getAttribute('aria-disabled') === 'true' || action());
 }
 
@@ -57,7 +103,7 @@ function onPress(id, action) {
  * @param {string} id
  * @param {() => void} action
  */
-function onSubmit(id, action) {
+export function onSubmit(id, action) {
   byId(id).addEventListener('submit', (event) => {
     event.preventDefault();
     action();
@@ -69,18 +115,4 @@ function onSubmit(id, action) {
  * @param {string} id
  * @param {boolean} enabled
  */
-const enable = (id, enabled) => byId(id).setAttribute('aria-disabled', String(!enabled));
-
-/** @param {number} number */
-const figure = (number) => number.toLocaleString('en');
-
-/** @param {number} count */
-const countOfRecords = (count) => `${figure(count)} ${count === 1 ? 'record' : 'records'}`;
-
-/** @param {number} bytes */
-function size(bytes) {
-  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
-  const power = Math.floor(Math.log2(bytes || 1) / 10);
-  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${units[power]}`;
-}
-
+export const enable = (id, enabled) => byId(id).setAttribute('aria-disabled', String(!enabled));

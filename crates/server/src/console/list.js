@@ -1,42 +1,116 @@
 // The list of stores, a page at a time.
 
+import { go, here, linkToStore } from './address.js';
+import { getJson } from './api.js';
+import { byId, element, enable, field, oneTabStop, onPress, onSubmit, redraw, say } from './dom.js';
+import { countOfRecords, figure, size } from './words.js';
+
+/** @import { StoreInfo } from './api.js' */
+
 const PAGE_STORES = 100;
 
-class StoreList {
-  /** The name after which each page begins, from the first to the one that is shown. */
-  pages = [''];
-  /** @type {StoreInfo[]} */
-  stores = [];
-  /** @type {string | null} */
-  next = null;
+/** The server filters only by a name's beginning, so the page looks through the names: this many for one page. */
+const FILTER_REACH = { stores: 1000, requests: 10 };
 
-  async refresh() {
-    const after = this.pages.at(-1) ?? '';
-    const page = await getJson('/v1/stores', { after, limit: PAGE_STORES, fields: false });
-    if (after === this.pages.at(-1)) [this.stores, this.next] = [page.stores, page.next];
-  }
+/** That is much to ask, so a filtered list is renewed only this often. */
+const REFILTER_MS = 10_000;
 
-  /** @param {1 | -1} step */
-  turn(step) {
-    if (step > 0 && this.next) this.pages.push(this.next);
-    if (step < 0 && this.pages.length > 1) this.pages.pop();
-    this.next = null;
-  }
+const TYPING_MS = 200;
 
-  /** @param {string | undefined} current The name of the store that is open. */
-  draw(current) {
-    const entries = this.stores.map(({ name, count, first_offset, stored_bytes, buffered }) => {
-      const attributes = { href: `#${name}`, 'data-key': name, ...(name === current ? { 'aria-current': 'page' } : {}) };
-      const totals = `${countOfRecords(count - first_offset)} · ${size(stored_bytes)}`;
-      const behind = buffered
-        ? element('span', { class: 'behind' }, `${figure(buffered)} not yet in the bucket`)
-        : element('span', {}, 'All in the bucket');
-      return element('li', {}, element('a', attributes, element('b', {}, name), element('span', {}, totals), behind));
-    });
-    redraw(byId('stores'), entries);
-    byId('store-pages').hidden = this.pages.length === 1 && !this.next;
-    enable('earlier-stores', this.pages.length > 1);
-    enable('later-stores', Boolean(this.next));
-  }
+const chooseStoreStop = oneTabStop('stores');
+
+/** The page that is shown, and when it was asked for. */
+let listed = { filter: '', after: '', at: 0, stores: /** @type {StoreInfo[]} */ ([]), next: /** @type {string | null} */ (null) };
+let typing = 0;
+
+const wantedList = () => ({ filter: here().stores.trim().toLowerCase(), after: here().after });
+
+/** @param {{filter: string, after: string}} page */
+const isWanted = ({ filter, after }) => filter === wantedList().filter && after === wantedList().after;
+
+/** Whether it is known that the token sees no store at all. */
+export const hasNoStores = () => !listed.filter && !listed.after && listed.stores.length === 0;
+
+/**
+ * @param {string} filter
+ * @param {string} after
+ * @param {number} limit
+ * @returns {Promise<{stores: StoreInfo[], next: string | null}>}
+ */
+async function storesAfter(filter, after, limit) {
+  const { stores, next } = await getJson('/v1/stores', { after, limit, fields: false });
+  return { stores: stores.filter((/** @type {StoreInfo} */ { name }) => name.includes(filter)), next };
 }
 
+export async function refreshList() {
+  const { filter, after } = wantedList();
+  if (filter && isWanted(listed) && Date.now() - listed.at < REFILTER_MS) return;
+  const page = { filter, after, at: Date.now(), ...(await storesAfter(filter, after, filter ? FILTER_REACH.stores : PAGE_STORES)) };
+  for (let requests = 1; filter && page.next && page.stores.length < PAGE_STORES && requests < FILTER_REACH.requests; requests++) {
+    if (!isWanted(page)) return;
+    const more = await storesAfter(filter, page.next, FILTER_REACH.stores);
+    [page.stores, page.next] = [[...page.stores, ...more.stores], more.next];
+  }
+  if (page.stores.splice(PAGE_STORES).length > 0) page.next = page.stores[PAGE_STORES - 1].name;
+  if (!isWanted(page) || page.at < listed.at) return;
+  const isAnotherPage = !isWanted(listed);
+  listed = page;
+  drawList();
+  if (isAnotherPage) byId('stores').scrollTop = 0;
+}
+
+export function drawList() {
+  const { filter, after, stores, next } = listed;
+  const address = here();
+  if (!typing && field('filter').value !== address.stores) field('filter').value = address.stores;
+  const items = stores.map(({ name, count, first_offset, stored_bytes, buffered }) => {
+    const attributes = { href: linkToStore(name), ...(name === address.store && { 'aria-current': 'page' }) };
+    const trimmed = first_offset > 0 ? ` of ${figure(count)}, the rest trimmed` : '';
+    const totals = element('span', {}, `${countOfRecords(count - first_offset)}${trimmed} · ${size(stored_bytes)}`);
+    const behind = buffered
+      ? element('span', { class: 'behind' }, `${figure(buffered)} not yet in the bucket`)
+      : element('span', {}, 'All in the bucket');
+    return element('li', { 'data-key': name }, element('a', attributes, element('b', {}, name), totals, behind));
+  });
+  redraw(byId('stores'), items);
+  chooseStoreStop();
+  const reach = `${after && ` after ${after}`}${next ? ` up to ${next}` : ''}`;
+  say('no-stores', stores.length > 0 || hasNoStores() ? '' : `No stores${reach}${filter && ` have “${filter}” in their name`}.`);
+  byId('store-pages').hidden = !after && !next;
+  enable('earlier-stores', Boolean(after));
+  enable('later-stores', Boolean(next));
+}
+
+/** The server lists only forwards, so this goes through the names up to the page that is shown. */
+async function startOfEarlierPage() {
+  const { filter, after } = listed;
+  let names = [''];
+  /** @type {string | null} */
+  let next = '';
+  while (next !== null && next < after) {
+    const page = await storesAfter(filter, next, FILTER_REACH.stores);
+    names = [...names, ...page.stores.map(({ name }) => name).filter((name) => name <= after)].slice(-PAGE_STORES - 1);
+    next = page.next;
+  }
+  return names[0];
+}
+
+function applyFilter() {
+  clearTimeout(typing);
+  typing = 0;
+  go({ stores: field('filter').value, after: '' }, 'replaceState');
+}
+
+// If a call here fails, so does the next refresh, which says why.
+onPress('earlier-stores', () => startOfEarlierPage().then((after) => go({ after }), () => {}));
+onPress('later-stores', () => go({ after: listed.next ?? '' }));
+onSubmit('find-store', async () => {
+  applyFilter();
+  await refreshList().catch(() => {});
+  const store = listed.stores.find(({ name }) => name === listed.filter) ?? listed.stores[0];
+  if (store && listed.filter && isWanted(listed)) location.hash = linkToStore(store.name);
+});
+byId('filter').addEventListener('input', () => {
+  clearTimeout(typing);
+  typing = setTimeout(applyFilter, TYPING_MS);
+});

@@ -1,47 +1,57 @@
-// Ties the page to its address: `#STORE`, `#STORE/OFFSET` or `#STORE/live`.
+// Keeps the page in step with its address and with the server, and asks for a token.
+
+import { here, linkToStore } from './address.js';
+import { HOME, Refusal, getJson, isRefusal, token, uploadFailure } from './api.js';
+import { byId, field, onPress, onSubmit, say } from './dom.js';
+import { drawList, hasNoStores, refreshList } from './list.js';
+import { openStore, refreshStore, showState } from './store.js';
 
 const REFRESH_MS = 2000;
 
-const list = new StoreList();
-/** @type {StoreView | null} */
-let view = null;
+/** While following, the open store is also asked this often in between. */
+const FOLLOW_MS = 500;
+
 /** @type {string | null} A token that is not told the server's settings. */
 let tokenForSomeStores = null;
 
 function openAddress() {
-  const [, name, place] = location.hash.match(/^#(\w[\w.-]*)(?:\/(live|\d{1,15}))?$/) ?? [];
-  if (name !== view?.name) byId('store').hidden = byId('scroller').hidden = byId('footer').hidden = true;
-  view?.close();
-  view = name ? new StoreView(name, place === 'live' ? place : place ? Number(place) : null) : null;
-  document.title = name ? `${name} · bucketlog` : 'bucketlog';
-  say('notice', '');
+  const address = here();
+  document.title = address.store ? `${address.store} · bucketlog` : 'bucketlog';
+  document.body.classList.toggle('with-store', Boolean(address.store));
+  for (const id of ['home', 'to-stores']) byId(id).setAttribute('href', linkToStore(''));
+  openStore(address);
+  drawList();
+  if (!address.store && !byId('console').hidden) welcome();
   return refresh();
-}
-
-/** @param {number | 'live'} place */
-function go(place) {
-  if (view) location.hash = `${view.name}/${place}`;
 }
 
 /** Never fails: the page says what is wrong. */
 async function refresh() {
   const tokenUsed = token.get();
   try {
-    const [failure] = await Promise.all([uploadFailure(), list.refresh(), view?.refresh(), showBucket()]);
+    const [failure] = await Promise.all([uploadFailure(), refreshList(), refreshStore(), showBucket()]);
     if (tokenUsed !== token.get()) return;
     say('trouble', failure && `Records are not reaching the bucket, and wait in the buffer: ${failure}`);
+    if (!byId('sign-in').hidden) openStore(here());
     byId('sign-in').hidden = true;
     byId('console').hidden = false;
     byId('forget').hidden = !tokenUsed;
-    list.draw(view?.name);
-    if (view) return;
-    if (list.stores.length > 0) showState('Choose a store', 'Its records appear here as a table.');
-    else showState('No stores yet', `The first push creates one: curl -d '{"a":1}' ${HOME}/v1/stores/events/records`);
+    if (!here().store) welcome();
   } catch (error) {
     if (tokenUsed !== token.get()) return;
     if (isRefusal(error, 'unauthorized')) askForToken();
-    else say('trouble', error instanceof Refusal ? `The server refuses: ${error.message}` : 'Cannot reach the server. Trying again…');
+    else if (error instanceof Refusal) say('trouble', `The server refuses: ${error.message}`);
+    else if (error instanceof Error && error.name === 'TimeoutError') say('trouble', 'No answer has come from the server in time. Trying again…');
+    else say('trouble', 'Cannot reach the server. Trying again…');
   }
+}
+
+function welcome() {
+  byId('state').classList.toggle('obvious', !hasNoStores());
+  if (!hasNoStores()) return showState('Choose a store', 'Its records appear here as a table.');
+  const [how, header] = token.get() ? [', with a token that may append', '-H "Authorization: Bearer $TOKEN" '] : ['', ''];
+  const url = `${HOME}/v1/stores/events/records`.replaceAll("'", '%27');
+  showState('No stores yet', `The first push creates one${how}: curl ${header}-d '{"a":1}' '${url}'`);
 }
 
 async function showBucket() {
@@ -56,61 +66,39 @@ async function showBucket() {
 
 function askForToken() {
   say('trouble', '');
-  byId('token-refused').hidden = !token.get();
+  if (token.get()) byId('token-refused').hidden = false;
   token.set('');
   byId('console').hidden = byId('forget').hidden = true;
+  openStore({ ...here(), store: '' });
   if (!byId('sign-in').hidden) return;
   byId('sign-in').hidden = false;
   byId('token').focus();
 }
 
-async function downloadChosen() {
-  if (!view?.info || byId('save').ariaBusy) return;
-  const range = field('extent').value === 'shown' ? { offset: view.start, limit: view.lines.length } : null;
-  byId('save').ariaBusy = 'true';
-  say('notice', 'Preparing the download…');
-  try {
-    await download(view.info, range);
-    say('notice', '');
-  } catch (error) {
-    say('notice', `Nothing was saved: ${error instanceof Refusal ? error.message : 'the download broke off'}`);
+/** Whether asking again would only be refused again. While any trouble is shown, it is tried. */
+const awaitsToken = () => !byId('sign-in').hidden && !token.get() && byId('trouble').hidden;
+
+async function keepUp() {
+  await openAddress();
+  for (let waited = FOLLOW_MS; ; waited += FOLLOW_MS) {
+    await new Promise((resolve) => setTimeout(resolve, FOLLOW_MS));
+    if (document.hidden || awaitsToken()) continue;
+    if (waited % REFRESH_MS === 0) await refresh();
+    // The next full refresh says what is wrong.
+    else if (here().place === 'live') await refreshStore().catch(() => {});
   }
-  byId('save').ariaBusy = null;
 }
 
-/** @param {1 | -1} step */
-function turnList(step) {
-  list.turn(step);
-  refresh();
-}
-
-/** @param {(view: StoreView, info: StoreInfo) => number} offsetOf */
-const goToPage = (offsetOf) => () => view?.info && go(Math.max(view.info.first_offset, offsetOf(view, view.info)));
-
-onPress('first', goToPage(() => 0));
-onPress('previous', goToPage(({ start, stride }, { count }) => Math.min(start, count) - stride));
-onPress('next', goToPage(({ start, end, stride }) => (end > start ? end : start + stride)));
-onPress('last', goToPage(({ stride }, { count }) => count - stride));
-onPress('follow', () => go(view?.place === 'live' ? view.start : 'live'));
-onPress('earlier-stores', () => turnList(-1));
-onPress('later-stores', () => turnList(1));
 onPress('skip', () => byId('main').focus());
 onPress('forget', () => {
   token.set('');
   location.reload();
 });
-onSubmit('jump', () => go(Number(field('offset').value.replaceAll(',', ''))));
-onSubmit('download', downloadChosen);
 onSubmit('sign-in', () => {
   token.set(field('token').value.trim());
   field('token').value = '';
+  byId('token-refused').hidden = true;
   openAddress();
 });
-byId('flatten').addEventListener('change', () => view?.drawRecords());
 addEventListener('hashchange', openAddress);
-
-await openAddress();
-while (true) {
-  await pause(REFRESH_MS);
-  if (!document.hidden && byId('sign-in').hidden) await refresh();
-}
+keepUp();

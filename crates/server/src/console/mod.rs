@@ -2,6 +2,8 @@
 //!
 //! Its style and scripts are inside it, so no address depends on where the router is mounted.
 
+use std::sync::LazyLock;
+
 use axum::{
     http::header::{
         CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
@@ -15,22 +17,38 @@ use crate::{
     reply::Refusal,
 };
 
-/// The scripts make one module, and each uses only those above it.
-const PAGE: &str = concat!(
-    include_str!("page.html"),
-    "<style nonce=\"NONCE\">\n",
-    include_str!("style.css"),
-    "</style>\n<script type=\"module\" nonce=\"NONCE\">\n",
+/// Each imports only from those above it.
+const MODULES: &[&str] = &[
     include_str!("dom.js"),
+    include_str!("words.js"),
     include_str!("api.js"),
+    include_str!("address.js"),
+    include_str!("search.js"),
+    include_str!("scan.js"),
+    include_str!("readers.js"),
+    include_str!("view.js"),
+    include_str!("status.js"),
     include_str!("record.js"),
+    include_str!("dialog.js"),
     include_str!("table.js"),
+    include_str!("chart.js"),
+    include_str!("facts.js"),
     include_str!("download.js"),
     include_str!("store.js"),
     include_str!("list.js"),
     include_str!("main.js"),
-    "</script>\n",
-);
+];
+
+/// The modules become one, so their imports, of one line each, are left out.
+static PAGE: LazyLock<String> = LazyLock::new(|| {
+    let lines = (MODULES.iter()).flat_map(|module| module.split_inclusive('\n'));
+    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
+    let (markup, style) = (include_str!("page.html"), include_str!("style.css"));
+    format!(
+        "{markup}<style nonce=\"NONCE\">\n{style}</style>\n\
+         <script type=\"module\" nonce=\"NONCE\">\n{script}</script>\n"
+    )
+});
 
 /// The last directive has the browser refuse any text that a script assigns as markup.
 const POLICY: &str = "default-src 'none'; script-src 'nonce-NONCE'; style-src 'nonce-NONCE'; \

@@ -1,21 +1,36 @@
-// The table of records, and the dialog that shows one whole.
+// The table of records.
+
+import { openRecord } from './dialog.js';
+import { byId, element, oneTabStop, redraw, say } from './dom.js';
+import { MAX_RECORD_CHARS, cellsOf, opens } from './record.js';
+import { figure, fullTime } from './words.js';
+
+/** @import { Cell } from './record.js' */
+/** @import { Entry } from './scan.js' */
 
 const MAX_COLUMNS = 100;
 const MAX_CELL_CHARS = 200;
+
+const scroller = byId('scroller');
+const chooseRowStop = oneTabStop('records');
+
+/** Whether a click may be under way. */
+let isPressed = false;
+
+/** Where the table was last scrolled to by the page, and not by a person. */
+let placedAt = 0;
 
 /** @param {string} text */
 const shortened = (text) => (text.length > MAX_CELL_CHARS ? `${text.slice(0, MAX_CELL_CHARS)}…` : text);
 
 /**
- * Draws the records, of which the first is at offset `start`.
- * @param {string[]} lines
- * @param {number} start
+ * @param {Entry[]} entries In the order of the rows.
+ * @param {boolean} flatten
  */
-function drawTable(lines, start) {
+export function drawTable(entries, flatten) {
   /** @type {Map<string, Cell>} */
   const columns = new Map();
-  const flatten = field('flatten').checked;
-  const rows = lines.map((line) => {
+  const rows = entries.map(({ line }) => {
     if (line.length > MAX_RECORD_CHARS) return null;
     /** @type {Map<string, string>} */
     const row = new Map();
@@ -30,27 +45,25 @@ function drawTable(lines, start) {
     return row;
   });
 
-  const shown = [...columns].slice(0, MAX_COLUMNS);
+  // Every top-level field gets a column before any gets a second, so that none crowds out the others.
+  const chosen = new Set([...columns.values()].sort((a, b) => a.rank - b.rank).slice(0, MAX_COLUMNS));
+  const shown = [...columns].filter(([, cell]) => chosen.has(cell));
   const headers = shown.map(([, { parent, name }]) =>
     element('th', { scope: 'col' }, element('small', {}, shortened(parent)), shortened(name)),
   );
   const body = rows.map((row, index) => {
-    const offset = start + index;
-    const opener = element('button', { 'data-key': String(offset), title: 'Show this record' }, figure(offset));
+    const { offset, time, line } = entries[index];
+    const opener = element('th', { scope: 'row' }, element('button', { title: 'Show this record' }, figure(offset)));
     const cells = row
       ? shown.map(([key]) => drawCell(row.get(key) ?? '""'))
-      : [element('td', { class: 'nested', colspan: String(shown.length || 1) }, `Too long for the table: ${shortened(lines[index])}`)];
-    return element('tr', {}, element('th', { scope: 'row' }, opener), ...cells);
+      : [element('td', { class: 'nested', colspan: String(shown.length || 1) }, `Too long for the table: ${shortened(line)}`)];
+    return element('tr', { 'data-key': String(offset) }, opener, drawPushTime(time), ...cells);
   });
-  redraw(byId('records'), [
-    element('thead', {}, element('tr', {}, element('th', { scope: 'col' }, 'offset'), ...headers)),
-    element('tbody', {}, ...body),
-  ]);
-  byId('records').onclick = ({ target }) => {
-    const offset = target instanceof HTMLElement && target.dataset.key;
-    if (offset) showRecord(lines[Number(offset) - start], Number(offset));
-  };
-  say('columns-cut', columns.size > MAX_COLUMNS ? `The first ${MAX_COLUMNS} columns. Open a record to see all its fields.` : '');
+  const zone = `In your time zone, ${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
+  const ownHeaders = [element('th', { scope: 'col' }, 'offset'), element('th', { scope: 'col', class: 'time', title: zone }, 'pushed')];
+  redraw(byId('records'), [element('thead', {}, element('tr', {}, ...ownHeaders, ...headers)), element('tbody', {}, ...body)]);
+  chooseRowStop();
+  say('columns-cut', columns.size > MAX_COLUMNS ? `Only ${MAX_COLUMNS} columns. Open a record to see all its fields.` : '');
 }
 
 /** @param {string} json */
@@ -60,15 +73,39 @@ function drawCell(json) {
   return element('td', { class: kind }, shortened(json));
 }
 
-/**
- * @param {string} line
- * @param {number} offset
- */
-function showRecord(line, offset) {
-  const isCut = line.length > MAX_RECORD_CHARS;
-  say('record-title', `Offset ${figure(offset)}${isCut ? ': only its beginning. Download it for the rest.' : ''}`);
-  say('record-text', isCut ? `${line.slice(0, 20_000)}…` : indented(line));
-  /** @type {HTMLDialogElement} */ (byId('record')).showModal();
-  byId('record-text').scrollTop = 0;
+/** @param {number} time */
+function drawPushTime(time) {
+  const [day, clock, fraction] = fullTime(time).split(/[ .]/);
+  return element('td', { class: 'time' }, element('span', { class: 'day' }, `${day} `), clock, element('span', { class: 'fraction' }, `.${fraction}`));
 }
 
+/** @typedef {'top' | 'bottom'} Edge */
+
+/** @param {Edge} edge */
+export function scrollTableTo(edge) {
+  scroller.scrollTop = edge === 'top' ? 0 : scroller.scrollHeight;
+  placedAt = scroller.scrollTop;
+}
+
+/**
+ * Whether someone has scrolled away from that edge, is pressing a row or has selected text.
+ * @param {Edge} edge
+ */
+export function isTableInUse(edge) {
+  const { scrollTop, scrollHeight, clientHeight } = scroller;
+  const distance = edge === 'top' ? scrollTop : scrollHeight - clientHeight - scrollTop;
+  return isPressed || hasSelection() || (distance > 8 && Math.abs(scrollTop - placedAt) > 1);
+}
+
+function hasSelection() {
+  const selection = getSelection();
+  return selection !== null && !selection.isCollapsed && scroller.contains(selection.anchorNode);
+}
+
+byId('records').addEventListener('pointerdown', ({ button }) => (isPressed = button === 0));
+for (const ending of ['pointerup', 'pointercancel']) addEventListener(ending, () => (isPressed = false));
+byId('records').addEventListener('click', ({ target }) => {
+  if (!(target instanceof Element) || (hasSelection() && !target.matches('button'))) return;
+  const offset = target.closest('tr')?.dataset.key;
+  if (offset) openRecord(Number(offset));
+});

@@ -1,0 +1,92 @@
+// Following a store while someone is looking at it.
+'use strict';
+
+const assert = require('node:assert/strict');
+const { test } = require('node:test');
+const { numbered, offsets, range, setUp } = require('./support.js');
+
+test('more tabs follow than the browser has connections', async (t) => {
+  const { server, page } = await setUp(t);
+  await server.push('events', numbered(0, 1));
+  const tabs = [page, ...(await Promise.all(range(1, 7).map(() => page.context().newPage())))];
+  for (const tab of tabs) {
+    await tab.goto(`${server.url}/#events/live`);
+    await tab.getByText('Following. Offsets 0 to 0').waitFor();
+  }
+  await server.push('events', numbered(1, 2));
+  for (const tab of tabs) {
+    await tab.getByText('Following. Offsets 0 to 1').waitFor();
+    assert.ok(await tab.locator('#trouble').isHidden());
+  }
+});
+
+test('following says what it passes over, and drops what is trimmed', async (t) => {
+  const { server, page, shows, open } = await setUp(t);
+  await server.push('events', numbered(0, 3));
+  await open('events/live');
+  await shows('Following. Offsets 0 to 2');
+  await server.push('events', numbered(3, 103));
+  await shows('Following. Offsets 3 to 102');
+  assert.equal(await page.textContent('#warnings'), '');
+  await server.push('events', numbered(103, 1000));
+  await shows('Following passed over 797 records, at offsets 103 to 899.');
+  await page.getByRole('link', { name: 'Show them' }).click();
+  await shows('Offsets 103 to 202');
+  await page.goBack();
+  await shows('Following. Offsets 900 to 999');
+  await server.call('POST', 'events/trim?before=990');
+  await shows('Following. Offsets 990 to 999');
+  assert.deepEqual(await offsets(page), range(990, 1000));
+});
+
+for (const [order, away, last] of [['', -600, '53 to 152'], ['newest', 600, '152 to 53']]) {
+  test(`rows stay where they are for someone who has scrolled away, with the ${order || 'oldest'} first`, async (t) => {
+    const { server, page, shows, press, open } = await setUp(t);
+    const sight = async () => [await offsets(page), await page.locator('tr[data-key="100"]').boundingBox()];
+    await server.push('events', numbered(0, 150));
+    await open(`events/live?order=${order}`);
+    await shows('Following. Offsets');
+    await page.$eval('#scroller', (scroller, by) => scroller.scrollBy(0, by), away);
+    const before = await sight();
+    await server.push('events', numbered(150, 153));
+    await shows('Paused: 3 more pushed');
+    assert.deepEqual(await sight(), before);
+    await press('Paused: 3 more pushed');
+    await shows(`Following. Offsets ${last}`);
+    const [row, frame] = [await page.locator('tr[data-key="152"]').boundingBox(), await page.locator('#scroller').boundingBox()];
+    assert.ok(row.y >= frame.y && row.y + row.height <= frame.y + frame.height + 1);
+  });
+}
+
+test('a click is not lost to records that arrive in the middle of it', async (t) => {
+  const { server, page, shows, press, open } = await setUp(t);
+  await server.push('events', numbered(0, 150));
+  await server.push('other', numbered(0, 1));
+  await open('events/live');
+  await page.getByRole('button', { name: '148' }).hover();
+  await page.mouse.down();
+  await server.push('events', numbered(150, 155));
+  await shows('Paused: 5 more pushed');
+  await page.mouse.up();
+  await shows('"n": 148');
+  await press('Close');
+  await shows('Following. Offsets 55 to 154');
+
+  await page.getByText('1 record ·').hover();
+  await page.mouse.down();
+  await server.push('other', numbered(1, 2));
+  await shows(/^2 records ·/);
+  await page.mouse.up();
+  await shows(/^Offsets 0 to 1$/);
+});
+
+test('a search is followed', async (t) => {
+  const { server, page, shows, open, search } = await setUp(t);
+  await server.push('logs', '{"level":"error"}{"level":"info"}');
+  await open('logs/live');
+  await search('level=error');
+  await shows('Following. Offsets 0 to 0');
+  await server.push('logs', '{"level":"info"}{"level":"error"}{"level":"info"}');
+  await shows('Following. Offsets 0 to 3');
+  assert.deepEqual(await offsets(page), [0, 3]);
+});
