@@ -17,15 +17,15 @@ use crate::{
 const STRIDE: usize = 1000;
 
 pub fn single_records(bench: &Bench, report: &mut Report) -> Result<()> {
-    // Redis syncs once for each pipeline, so it is given the better of a common depth and a great one.
-    let pipelined = |name, batch| {
-        let load = Load { clients: 1, batch };
+    // Redis syncs after each pass over its connections, so it also runs with many, still from one process.
+    let pipelined = |name, clients, batch| {
+        let load = Load { clients, batch };
         Contender::new(name, Role::Peer, move || redis::round(bench, load))
     };
     let field = vec![
         Contender::ours(|| ours(bench)),
-        pipelined("Redis, 1,000 deep", 1000),
-        pipelined("Redis, 10,000 deep", 10_000),
+        pipelined("Redis, 1 × 1,000", 1, 1000),
+        pipelined("Redis, 50 × 100", 50, 100),
     ];
     let work = "Single records from one process, through the producer";
     report.race(work, Unit::Rate, 3.0, &race(bench, field)?);
