@@ -2,7 +2,8 @@ use bucketlog_proof::simulation::{Blow, Case, Run, Sabotage, run_all};
 
 #[test]
 fn seeded_runs_with_the_buffer_in_the_bucket_meet_every_trouble_and_lose_nothing() {
-    let cases = Vec::from_iter((0..20).map(Case::DisklessSeed));
+    // In the last two, a replaced server comes upon what its successor has put.
+    let cases = Vec::from_iter((0..20).chain([187, 980]).map(Case::DisklessSeed));
     let tally = run_all(&cases).unwrap_or_else(|e| panic!("{e}"));
     for event in [
         "bucket: put failed, and landed later",

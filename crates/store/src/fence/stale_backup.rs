@@ -80,8 +80,9 @@ impl Fence {
             self.bucket.address()
         );
         // They may be a successor's that has come since the last look, whom `recover` would oust.
-        let takeover =
-            (self.confirm().await.err()).filter(|cause| cause.kind() == ErrorKind::Setup);
+        // A buffer in the bucket has no old copies, so there even a look that fails is the better answer.
+        let takeover = (self.confirm().await.err())
+            .filter(|cause| cause.kind() == ErrorKind::Setup || self.log.is_some());
         takeover.unwrap_or_else(|| Error::new(ErrorKind::Setup, message))
     }
 }
