@@ -171,6 +171,23 @@ impl History {
         }
     }
 
+    /// Whether another writer was asked to trim `offset` away. A recovery undoes a trim that had yet
+    /// to reach the bucket.
+    pub fn may_have_been_trimmed_before(&self, (writer, store): Shelf, offset: u64) -> bool {
+        let mut earlier = (self.timelines.iter()).filter(|(at, _)| at.0 < writer && at.1 == store);
+        earlier.any(|(shelf, timeline)| {
+            timeline.sightings.keys().any(|&generation| {
+                let (first_offset, count) = (offset + 1, offset + 1);
+                let point = Point {
+                    generation,
+                    first_offset,
+                    count,
+                };
+                self.check_trim(*shelf, point).is_ok()
+            })
+        })
+    }
+
     /// Whether any writer was asked to delete the store, in a call that was not over by `since`.
     pub fn may_be_deleted(&self, store: &str, since: Tick) -> bool {
         (self.timelines.iter())

@@ -117,18 +117,22 @@ impl Client {
             self.update_table(store, &self.store, 1 << 20).await?;
             let rows = read_table(world, store).with_context(|| format!("the table of {store}"))?;
             world.count("table: rows checked", rows.len() as u64);
-            if let Some(lost) = held.iter().find(|record| !rows.contains_key(record)) {
-                bail!("{lost:?} is lost from the table of {store}");
+            let (first, shelf) = (persisted.len() - held.len(), (self.machine.number, store));
+            for (offset, record) in (first as u64..).zip(&held) {
+                ensure!(
+                    rows.contains_key(record)
+                        || (world.history.lock()).may_have_been_trimmed_before(shelf, offset),
+                    "{record:?} is lost from the table of {store}"
+                );
             }
             if world.settings.retains_for_tables() {
                 let places = BTreeSet::from_iter(rows.into_values());
                 if let Some(lost) = persisted.iter().find(|place| !places.contains(place)) {
                     bail!("retention has not waited for the table of {store}: it lacks {lost:?}");
                 }
-                let dropped = persisted.len() - held.len();
                 world.count(
                     "table: records that retention dropped after it",
-                    dropped as u64,
+                    first as u64,
                 );
             }
         }

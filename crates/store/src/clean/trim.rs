@@ -34,6 +34,7 @@ impl Cleaner {
         self.persister.flush(state).await?;
         let state = self.buffer.state_in(&state.name, state.generation).await?;
         let before = self.end_of_old_records(&state, ages).await?;
-        self.trim(&state, before).await
+        // The catalog may have gone on since `state`, and another trim with it.
+        self.trim(&state, before.min(state.count)).await
     }
 }
