@@ -52,9 +52,6 @@
 //! # Ok::<(), bucketlog_formats::Error>(())
 //! ```
 //!
-//! To use more cores, give the chunks to a [`Surveyor`] and then a [`Renderer`] on threads of your
-//! own, and hand what they make to the plan and the exporter in order. The output is the same.
-//!
 //! # Features
 //!
 //! `parquet`, which is on by default, writes [`Format::Parquet`] through the Apache crate.
@@ -66,12 +63,17 @@ mod output_file;
 
 pub use bucketlog_types::{Detail, Error, ErrorKind, Records, Result};
 
-pub use export::{
-    Envelopes, ExportError, ExportOptions, Exporter, Flatten, Format, Plan, Renderer, Rows, Survey,
-    Surveyor,
-};
+#[doc(hidden)]
+pub use export::{Envelopes, Renderer, Rows, Survey, Surveyor};
+pub use export::{ExportError, ExportOptions, Exporter, Flatten, Format, Plan};
 #[cfg(feature = "parquet")]
 #[doc(hidden)]
 pub use export::{TableColumns, TableFile, TableRow};
 pub use input::{Compression, InputFile, Progress, ReadAhead, ReadOptions, Reader, Tally, parse};
 pub use output_file::OutputFile;
+
+// A new private field must not take from a `Reader` what release 0.1 gave it.
+const _: () = {
+    const fn is_unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    is_unwind_safe::<Reader<&[u8]>>();
+};

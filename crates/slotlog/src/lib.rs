@@ -41,6 +41,9 @@ mod takeover;
 mod watcher;
 mod writer;
 
+pub use bucketlog_s3 as bucket;
+pub use bucketlog_seglog as seglog;
+pub use bucketlog_types::{Error, ErrorKind, Result};
 pub use log::SlotLog;
 pub use options::Options;
 

@@ -89,6 +89,7 @@ impl SlotLog {
     }
 
     /// Has the writes that wait for the [interval](Options::interval) put at once.
+    #[doc(hidden)]
     pub fn hurry(&self) {
         self.shared.queue.lock().hurry();
         self.shared.queued.notify_one();
@@ -137,6 +138,7 @@ impl SlotLog {
     }
 
     /// Ends all lanes as a successor would, for a caller that has learnt of one by other means.
+    #[doc(hidden)]
     pub fn step_down(&self) {
         self.shared.end_as_replaced();
     }

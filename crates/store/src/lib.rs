@@ -111,9 +111,9 @@ pub use bucketlog_reporting as reporting;
 pub use bucketlog_s3 as bucket;
 pub use bucketlog_types::{
     BadRecord, Bytes, Clock, Codec, CursorName, Detail, Error, ErrorKind, Fault, FieldSet, Finding,
-    Generation, Histogram, ManualClock, Merged, ObjectKey, Offset, OffsetRange, Problem, Records,
-    RecordsBuilder, Result, StoreInfo, StoreName, StoreRules, SystemClock, Timestamp, Verification,
-    WriterId, limits,
+    Generation, Histogram, Inherited, ManualClock, Merged, ObjectKey, Offset, OffsetRange, Problem,
+    Records, RecordsBuilder, Result, StoreInfo, StoreName, StoreRules, SystemClock, Timestamp,
+    Verification, WriterId, limits,
 };
 pub use futures_util::Stream;
 
@@ -130,6 +130,7 @@ pub use options::{Options, Settings};
 pub use parts::Parts;
 pub use push::{Compressed, PushOptions};
 pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
+#[doc(hidden)]
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};
 pub use reconcile::{OnLoss, RecoveredStore, Recovery};
 pub use rules::{Pattern, Rule, TableLag, TableProgress};

@@ -260,6 +260,7 @@ impl SequentialStore {
     /// # Errors
     ///
     /// Those of [`get_stream`](Self::get_stream). The stream also has those of [`MemoryAccount::reserve`].
+    #[doc(hidden)]
     pub async fn get_stream_within(
         &self,
         store: &str,
@@ -273,6 +274,7 @@ impl SequentialStore {
     }
 
     /// The memory that all reads share.
+    #[doc(hidden)]
     pub fn read_memory(&self) -> &ReadMemory {
         &self.wiring.read_memory
     }

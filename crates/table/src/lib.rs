@@ -41,6 +41,7 @@ mod source;
 mod table;
 mod update;
 
+pub use bucketlog::{self, Error, ErrorKind, Result};
 pub use keeper::Tables;
 pub use source::{EnvelopeStream, Source};
 pub use table::{Table, Update};

@@ -31,6 +31,7 @@ struct Shaped(mpsc::Sender<Vec<u8>>);
 
 impl ExportOptions {
     /// The options for exporting what [`Envelopes`] makes with these.
+    #[doc(hidden)]
     pub fn for_envelopes(mut self) -> Self {
         self.has_envelopes = true;
         if !self.is_table() {

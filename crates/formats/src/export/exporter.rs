@@ -105,6 +105,7 @@ impl<W: Write + Send> Exporter<W> {
     }
 
     /// What makes this export's rows on other threads.
+    #[doc(hidden)]
     pub fn renderer(&self) -> Renderer {
         self.renderer.clone()
     }
@@ -114,6 +115,7 @@ impl<W: Write + Send> Exporter<W> {
     /// # Errors
     ///
     /// Those of [`write`](Self::write).
+    #[doc(hidden)]
     pub fn write_rows(&mut self, rows: Rows) -> Result<(), ExportError> {
         let (text, outcome) = self.pass_rows(rows);
         self.out.write_all(&text)?;
@@ -122,6 +124,7 @@ impl<W: Write + Send> Exporter<W> {
 
     /// Like [`write_rows`](Self::write_rows), but gives a text format's bytes back, which saves a
     /// copy. They belong after all that has been flushed, and before the error, if there is one.
+    #[doc(hidden)]
     pub fn pass_rows(&mut self, mut rows: Rows) -> (Vec<u8>, Result<(), ExportError>) {
         let refusal = rows.refusal.map_or(Ok(()), |refusal| Err(refusal.into()));
         let fitted = self.frame.fit(&mut rows.made);

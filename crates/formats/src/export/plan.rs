@@ -87,11 +87,13 @@ impl Plan {
     }
 
     /// About how much memory the columns take that [`survey`](Self::survey) has found.
+    #[doc(hidden)]
     pub fn column_bytes(&self) -> u64 {
         self.found.columns.bytes() as u64
     }
 
     /// About how much memory the [`Exporter`] will hold at most, besides its columns and one row.
+    #[doc(hidden)]
     pub fn exporter_bytes(&self) -> u64 {
         match self.options.format {
             Format::Parquet => parquet::Size::of(&self.found).memory_bytes(),
@@ -114,6 +116,7 @@ impl Plan {
     }
 
     /// What does the work of [`survey`](Self::survey) on other threads.
+    #[doc(hidden)]
     pub fn surveyor(&self) -> Surveyor {
         Surveyor {
             shape: Arc::clone(&self.shape),
@@ -128,6 +131,7 @@ impl Plan {
     /// It changes nothing and gives `false` if the table cannot hold that chunk.
     /// [`survey`](Self::survey) of the chunk then names the record and the reason.
     #[must_use]
+    #[doc(hidden)]
     pub fn include(&mut self, survey: Survey) -> bool {
         let Survey(Some(later)) = survey else {
             return false;

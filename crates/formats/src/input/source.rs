@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     io::{self, Cursor, Read},
+    panic::AssertUnwindSafe,
 };
 
 use bucketlog_types::Bytes;
@@ -14,7 +15,8 @@ pub(super) struct Source<R> {
     inner: R,
     put_back: Cursor<Bytes>,
     /// What ended the last `offer` early. It comes after the bytes before it.
-    failure: Option<io::Error>,
+    /// The wrapper keeps a `Reader` as unwind safe as what it reads.
+    failure: AssertUnwindSafe<Option<io::Error>>,
     given_out: VecDeque<Bytes>,
 }
 
@@ -23,7 +25,7 @@ impl<R: Read> Source<R> {
         Self {
             inner,
             put_back: Cursor::default(),
-            failure: None,
+            failure: AssertUnwindSafe(None),
             given_out: VecDeque::new(),
         }
     }
@@ -37,7 +39,7 @@ impl<R: Read> Source<R> {
             match read(&mut self.inner, &mut buffer[filled..]) {
                 Ok(0) => break,
                 Ok(more) => filled += more,
-                Err(cause) => self.failure = Some(cause),
+                Err(cause) => self.failure.0 = Some(cause),
             }
         }
         buffer.truncate(filled);

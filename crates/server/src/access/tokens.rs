@@ -89,6 +89,7 @@ impl Token {
     /// # Errors
     ///
     /// `InvalidInput` if it has no name, stores or rights, or if its secret is empty.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         let Scope {
             name,
@@ -144,6 +145,7 @@ impl Tokens {
     }
 
     /// A list that counts for nothing until it is given its first token, and for good from then on.
+    #[doc(hidden)]
     pub fn unused() -> Self {
         Self(watch::Sender::new(None))
     }

@@ -25,7 +25,7 @@ pub(super) fn register(tables: &[TableLag], registry: &mut Registry) {
     let most = tables.iter().map(records).max().unwrap_or(0);
     let help = "The largest lag of any table";
     registry.register("table_max_lag_records", help, ConstGauge::new(most));
-    let failing = tables.iter().filter(|table| table.is_failing).count() as i64;
+    let failing = tables.iter().filter(|table| table.failing).count() as i64;
     let help = "Tables whose last update has failed";
     registry.register("failing_tables", help, ConstGauge::new(failing));
 }

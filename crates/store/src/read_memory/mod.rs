@@ -36,6 +36,7 @@ const SHORTAGE_AFTER: Duration = Duration::from_millis(250);
 /// [`get_stream_within`](crate::SequentialStore::get_stream_within), and drops the replies that have
 /// stalled when there is a [`shortage`](Self::shortage).
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct ReadMemory(Arc<Pool>);
 
 struct Pool {
@@ -114,6 +115,7 @@ impl ReadMemory {
 
 /// One read's dealings with the [`ReadMemory`]. Its stages share clones of it.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct MemoryAccount(Arc<Account>);
 
 struct Account {
@@ -208,6 +210,7 @@ impl Drop for Queued<'_> {
 
 /// Bytes of the [`ReadMemory`], which go back when this is dropped.
 #[must_use]
+#[doc(hidden)]
 pub struct Reservation {
     account: MemoryAccount,
     within_limit: u64,

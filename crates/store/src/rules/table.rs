@@ -34,16 +34,16 @@ pub struct TableLag {
     /// The persisted records that the table does not have yet.
     pub records: u64,
     /// Whether the last attempt to update it has failed.
-    pub is_failing: bool,
+    pub failing: bool,
 }
 
 impl TableLag {
     /// A lag from its parts.
-    pub fn new(store: StoreName, records: u64, is_failing: bool) -> Self {
+    pub fn new(store: StoreName, records: u64, failing: bool) -> Self {
         Self {
             store,
             records,
-            is_failing,
+            failing,
         }
     }
 }

@@ -150,3 +150,12 @@ async fn retention_waits_for_the_table_and_drops_nothing_if_it_cannot_ask() {
         assert_eq!(rig.store.status().await.unwrap().failure.is_none(), can_ask);
     }
 }
+
+#[test]
+fn rules_come_back_from_text_and_from_a_form_that_goes_by_position() {
+    let text = r#"{"retain_ms":1000,"merge":true}"#;
+    let rules: bucketlog::StoreRules = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_string(&rules).unwrap(), text);
+    let bytes = postcard::to_stdvec(&rules).unwrap();
+    assert_eq!(postcard::from_bytes(&bytes), Ok(rules));
+}

@@ -83,11 +83,11 @@ async fn a_failing_table_shows_in_the_status_and_is_tried_again() {
     rig.lake.put_new(damaged, "x".into()).await.unwrap();
     rig.persist_numbers(0..2).await;
     assert_eq!(keep(&rig, &tables).await, (1, 2));
-    assert!(rig.stores.status().await.unwrap().tables[0].is_failing);
+    assert!(rig.stores.status().await.unwrap().tables[0].failing);
 
     rig.lake.delete(&[damaged.to_owned()]).await.unwrap();
     assert_eq!(keep(&rig, &tables).await, (1, 0));
-    assert!(!rig.stores.status().await.unwrap().tables[0].is_failing);
+    assert!(!rig.stores.status().await.unwrap().tables[0].failing);
 
     rig.stores.set_rules([]).unwrap();
     (timeout(HOUR, tables.keep(&rig.stores)).await).unwrap_err();

@@ -59,12 +59,12 @@ pub struct Verification {
     pub objects: u64,
     /// Their records.
     pub records: u64,
+    /// Everything that is wrong.
+    pub findings: Vec<Finding>,
     /// The objects whose records a merged one has too. They do no harm, and a
     /// merge removes them.
     #[serde(default)]
     pub covered: u64,
-    /// Everything that is wrong.
-    pub findings: Vec<Finding>,
 }
 
 /// What a merge did.

@@ -2,44 +2,29 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeStruct};
 
 use crate::Codec;
 
 /// What the rules set for one store. Where they set nothing, the options hold.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct StoreRules {
     /// The codec of its new objects.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub codec: Option<Codec>,
     /// It is flushed once its oldest open record is this old.
-    #[serde(
-        rename = "flush_age_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "flush_age_ms", deserialize_with = "from_millis")]
     pub flush_age: Option<Duration>,
     /// Its objects are trimmed at this age.
-    #[serde(
-        rename = "retain_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "retain_ms", deserialize_with = "from_millis")]
     pub retain: Option<Duration>,
     /// It is deleted once it has had no push for this long.
-    #[serde(
-        rename = "expire_ms",
-        with = "millis",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(rename = "expire_ms", deserialize_with = "from_millis")]
     pub expire: Option<Duration>,
     /// Whether its small objects are merged.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub merge: Option<bool>,
     /// Where its Parquet table is kept.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
 }
 
@@ -64,20 +49,46 @@ impl StoreRules {
     }
 }
 
-/// A time as milliseconds. The largest number stands for `Duration::MAX`.
-mod millis {
-    use std::time::Duration;
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
-        (time.map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX))).serialize(to)
+/// Text leaves out what is not set. A form that goes by position needs every field.
+impl Serialize for StoreRules {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let keeps_all = !to.is_human_readable();
+        let mut fields = to.serialize_struct("StoreRules", 6)?;
+        add(&mut fields, keeps_all, "codec", self.codec)?;
+        add(
+            &mut fields,
+            keeps_all,
+            "flush_age_ms",
+            millis(self.flush_age),
+        )?;
+        add(&mut fields, keeps_all, "retain_ms", millis(self.retain))?;
+        add(&mut fields, keeps_all, "expire_ms", millis(self.expire))?;
+        add(&mut fields, keeps_all, "merge", self.merge)?;
+        add(&mut fields, keeps_all, "table", self.table.as_ref())?;
+        fields.end()
     }
+}
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
-        Ok(Option::deserialize(from)?.map(|millis| match millis {
-            u64::MAX => Duration::MAX,
-            millis => Duration::from_millis(millis),
-        }))
+fn add<S: SerializeStruct>(
+    fields: &mut S,
+    keeps_all: bool,
+    name: &'static str,
+    value: Option<impl Serialize>,
+) -> Result<(), S::Error> {
+    if keeps_all || value.is_some() {
+        return fields.serialize_field(name, &value);
     }
+    fields.skip_field(name)
+}
+
+/// The largest number stands for `Duration::MAX`.
+fn millis(time: Option<Duration>) -> Option<u64> {
+    time.map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX))
+}
+
+fn from_millis<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    Ok(Option::deserialize(from)?.map(|millis| match millis {
+        u64::MAX => Duration::MAX,
+        millis => Duration::from_millis(millis),
+    }))
 }

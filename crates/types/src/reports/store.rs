@@ -12,9 +12,6 @@ pub struct StoreInfo {
     pub name: StoreName,
     /// Rises whenever an offset could come to mean another record.
     pub generation: Generation,
-    /// The earlier generations whose records it has kept through recoveries, oldest first.
-    #[serde(default)]
-    pub inherited: Vec<Inherited>,
     /// The records that were ever pushed, trimmed ones included, and so the offset of the next.
     pub count: u64,
     /// Where reading starts. The records below it are trimmed away.
@@ -37,6 +34,9 @@ pub struct StoreInfo {
     pub created_at: Timestamp,
     /// When it last got records, or else was created or recovered.
     pub pushed_at: Timestamp,
+    /// The earlier generations whose records it has kept through recoveries, oldest first.
+    #[serde(default)]
+    pub inherited: Vec<Inherited>,
     /// Whether it is closed, so that `count` is final.
     #[serde(default)]
     pub closed: bool,
