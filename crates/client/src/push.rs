@@ -1,6 +1,8 @@
 //! Pushing a batch.
 
-use bucketlog_types::{ErrorKind, Generation, Offset, Records, Result, wire::Pushed};
+use bucketlog_types::{
+    Detail, Error, ErrorKind, Generation, Offset, Records, Result, StoreInfo, wire::Pushed,
+};
 use bytes::Bytes;
 use reqwest::Method;
 use serde::Serialize;
@@ -10,6 +12,9 @@ use crate::{
     link::{Call, Repeat, route},
     sequence::is_forgotten,
 };
+
+/// Each needs another delete or recovery, in the moment between two requests.
+const MOST_FRESH_STARTS: usize = 16;
 
 /// The conditions of a push, and how the server is to read its body.
 #[derive(Debug, Clone, Default)]
@@ -85,7 +90,9 @@ impl PushOptions {
 impl Client {
     /// Appends the records, all or none, and answers once they are synced. The first push creates the store.
     ///
-    /// It is sent again if its answer is lost, and the server stores it once.
+    /// It is sent again if its answer is lost, and the server stores it once. If the store is recovered
+    /// or deleted in between, the outcome is unknown. Only a push that could not ask for the store's
+    /// generation, as when it creates the store, is then stored again: a [`Producer`](crate::Producer) has no such case.
     ///
     /// # Errors
     ///
@@ -133,12 +140,25 @@ impl Client {
         text: impl Into<Bytes>,
         options: PushOptions,
     ) -> Result<Pushed> {
-        let (link, call) = (&self.link, options.call(store)?.body(text.into()));
+        let (link, is_named) = (&self.link, options.generation.is_some());
+        let call = options.call(store)?.body(text.into());
         let mut sequence = self.sequences.take(store)?;
-        let mut outcome = sequence.push(link, Repeat::Stamped, &call).await;
-        if outcome.as_ref().is_err_and(is_forgotten) {
-            outcome = sequence.push(link, Repeat::Stamped, &call).await;
-        }
+        let mut fresh_starts = 0..MOST_FRESH_STARTS;
+        let outcome = loop {
+            // A recovered store has forgotten its producers, and would take a repeat of number 0
+            // for a new push. Any other number it refuses, and so it does another generation.
+            let seen = match sequence.is_new() && !is_named {
+                true => self.generation_now(store).await,
+                false => None,
+            };
+            let call = call.clone().query("generation", seen);
+            let outcome = sequence.push(link, Repeat::Stamped, &call).await;
+            let is_outdated =
+                |refusal: &Error| is_forgotten(refusal) || (seen.is_some() && has_ended(refusal));
+            if !outcome.as_ref().is_err_and(is_outdated) || fresh_starts.next().is_none() {
+                break outcome;
+            }
+        };
         match outcome {
             Err(doubt) if doubt.kind() == ErrorKind::OutcomeUnknown => Err(doubt),
             // A script that runs often can fill the store's table of producers.
@@ -151,4 +171,16 @@ impl Client {
             }
         }
     }
+
+    /// One try, since a push must not need more than the right to push, or a store that exists.
+    async fn generation_now(&self, store: &str) -> Option<Generation> {
+        let call = Call::new(Method::GET, route(store, "").ok()?);
+        let info: StoreInfo = self.link.json(&call).await.ok()?;
+        Some(info.generation)
+    }
+}
+
+/// Whether the generation that a push named is over.
+fn has_ended(refusal: &Error) -> bool {
+    refusal.kind() == ErrorKind::NotFound || matches!(refusal.detail(), Some(Detail::Generation(_)))
 }

@@ -164,3 +164,27 @@ fn a_lost_answer_and_then_a_lost_disk_store_nothing_twice() {
         assert_eq!(host.stored().await, numbered(0..2));
     });
 }
+
+#[test]
+fn a_plain_push_is_not_stored_twice_across_a_recovery() {
+    Host::run("", async |host| {
+        let direct = host.direct().await;
+        direct.push_values("s", [json!({"n": 0})]).await.unwrap();
+        let (lost, address) = (Arc::new(Notify::new()), Arc::clone(&host.address));
+        let tell = Arc::clone(&lost);
+        host.lose("\"count\":1,\"generation\":1}", move || {
+            *address.lock() = None;
+            tell.notify_one();
+            true
+        });
+        let client = host.client.clone();
+        let push = tokio::spawn(async move { client.push_values("s", [json!({"n": 1})]).await });
+        lost.notified().await;
+        direct.flush("s").await.unwrap();
+        host.kill();
+        host.sandbox.run("recover --dir new --bucket objects").ok();
+        host.start("--dir new");
+        assert_eq!(failure(push.await.unwrap()), ErrorKind::OutcomeUnknown);
+        assert_eq!(host.stored().await, numbered(0..2));
+    });
+}
