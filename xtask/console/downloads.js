@@ -56,6 +56,22 @@ test('downloads overlap, wait their turn, and each answers under its own name', 
   assert.equal(await page.locator('#downloads li', { hasText: 'short' }).count(), 0);
 });
 
+test('a waiting download takes whichever place comes free', async (t) => {
+  const { server, page, shows, press, open } = await setUp(t);
+  await server.push('events', numbered(0, 2));
+  await page.route(/records\?format=(xlsx|parquet)/, () => {});
+  await open('events');
+  for (const format of ['xlsx', 'parquet', 'csv']) {
+    await page.getByLabel('Format').selectOption(format);
+    await press('Download');
+  }
+  await shows('events.csvWaiting for another download…');
+  const cancel = page.locator('#downloads li', { hasText: 'events.parquet' }).getByRole('button');
+  const [saved] = await Promise.all([page.waitForEvent('download'), cancel.click()]);
+  assert.equal(saved.suggestedFilename(), 'events.csv');
+  await shows('events.xlsxPreparing…');
+});
+
 test('what is too large for the page to hold goes on through a link', async (t) => {
   const { server, page, shows, press, open } = await setUp(t, TOKEN);
   const records = `{"text":"${'x'.repeat(1 << 20)}"}\n`.repeat(26);

@@ -81,6 +81,46 @@ test('a count of matches that stops at its bound says so', async (t) => {
   await shows('At least 10,000 found. Offsets 10,400 to 10,499');
 });
 
+test('a count of matches goes on after a failure that passes', async (t) => {
+  const { server, page, shows, open } = await setUp(t);
+  await server.push('events', numbered(0, 500));
+  const busy = { status: 503, json: { error: { type: 'busy', message: 'busy' } } };
+  await page.route(/fields=_/, (route) => route.fulfill(busy));
+  await open('events?q=n>=100');
+  await shows('At least 100 found');
+  await page.unrouteAll();
+  await shows('400 found. Offsets 100 to 199');
+});
+
+test('a slow chart of a growing store is asked for once, and dropped for another store’s', async (t) => {
+  const { server, page, urls, shows, open } = await setUp(t);
+  await page.clock.setFixedTime(Date.now());
+  const held = [];
+  await page.route(/histogram/, (route) => held.push(route));
+  const grow = async (count) => {
+    await server.push('events', numbered(count - 1, count));
+    await shows(`Offsets 0 to ${count - 1}`);
+  };
+  await server.push('events', numbered(0, 1));
+  await server.push('other', numbered(0, 9));
+  await open('other');
+  await shows('Offsets 0 to 8');
+  await Promise.all([page.waitForEvent('requestfailed', (request) => request.url().includes('other/histogram')), open('events/live')]);
+  await grow(2);
+  await grow(3);
+  assert.equal(held.length, 2);
+  await held[1].fallback();
+  await shows('3 records pushed');
+
+  // A count that leaves nothing to plot is not repeated any sooner.
+  await page.unrouteAll();
+  await open('events/live?until=2001-01-01T00:00:00Z');
+  await shows('No records in this time');
+  await server.push('events', numbered(3, 777));
+  await page.locator('#store').getByText('777').first().waitFor();
+  assert.equal(urls.filter((url) => url.includes('histogram?until')).length, 1);
+});
+
 test('push times show in the browser’s zone, and a range of them is typed or dragged', async (t) => {
   const { server, page, urls, shows, press, open } = await setUp(t, undefined, { timezoneId: 'Asia/Kolkata' });
   for (const [start, end] of [[0, 10], [10, 30], [30, 60]]) {

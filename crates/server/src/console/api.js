@@ -86,9 +86,10 @@ export async function call(path, query, signal) {
 /**
  * @param {string} path
  * @param {Query} [query]
+ * @param {...AbortSignal} signals
  */
-export async function getJson(path, query = {}) {
-  return (await call(path, query, AbortSignal.timeout(PATIENCE_MS))).json();
+export async function getJson(path, query = {}, ...signals) {
+  return (await call(path, query, AbortSignal.any([...signals, AbortSignal.timeout(PATIENCE_MS)]))).json();
 }
 
 /** @returns {Promise<string>} Why records are not reaching the bucket, or nothing. */

@@ -21,8 +21,8 @@ const bars = byId('bars');
 
 /** @type {Histogram | null} */
 let plotted = null;
-/** What was last counted: which store and times, how the store stood, and when. */
-let counted = { subject: '', state: '', at: 0 };
+/** The last count: which store and times, how the store stood, and when the next may begin, which is after its end. */
+let counted = { subject: '', state: '', nextAt: 0, stop: new AbortController() };
 /** @type {Query} The time range that was counted. */
 let period = {};
 /** @type {number | null} The bar at which a drag began. */
@@ -36,17 +36,20 @@ let dragStart = null;
 export async function refreshChart(store, search) {
   const times = Object.fromEntries(Object.entries(search).filter(([name]) => name === 'since' || name === 'until'));
   const [subject, state] = [JSON.stringify([store.name, store.generation, times]), `${store.first_offset} ${store.count}`];
-  if (subject !== counted.subject) plot(null, '');
-  else if (state === counted.state || dragStart !== null || (plotted && Date.now() - counted.at < RECOUNT_MS)) return;
-  const mine = (counted = { subject, state, at: Date.now() });
+  if (subject !== counted.subject) {
+    counted.stop.abort();
+    plot(null, '');
+  } else if (state === counted.state || dragStart !== null || Date.now() < counted.nextAt) return;
+  const mine = (counted = { subject, state, nextAt: Infinity, stop: new AbortController() });
   period = times;
   try {
-    const histogram = await getJson(`${storePath(store.name)}/histogram`, { ...times, bins: MAX_BARS });
+    const histogram = await getJson(`${storePath(store.name)}/histogram`, { ...times, bins: MAX_BARS }, mine.stop.signal);
     if (counted === mine) plot(histogram.counts.some(Boolean) ? padded(histogram) : null, 'No records in this time');
+    // An empty store costs nothing to count, and its first records should show at once.
+    mine.nextAt = store.count === store.first_offset ? 0 : Date.now() + RECOUNT_MS;
   } catch (error) {
-    if (counted !== mine) return;
-    plot(null, `No chart: ${reasonOf(error)}`);
-    setTimeout(() => (mine.state = ''), RECOUNT_MS);
+    if (counted === mine) plot(null, `No chart: ${reasonOf(error)}`);
+    [mine.state, mine.nextAt] = ['', Date.now() + RECOUNT_MS];
   }
 }
 

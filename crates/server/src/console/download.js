@@ -17,9 +17,20 @@ const MAX_RUNNING = 2;
 const MAX_LINES = 20;
 const XLSX_ROWS = 1_048_576;
 
-/** @type {Promise<void>[]} Each ends when the last download that was given to it does. */
-const lanes = Array(MAX_RUNNING).fill(Promise.resolve());
-const loads = lanes.map(() => 0);
+/** @type {Set<() => Promise<void>>} In the order in which they were asked for. */
+const queued = new Set();
+let running = 0;
+
+function runNextDownload() {
+  const [next] = queued;
+  if (!next || running >= MAX_RUNNING) return;
+  queued.delete(next);
+  running++;
+  next().finally(() => {
+    running--;
+    runNextDownload();
+  });
+}
 
 /**
  * @param {{store: StoreInfo, search: Query, span: Span, format: string, flatten: boolean}} wanted
@@ -34,6 +45,7 @@ export function startDownload({ store, search, span, format, flatten }) {
   const line = lines.appendChild(element('li', {}, element('b', {}, name), status, button));
   const stop = new AbortController();
   button.addEventListener('click', () => {
+    queued.delete(run);
     stop.abort();
     line.remove();
   });
@@ -55,9 +67,8 @@ export function startDownload({ store, search, span, format, flatten }) {
     button.textContent = 'Dismiss';
   }
 
-  const lane = loads.indexOf(Math.min(...loads));
-  loads[lane]++;
-  lanes[lane] = lanes[lane].then(run).finally(() => loads[lane]--);
+  queued.add(run);
+  runNextDownload();
   return true;
 }
 

@@ -178,8 +178,10 @@ export class Tally {
   oldest = Infinity;
   newest = -1;
   isComplete = false;
-  /** Whether it has given up, so that there may be more. */
+  /** Whether the last count stopped short, so that there may be more. */
   isCut = false;
+  /** Whether that was at a bound or at damage. Any other failure may pass. */
+  hasGivenUp = false;
   isCounting = false;
   /** @type {Span} */
   rest = { from: 0, before: 0, down: false };
@@ -196,7 +198,7 @@ export class Tally {
    * @param {Page} page If it has all the matches, the store is not searched for them again.
    */
   async advance(source, page) {
-    if (this.isCounting || this.isCut) return;
+    if (this.isCounting || this.hasGivenUp) return;
     const { rest } = this;
     if (rest.from === 0 && page.isWhole && page.rest) {
       for (const entry of page.entries) this.add(entry);
@@ -205,10 +207,12 @@ export class Tally {
     [rest.from, rest.before] = [Math.max(rest.from, source.store.first_offset), source.store.count];
     const signal = AbortSignal.any([source.signal, AbortSignal.timeout(MAX_TALLY.ms)]);
     this.isCounting = true;
+    const counting = scan(hollow({ ...source, signal }), rest, MAX_TALLY.records - this.found, (entry) => this.add(entry));
     // A failure leaves a rest, and the page that comes to it gives the reason.
-    await scan(hollow({ ...source, signal }), rest, MAX_TALLY.records - this.found, (entry) => this.add(entry)).catch(() => {});
+    const failure = await counting.catch((error) => error);
     this.isCounting = false;
     this.isCut = rest.from < rest.before;
     this.isComplete = !this.isCut;
+    this.hasGivenUp = this.isCut && (this.found >= MAX_TALLY.records || signal.aborted || isRefusal(failure, 'damaged'));
   }
 }
