@@ -1,4 +1,5 @@
 import asyncio
+import math
 import threading
 
 import pytest
@@ -196,10 +197,60 @@ def test_pushes_share_a_producer_id_through_conflicts(server, relay, relayed, st
     assert len(relay.producer_ids()) == 1
 
 
+def test_a_push_that_expects_records_makes_no_store(server, client, store):
+    # The second time, the client knows the store from before its delete.
+    for _ in range(2):
+        with pytest.raises(bucketlog.Conflict) as raised:
+            client.push(store, [{}], expect_offset=5)
+        assert raised.value.details["count"] == 0
+        assert server.http.get(store).status_code == 404
+        assert client.push(store, numbered(5), expect_offset=0) == 0
+        with bucketlog.Client(server.url, TOKEN) as other:
+            assert other.push(store, [{}], expect_offset=5) == 5
+        server.http.delete(store)
+
+
+def test_endless_patience_ends_only_for_a_push_in_doubt(server, relay, store, monkeypatch):
+    monkeypatch.setattr("bucketlog._pusher.LONGEST_RETRY", 0)
+    with bucketlog.Client(relay.url, TOKEN, retry_for=math.inf) as client:
+        client.push(store, [])
+        refusals, send = [bucketlog.Unavailable("busy")] * 2, client._link.open
+
+        def busy_at_first(*arguments, **options):
+            if refusals:
+                raise refusals.pop()
+            return send(*arguments, **options)
+
+        monkeypatch.setattr(client._link, "open", busy_at_first)
+        assert client.push(store, [{"n": 0}]) == 0
+        relay.lose_answers(1)
+        with pytest.raises(bucketlog.OutcomeUnknown):
+            client.push(store, [{"n": 1}])
+    assert server.records(store) == numbered(2)
+
+
 def test_a_callback_may_send(server, client, store):
     with client.producer(store) as producer:
         producer.send({"n": 0}).add_done_callback(lambda first: producer.send({"n": first.result() + 1}))
         producer.flush()
+    assert server.records(store) == numbered(2)
+
+
+def test_a_callback_that_exits_stops_neither_the_next_nor_the_producer(server, store):
+    program = """
+import sys, bucketlog
+with bucketlog.Client() as client, client.producer(sys.argv[1]) as producer:
+    # The sender waits for this lock, so the callbacks are in time to run on its thread.
+    with producer._changed:
+        first = producer.send({"n": 0})
+        first.add_done_callback(sys.exit)
+        first.add_done_callback(lambda _: print("next"))
+    producer.flush()
+    producer.send({"n": 1})
+"""
+    output, errors = server.run(program, store)
+    assert output == "next\n"
+    assert "SystemExit" in errors
     assert server.records(store) == numbered(2)
 
 

@@ -149,6 +149,50 @@ def test_a_read_whose_client_is_closed_does_not_pass_for_complete(server, store)
         next(follower)
 
 
+def test_closing_a_client_wakes_its_follower_in_another_thread(client, store, threads):
+    client.push(store, numbered(1))
+    seen, follower = [], client.follow(store)
+    # A second handle keeps the connection open, as a thread that waits on it does.
+    with follower._reply.extensions["network_stream"].get_extra_info("socket").dup() as connection:
+        done = threads.submit(lambda: [seen.append(entry) for entry in follower])
+        until(lambda: seen)
+        client.close()
+        with pytest.raises(BrokenPipeError):
+            connection.send(b"")
+    with pytest.raises(bucketlog.Error, match="the client is closed"):
+        done.result(PATIENCE)
+
+
+def test_a_forked_process_that_closes_the_client_leaves_its_parents_follower(server, store):
+    program = """
+import os, sys, bucketlog
+client, store = bucketlog.Client(retry_for=0), sys.argv[1]
+client.push(store, [{}])
+follower = client.follow(store)
+next(follower)
+if os.fork() == 0:
+    sys.exit(client.close())
+os.wait()
+client.push(store, [{}])
+print(next(follower).offset)
+"""
+    assert server.run(program, store)[0] == "1\n"
+
+
+def test_flatten_takes_any_text_for_a_fields_name(client, store):
+    record = {"true": {"a": 1}, "false": {"a": 2}}
+    client.push(store, [record])
+    for flatten, shaped in [
+        (["true"], {"true.a": 1, "false": {"a": 2}}),
+        ("true", {"true.a": 1, "false": {"a": 2}}),
+        (["false"], {"true": {"a": 1}, "false.a": 2}),
+        ([], record),
+        ("", record),
+        (True, {"true.a": 1, "false.a": 2}),
+    ]:
+        assert [entry.record for entry in client.read(store, flatten=flatten)] == [shaped]
+
+
 def test_options_reach_the_server_as_they_were_given(client, store):
     text = "a&b=c +%20#é"
     client.push(store, [{"text": "other"}, {"text": text, "at": {"x": 1, "y": 2}}])

@@ -132,7 +132,7 @@ class Client:
         self._link.call("PUT", path, {"generation": self.info(store)["generation"]}, b'{"offset":%d}' % offset)
 
     def close(self) -> None:
-        """Closes its producers, which may raise `Undelivered`, and then its connections."""
+        """Closes its producers, which may raise `Undelivered`, and then its connections. Its open reads raise."""
         with self._lock:
             producers, self._producers = self._producers, []
             atexit.unregister(self.close)

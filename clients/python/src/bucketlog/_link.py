@@ -3,11 +3,13 @@
 import ipaddress
 import os
 import re
+import socket
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
+from weakref import WeakSet
 
 import httpx
 
@@ -30,6 +32,13 @@ def checked_name(name: str) -> str:
 
 def store_path(store: str) -> str:
     return f"v1/stores/{checked_name(store)}"
+
+
+def interrupt(reply: httpx.Response) -> None:
+    """Wakes a thread that waits for more of the reply, which closing alone would not."""
+    if not reply.is_closed:
+        with suppress(OSError):
+            reply.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
 class Link:
@@ -57,8 +66,7 @@ class Link:
         answer_time: float = ANSWER_TIME,
     ) -> httpx.Response:
         """The start of a successful reply, which the caller closes."""
-        if self._http.is_closed:
-            raise Error("the client is closed")
+        self._check_open()
         # A forked process must not speak on its parent's connections.
         if self._pid != os.getpid():
             self.connect()
@@ -81,6 +89,10 @@ class Link:
         return reply
 
     def chunks(self, reply: httpx.Response) -> Iterator[bytes]:
+        """A body of any length, which `close` breaks off."""
+        with self._lock:
+            self._check_open()
+            self._streams.add(reply)
         try:
             yield from reply.iter_bytes()
         except httpx.RequestError as cause:
@@ -113,7 +125,14 @@ class Link:
         return f"the answer from {self._url} is not bucketlog's ({fault}); check its address, and any proxy"
 
     def close(self) -> None:
-        self._http.close()
+        # A forked process shares its parent's sockets, which a shutdown would end for both.
+        if self._pid != os.getpid():
+            self._http.close()
+            return
+        with self._lock:
+            for reply in self._streams:
+                interrupt(reply)
+            self._http.close()
 
     def connect(self) -> None:
         is_near = _is_loopback(self._url.host)
@@ -129,7 +148,14 @@ class Link:
             # With a transport of its own, httpx leaves out the environment's proxies.
             transport = httpx.HTTPTransport(limits=limits, verify=verify)
         self._http = httpx.Client(base_url=self._url, headers=headers, limits=limits, transport=transport)
+        # Keeps a stream from beginning in the middle of a close.
+        self._lock = threading.RLock()
+        self._streams: WeakSet[httpx.Response] = WeakSet()
         self._pid = os.getpid()
+
+    def _check_open(self) -> None:
+        if self._http.is_closed:
+            raise Error("the client is closed")
 
     def _refusal(self, reply: httpx.Response) -> Error:
         status = f"status {reply.status_code}"

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextvars import ContextVar
 from itertools import islice
@@ -24,6 +24,20 @@ LAST_WORD_TIME = 0.25
 LOG = logging.getLogger("bucketlog")
 # Tells a `Handler` that what httpx logs on this thread comes from sending records.
 IS_SENDING = ContextVar("is_sending", default=False)
+
+
+class _Offset(Future[int]):
+    """A future whose callbacks cannot end the thread that sets it. A plain one lets `SystemExit` and its like through."""
+
+    def add_done_callback(self, fn: Callable[[Future[int]], object]) -> None:
+        def contained(future: Future[int]) -> None:
+            try:
+                fn(future)
+            except BaseException:
+                LOG.exception("the callback of a record's future failed")
+
+        # One that comes late runs at once, as the caller's own code.
+        super().add_done_callback(fn if self.done() else contained)
 
 
 class _Pending(NamedTuple):
@@ -64,7 +78,7 @@ class Producer:
         """
         self._check_process()
         line = encode(record)
-        future: Future[int] = Future()
+        future = _Offset()
         # A record that is taken cannot be called back.
         future.set_running_or_notify_cancel()
         size = len(line) + RECORD_OVERHEAD

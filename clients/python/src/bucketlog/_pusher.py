@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from ._errors import Conflict, Error, NotFound, OutcomeUnknown, Unavailable
 from ._link import Link, store_path
-from ._retry import Patience
 
 RECORD_BYTES = 16 << 20
-# The server forgets a producer after a day, and would then take a repeat for a new push.
+# The server forgets a producer after a day, and would then take the repeat of a push in doubt for a new one.
 LONGEST_RETRY = 12 * 3600.0
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -65,16 +64,18 @@ class Pusher:
 
     def _push_stamped(self, lines: bytes, expect_offset: int | None) -> int:
         # Only a sure answer puts a stamp back. After any other end, such as Ctrl-C, nobody knows which number is due.
-        stamp, self._stamp = self._stamp or self._new_stamp(), None
+        stamp, self._stamp = self._stamp or self._new_stamp(expect_offset), None
         query = {"generation": stamp.generation, "expect_offset": expect_offset}
         headers = {"producer-id": stamp.producer, "producer-seq": str(stamp.seq)}
-        patience = Patience(min(self._link.retry_for, LONGEST_RETRY), self._stop)
+        patience = self._link.patience(self._stop)
         in_doubt = False
         while True:
             try:
                 pushed = self._link.parse(self._link.open("POST", self._path, query, headers=headers, body=lines))
             except Error as error:
-                in_doubt |= isinstance(error, OutcomeUnknown)
+                if isinstance(error, OutcomeUnknown):
+                    in_doubt = True
+                    patience.end_within(LONGEST_RETRY)
                 if isinstance(error, (Unavailable, OutcomeUnknown)) and patience.wait():
                     continue
                 # The server may have come back with other limits.
@@ -88,10 +89,11 @@ class Pusher:
             self._stamp = stamp._replace(seq=stamp.seq + 1)
             return int(pushed["offset"])
 
-    def _new_stamp(self) -> _Stamp:
+    def _new_stamp(self, expect_offset: int | None) -> _Stamp:
         # `recover` keeps records and forgets producers. Only the generation then stops a repeat.
-        generation = self._repeat_freely("POST", self._path)["generation"]
+        # An empty push tells it to a token that may not read. It has the condition, so that a refusal makes no store.
+        generation = self._repeat_freely("POST", self._path, {"expect_offset": expect_offset})["generation"]
         return _Stamp(generation, f"python-{uuid.uuid4().hex}", seq=0)
 
-    def _repeat_freely(self, method: str, path: str) -> dict[str, Any]:
-        return self._link.patience(self._stop).repeat(lambda: self._link.parse(self._link.open(method, path)))
+    def _repeat_freely(self, method: str, path: str, query: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return self._link.patience(self._stop).repeat(lambda: self._link.parse(self._link.open(method, path, query)))

@@ -44,8 +44,10 @@ def parameters(query: Mapping[str, Any], kind: type[Filter]) -> dict[str, Any]:
         elif name in ("fields", "omit", "flatten") and not isinstance(value, (str, bool)):
             if any("," in field for field in value):
                 raise ValueError(f"{name} cannot name a field with a comma")
-            # To the server, an empty `flatten` means all.
             given[name] = ",".join(value) or None
+    if isinstance(names := given.get("flatten"), str):
+        # The comma tells a field named `true` from the word. To the server, an empty `flatten` means all.
+        given["flatten"] = f"{names}," if names else None
     if "last" in given and "before" in given:
         given["last_before"] = given["before"]
     return given

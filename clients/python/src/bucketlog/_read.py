@@ -5,12 +5,11 @@ that lacks that line is broken, however it ended.
 """
 
 import json
-import socket
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -19,7 +18,7 @@ from typing import Any, Self
 import httpx
 
 from ._errors import Error, NotFound, OutcomeUnknown, Unavailable, refusal
-from ._link import Link, store_path
+from ._link import Link, interrupt, store_path
 
 # A follower's connection that lasted this long was sound, even if no record came.
 SOUND = 5.0
@@ -81,10 +80,8 @@ class Read:
     def close(self) -> None:
         """Ends the iteration. Another thread may call this."""
         self._closed.set()
-        if (reply := self._reply) is not None and not reply.is_closed:
-            # Closing alone would not wake a thread that waits for the next record.
-            with suppress(OSError):
-                reply.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+        if (reply := self._reply) is not None:
+            interrupt(reply)
 
     def __enter__(self) -> Self:
         return self

@@ -25,6 +25,11 @@ class Patience:
         self._deadline: float | None = None
         self._pause = FIRST_PAUSE
 
+    def end_within(self, seconds: float) -> None:
+        """After a failed attempt, leaves at most so long for the others."""
+        now = time.monotonic()
+        self._deadline = min(now + self._seconds if self._deadline is None else self._deadline, now + seconds)
+
     def wait(self) -> bool:
         """Waits for the next attempt, or gives false if there is to be none."""
         if self._deadline is None:
