@@ -3,11 +3,17 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use bucketlog_buffer::{Lock, Prepared};
+use bucketlog_buffer::{Lease, Lock, Prepared};
 use bucketlog_types::{ErrorKind, Result, StoreName};
+use futures_util::future::join;
 
 use super::{PERSIST, Persister, upload::Upload};
-use crate::{catalog::Catalog, fence::UploadPermit, schedule::Job, states::States};
+use crate::{
+    catalog::Catalog,
+    fence::{Confirmed, UploadPermit},
+    schedule::Job,
+    states::States,
+};
 
 const BATCHES_IN_A_ROUND: usize = 64;
 const UPLOADS_FOR_A_STORE: usize = 4;
@@ -58,6 +64,7 @@ impl Persister {
         let (mut waiting, mut under_way) = (VecDeque::from(batches), VecDeque::new());
         // Commits go in order, so none can follow a batch that this round did not commit.
         let (mut round, mut is_next) = (Ok(Round::Busy), true);
+        let mut put_off = None;
         loop {
             while is_next
                 && under_way.len() < at_once
@@ -78,38 +85,63 @@ impl Persister {
             let Some((lease, upload)) = under_way.pop_front() else {
                 return round;
             };
-            let committed = match upload.await {
-                Ok(upload) if is_next => self.commit(upload, permit, has_backlog).await,
-                passed_over => passed_over.map(|_| false),
+            let commit = async {
+                match upload.await {
+                    Ok(upload) if is_next => self.commit(upload, has_backlog).await,
+                    passed_over => passed_over.map(|_| None),
+                }
             };
-            // If it cannot be given back, it runs out.
-            self.buffer.unlock(lease).await.ok();
-            is_next = committed == Ok(true);
-            round = round.and(committed).map(|_| Round::More);
+            let (before, committed) =
+                join(self.release(put_off.take(), permit, has_backlog), commit).await;
+            let (confirmed, mut outcome) = match before.and(committed) {
+                Ok(confirmed) => (confirmed, Ok(())),
+                Err(cause) => (None, Err(cause)),
+            };
+            is_next = confirmed.is_some();
+            put_off = Some((lease, confirmed));
+            // In a log in the bucket each write takes a request, so this one shares the next commit's.
+            if self.log.is_none() || under_way.is_empty() {
+                outcome = outcome.and(self.release(put_off.take(), permit, has_backlog).await);
+            }
+            is_next &= outcome.is_ok();
+            round = round.and(outcome).map(|()| Round::More);
         }
     }
 
-    /// Commits an upload and empties its batch. Gives `false` if it left nothing to commit.
-    async fn commit(
-        &self,
-        upload: Upload,
-        permit: &UploadPermit,
-        has_backlog: bool,
-    ) -> Result<bool> {
-        let confirmed = match upload {
+    /// Gives `None` if the upload left nothing to commit.
+    async fn commit(&self, upload: Upload, has_backlog: bool) -> Result<Option<Confirmed>> {
+        match upload {
             Upload::Stored(confirmed, object, fields) => {
                 let commit = self.reporting.after_persist(&object, &fields);
                 self.hurry_if(has_backlog, commit).await?;
-                confirmed
+                Ok(Some(confirmed))
             }
-            Upload::CommittedBefore(confirmed) => confirmed,
-            Upload::BatchGone | Upload::Overtaken => return Ok(false),
+            Upload::CommittedBefore(confirmed) => Ok(Some(confirmed)),
+            Upload::BatchGone | Upload::Overtaken => Ok(None),
+        }
+    }
+
+    /// Empties a batch if it is committed, and gives its lease back.
+    async fn release(
+        &self,
+        batch: Option<(Lease, Option<Confirmed>)>,
+        permit: &UploadPermit,
+        has_backlog: bool,
+    ) -> Result<()> {
+        let Some((lease, committed)) = batch else {
+            return Ok(());
         };
-        self.hurry_if(has_backlog, self.buffer.empty(confirmed.key()))
-            .await?;
-        permit.note_emptied(confirmed);
-        self.note_released();
-        Ok(true)
+        let mut outcome = Ok(());
+        if let Some(confirmed) = committed {
+            outcome = (self.hurry_if(has_backlog, self.buffer.empty(confirmed.key()))).await;
+            if outcome.is_ok() {
+                permit.note_emptied(confirmed);
+                self.note_released();
+            }
+        }
+        // If it cannot be given back, it runs out.
+        self.buffer.unlock(lease).await.ok();
+        outcome
     }
 
     /// A batch takes two writes in a row. If each waited for the interval of a log in the bucket, a
