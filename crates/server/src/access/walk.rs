@@ -95,7 +95,7 @@ async fn every_route_takes_just_the_tokens_that_its_line_names() {
         )
         .await
     };
-    ask("POST /v1/stores/{store}/records", "neighbour", "*:append").await;
+    ask("POST /v1/stores/{store}/records", "theirs-1", "*:append").await;
 
     for (route, takers) in EXPECTED {
         for token in ["", "unknown"] {
@@ -122,15 +122,15 @@ async fn every_route_takes_just_the_tokens_that_its_line_names() {
             if pattern == "*" {
                 continue;
             }
-            assert!(!body.contains("neighbour"), "{route} with {token}: {body}");
+            assert!(!body.contains("theirs-1"), "{route} with {token}: {body}");
             if let Its(_) = takers {
-                let present = ask(route, "neighbour", &token).await;
+                let present = ask(route, "theirs-1", &token).await;
                 assert_eq!(present.0, 403, "{route} with {token}");
                 assert_eq!(present, ask(route, "absent", &token).await);
             }
         }
     }
-    store.info("neighbour").await.unwrap();
+    store.info("theirs-1").await.unwrap();
     store.info("absent").await.unwrap_err();
     store.close().await.unwrap();
 }
