@@ -82,6 +82,9 @@ pub(crate) async fn started<T: Send + 'static>(
     Ok(stream::iter(first.map(Ok)).chain(lines).boxed())
 }
 
+/// How long a reply that has failed waits before it breaks its connection.
+const LAST_SEND: Duration = Duration::from_millis(20);
+
 /// A read that has one of the places for streaming replies.
 pub(crate) struct AdmittedRead {
     pub source: Source,
@@ -150,8 +153,9 @@ impl AdmittedRead {
                         tracing::warn!("a read broke off: {error}");
                     }
                     // The connection sends what it has only while the body is pending. A client that
-                    // resumes must get past the good records to be told what is wrong.
-                    tokio::task::yield_now().await;
+                    // resumes must get past the good records to be told what is wrong. One yield
+                    // is too few, since the socket may not take the bytes at the first try.
+                    tokio::time::sleep(LAST_SEND).await;
                     Err(error)
                 }
             }
