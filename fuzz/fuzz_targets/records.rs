@@ -35,7 +35,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, &[u8])| {
         .skip_invalid(mode % 2 == 0)
         .keep_invalid(mode % 4 == 1)
         .text_lines(mode % 3 == 0);
-    let lenient = if mode % 5 < 2 { lenient.unwind("a") } else { lenient };
+    let lenient = if mode % 5 < 2 {
+        lenient.unwind("a")
+    } else {
+        lenient
+    };
     (Reader::new(source(), &lenient).map_while(Result::ok)).for_each(|piece| check(&piece));
 });
 
