@@ -1,6 +1,11 @@
 //! Group commit: who leads, who is woken, and what a failure, a close or a power cut leaves.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    pin::Pin,
+    task::{Context, Waker},
+    time::Duration,
+};
 
 use bucketlog_seglog::{
     Commit, Compaction, ErrorKind, NewEntry, Options, Result, SegmentedLog, Seq, SyncMode,
@@ -150,6 +155,21 @@ fn after_a_resume_the_log_holds_just_the_writes_that_succeeded() {
         written.insert(last, submit(&log, last).and_then(finish).unwrap());
         assert_eq!(batches(&log), written);
         assert_eq!(after_a_power_cut(&disk, log), written);
+    });
+}
+
+#[test]
+fn a_writer_that_waits_for_each_commit_is_never_told_that_the_log_is_busy() {
+    explore(|| {
+        let log = Disk::new().open(Options::default().max_pending_bytes(1));
+        for n in 0..3 {
+            let mut commit = submit(&log, [0, n]).unwrap();
+            // A task may be polled before it is woken, and so see the outcome at its earliest.
+            let mut context = Context::from_waker(Waker::noop());
+            while Pin::new(&mut commit).poll(&mut context).is_pending() {
+                thread::yield_now();
+            }
+        }
     });
 }
 

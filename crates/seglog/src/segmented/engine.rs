@@ -104,9 +104,7 @@ impl Engine {
                 // Taken under the appender's lock, so that no failure or resume can come between.
                 let mut group = self.queue.lock().groups.pop_front()?;
                 let outcome = appender.append(&mut group.frames, &self.catalog);
-                if let Err(error) = &outcome {
-                    self.queue.lock().failure = Some(error.clone());
-                }
+                self.queue.lock().note_outcome(&group.frames, &outcome);
                 group.signal.settle(outcome);
                 Some(group)
             })
@@ -118,7 +116,7 @@ impl Engine {
             self.work.notify_one();
         }
         if let Some(group) = written {
-            queue.release(group.frames);
+            queue.recycle(group.frames);
             MutexGuard::unlocked(queue, || group.signal.wake());
         }
         true

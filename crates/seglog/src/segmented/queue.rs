@@ -135,9 +135,17 @@ impl Queue {
         })
     }
 
-    /// Takes back the buffer of a group that has left the queue and has its outcome.
-    pub fn release(&mut self, mut frames: Frames) {
+    /// Call it before the group's signal is settled: whoever sees the outcome may submit at once, and
+    /// must then find the room, or the failure.
+    pub fn note_outcome(&mut self, frames: &Frames, outcome: &Result<()>) {
         self.pending_bytes -= frames.len();
+        if let Err(error) = outcome {
+            self.failure = Some(error.clone());
+        }
+    }
+
+    /// Takes back the buffer of a group that has left the queue.
+    pub fn recycle(&mut self, mut frames: Frames) {
         if frames.capacity() <= SPARE_BYTES {
             frames.clear();
             self.spare = frames;
@@ -149,8 +157,9 @@ impl Queue {
         self.failure = Some(error.clone());
         let mut signals = Vec::new();
         while let Some(group) = self.groups.pop_front() {
+            self.pending_bytes -= group.frames.len();
             group.signal.settle(Err(error.clone()));
-            self.release(group.frames);
+            self.recycle(group.frames);
             signals.push(group.signal);
         }
         signals
