@@ -2,7 +2,7 @@
 
 use bucketlog_types::{Cursor, CursorName, Generation, Offset, Result, wire::header};
 use reqwest::Method;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 
 use crate::{
     Client,
@@ -70,21 +70,32 @@ impl Client {
     ///
     /// `NotFound` if there is no such store.
     pub async fn cursors(&self, store: &str) -> Result<StoreCursors> {
-        let (generation, Listed { cursors }) =
-            self.in_generation(route(store, "/cursors")?).await?;
-        Ok(StoreCursors {
-            generation,
-            cursors,
-        })
+        let (link, call) = (
+            &self.link,
+            Call::new(Method::GET, route(store, "/cursors")?),
+        );
+        let attempt = || async {
+            let reply = link.send(&call).await?;
+            let generation = (reply.headers().get(header::GENERATION))
+                .and_then(|value| value.to_str().ok()?.parse().ok())
+                .map(Generation::new)
+                .ok_or_else(|| Miss::Refused(link.strange_reply("it names no generation")))?;
+            let Listed { cursors } = link.parse(reply).await?;
+            Ok(StoreCursors {
+                generation,
+                cursors,
+            })
+        };
+        link.patience().repeat(Repeat::Freely, attempt).await
     }
 
-    /// Describes one cursor, with the generation that its offset belongs to.
+    /// Describes one cursor. [`cursors`](Self::cursors) also tells its generation.
     ///
     /// # Errors
     ///
     /// `NotFound` if there is no such store or cursor.
-    pub async fn cursor(&self, store: &str, name: &str) -> Result<(Generation, Cursor)> {
-        self.in_generation(path(store, name)?).await
+    pub async fn cursor(&self, store: &str, name: &str) -> Result<Cursor> {
+        self.link.get(path(store, name)?).await
     }
 
     /// Creates or moves a cursor, so that `offset` is the next record to read.
@@ -135,17 +146,5 @@ impl Client {
         let call = Call::new(Method::DELETE, path(store, name)?);
         let Deleted { deleted } = self.link.call(Repeat::IfUnsent, call).await?;
         Ok(deleted)
-    }
-
-    async fn in_generation<T: DeserializeOwned>(&self, path: String) -> Result<(Generation, T)> {
-        let (link, call) = (&self.link, Call::new(Method::GET, path));
-        let attempt = || async {
-            let reply = link.send(&call).await?;
-            let generation = (reply.headers().get(header::GENERATION))
-                .and_then(|value| value.to_str().ok()?.parse().ok())
-                .ok_or_else(|| Miss::Refused(link.strange_reply("it names no generation")))?;
-            Ok((Generation::new(generation), link.parse(reply).await?))
-        };
-        link.patience().repeat(Repeat::Freely, attempt).await
     }
 }

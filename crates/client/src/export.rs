@@ -84,9 +84,9 @@ impl ExportOptions {
         self
     }
 
-    /// Separates CSV cells with this ASCII character, in place of a comma.
+    /// Separates CSV cells with this in place of a comma: one ASCII character, or `tab`.
     #[must_use]
-    pub fn delimiter(mut self, delimiter: char) -> Self {
+    pub fn delimiter(mut self, delimiter: impl Into<String>) -> Self {
         self.request.delimiter = Some(delimiter.into());
         self
     }

@@ -44,6 +44,7 @@ pub use client::Client;
 pub use consumer::Consumer;
 pub use cursors::{CursorOptions, StoreCursors};
 pub use export::{Export, ExportOptions, Format};
+pub use futures_util::Stream;
 pub use producer::{Producer, ProducerOptions, Receipt, Undelivered};
 pub use push::{Invalid, PushOptions};
 pub use read::{Chunk, Envelope, ReadOptions, Record, RecordStream};

@@ -1,6 +1,10 @@
 //! A read that has begun.
 
-use std::fmt;
+use std::{
+    fmt,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+};
 
 use bucketlog_types::{Error, Generation, Offset, OffsetRange, Result};
 use futures_util::{
@@ -12,6 +16,8 @@ use serde::de::DeserializeOwned;
 use super::{Chunk, Record};
 
 /// The records of a read. Waiting for the next can be cancelled, as by a timeout, and loses none.
+///
+/// As a [`Stream`] it gives [`Chunk`]s, and ends with its first error.
 pub struct RecordStream {
     generation: Generation,
     range: OffsetRange,
@@ -95,12 +101,6 @@ impl RecordStream {
         Ok(None)
     }
 
-    /// The chunks as a stream, which ends with its first error.
-    pub fn chunks(self) -> impl Stream<Item = Result<Chunk>> + Send + Unpin {
-        let next = async |mut read: Self| Ok(read.next_chunk().await?.map(|chunk| (chunk, read)));
-        stream::try_unfold(self, next).boxed()
-    }
-
     /// The records as values. One that is no `T` is an error, after which the stream goes on.
     pub fn values<T: DeserializeOwned>(self) -> impl Stream<Item = Result<T>> + Send + Unpin {
         let next =
@@ -135,6 +135,18 @@ impl RecordStream {
         }
         let next = self.chunks.next().await.transpose();
         next.inspect_err(|failure| self.failure = Some(failure.clone()))
+    }
+}
+
+impl Stream for RecordStream {
+    type Item = Result<Chunk>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.failure.is_some() {
+            return Poll::Ready(None);
+        }
+        // A new future each time will do, because dropping one loses nothing.
+        pin!(self.next_chunk()).poll(context).map(Result::transpose)
     }
 }
 

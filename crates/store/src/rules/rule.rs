@@ -82,6 +82,11 @@ impl Rule {
         self
     }
 
+    /// The stores that it is for.
+    pub fn pattern(&self) -> &Pattern {
+        &self.pattern
+    }
+
     /// What it sets for the stores that it matches.
     pub fn sets(&self) -> &StoreRules {
         &self.sets

@@ -68,21 +68,6 @@ pub struct Limits {
     pub max_buffer: u64,
 }
 
-impl From<Limits> for Settings {
-    fn from(limits: Limits) -> Self {
-        Self {
-            version: String::new(),
-            bucket: String::new(),
-            max_body: limits.max_body,
-            storage: Storage {
-                flush_bytes: Some(limits.flush_bytes),
-                max_buffer: Some(limits.max_buffer),
-                ..Storage::default()
-            },
-        }
-    }
-}
-
 /// What a store was opened with. A setting that does not apply is `null`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -90,7 +90,17 @@ async fn holds_dir(client: &Client, settings: &Settings) -> Result<bool> {
 async fn settings_of(client: &Client) -> Result<wire::Settings> {
     match client.settings().await {
         Err(refusal) if refusal.kind() == ErrorKind::Setup => {
-            client.limits().await.map(Into::into).map_err(|_| refusal)
+            let limits = client.limits().await.map_err(|_| refusal)?;
+            let mut storage = bucketlog_client::Storage::default();
+            storage.flush_bytes = Some(limits.flush_bytes);
+            storage.max_buffer = Some(limits.max_buffer);
+            let (version, bucket) = Default::default();
+            Ok(wire::Settings::new(
+                version,
+                bucket,
+                limits.max_body,
+                storage,
+            ))
         }
         all => all,
     }
@@ -132,7 +142,7 @@ impl Backend for Remote {
         Ok(OpenedRead {
             generation: records.generation(),
             range: records.range(),
-            pieces: records.chunks().map_ok(piece).boxed(),
+            pieces: records.map_ok(piece).boxed(),
         })
     }
 

@@ -19,7 +19,7 @@ async fn take(consumer: &mut Consumer, records: u64) -> u64 {
 }
 
 async fn cursor(host: &Host) -> u64 {
-    let (_, cursor) = host.direct().await.cursor("s", "c").await.unwrap();
+    let cursor = host.direct().await.cursor("s", "c").await.unwrap();
     cursor.offset.get()
 }
 
