@@ -37,22 +37,26 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// Objects in both codecs and two generations, a trim, a tombstone, a producer, and sealed and open batches.
+    /// Objects in both codecs and two generations, a merge, a trim, a tombstone, a close, a cursor, a
+    /// producer, and sealed and open batches.
     pub async fn sample() -> Result<Self> {
         let records = || Records::parse(r#"{"n":1}{"m":[2]}"#);
         let first = Self::default();
         let store = SequentialStore::new(first.parts(1).await?, options()).await?;
-        for name in ["a", "a", "b"] {
+        for name in ["a", "a", "b", "c", "c"] {
             store.push(name, records()?).await?;
             store.flush(name).await?;
         }
         store.delete("b").await?;
+        store.merge("c").await?;
+        store.close_store("c").await?;
 
         let second = Self::on(&first.bucket);
         let options = options().codec(Codec::Zstd).flush_bytes(30);
         let recovery = SequentialStore::recover(second.parts(2).await?, options, OnLoss::Refuse);
         let (store, _) = recovery.await?;
         store.push("a", records()?).await?;
+        store.set_cursor("a", "worker", 4).await?;
         store.flush("a").await?;
         store.trim("a", 3).await?;
         for seq in 0..3 {
@@ -97,6 +101,10 @@ pub async fn exercise(store: &SequentialStore) {
             stream.read_to_end().await.ok();
         }
         store.push(name, Records::parse("{}").unwrap()).await.ok();
+        store.cursors(name).await.ok();
+        store.set_cursor(name, "worker", info.count).await.ok();
+        store.merge(name).await.ok();
+        store.close_store(name).await.ok();
         store.verify(Some(name)).await.ok();
         store
             .trim_older_than(name, Duration::from_millis(1))

@@ -109,13 +109,11 @@ async fn use_damaged(
 
 /// Edits the content, and gives it a checksum that fits.
 fn edit_meta(line: &[u8], change: (u16, u8, &[u8])) -> Vec<u8> {
-    let (_, content) = str::from_utf8(line)
-        .unwrap()
-        .split_once("\"content\":")
-        .unwrap();
+    let (format, rest) = str::from_utf8(line).unwrap().split_once(',').unwrap();
+    let (_, content) = rest.split_once("\"content\":").unwrap();
     let mut content = content.strip_suffix("}\n").unwrap().as_bytes().to_vec();
     edit(&mut content, change);
     let crc32 = crc32fast::hash(&content);
-    let head = format!(r#"{{"format":1,"crc32":{crc32},"content":"#);
+    let head = format!(r#"{format},"crc32":{crc32},"content":"#);
     [head.as_bytes(), &content, b"}\n"].concat()
 }

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail};
 
 use crate::tools;
 
-const TARGETS: [&str; 5] = ["decoders", "records", "filter", "replay", "damage"];
+const TARGETS: [&str; 7] = [
+    "decoders", "records", "filter", "otlp", "replay", "damage", "slots",
+];
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let (seconds, targets) = match arguments {

@@ -50,6 +50,9 @@ pub use bucketlog::{self, Error, ErrorKind, Result};
 pub use access::{Right, Token, Tokens};
 pub use api::Api;
 pub use options::Options;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use otlp::fuzz;
 pub use serve::Server;
 // These and `wire` are no part of the API. They serve the command, which for that reason depends on
 // this exact version.

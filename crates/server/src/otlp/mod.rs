@@ -3,6 +3,8 @@
 //! A request in JSON is rewritten as protobuf (`json`), which is read in place (`protobuf`) and turned
 //! into records (`records`). No message is decoded into a tree, which could be a hundred times its size.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod json;
 mod protobuf;
 mod records;

@@ -102,10 +102,7 @@ async fn receive<T: Send + 'static>(
     parse: impl FnOnce(&[u8], &mut BodyMemory) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<(T, BodyMemory), Refusal> {
     let encoding = Encoding::of(headers)?;
-    let mut memory = BodyMemory {
-        share: app.body_bytes.share(),
-        max_body: app.options.max_body,
-    };
+    let mut memory = BodyMemory::new(app.body_bytes.share(), app.options.max_body);
     let body = collect(body, &mut memory, app.options.sender_timeout).await?;
     let is_quick = encoding.is_none() && body.len() < inline_bytes;
     let check = move || {
@@ -129,6 +126,10 @@ pub(crate) struct BodyMemory {
 }
 
 impl BodyMemory {
+    pub fn new(share: Share, max_body: usize) -> Self {
+        Self { share, max_body }
+    }
+
     fn check_size(&self, size: usize) -> Result<(), Refusal> {
         if size <= self.max_body {
             return Ok(());
