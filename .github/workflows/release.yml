@@ -1,4 +1,4 @@
-# Builds the command for each platform. For a tag such as v0.1.0, it also drafts a release of the archives.
+# Builds the command for each platform. For a tag such as v0.2.0, it also drafts a release of the archives.
 name: Release
 
 on:

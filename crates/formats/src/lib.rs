@@ -54,7 +54,8 @@
 //!
 //! # Features
 //!
-//! `parquet`, which is on by default, writes [`Format::Parquet`] through the Apache crate.
+//! All are on by default. `parquet` writes [`Format::Parquet`] through the Apache crate, and `xz` and
+//! `bzip2` read those [compressions](Compression).
 
 mod export;
 mod input;

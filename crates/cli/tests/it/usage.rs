@@ -50,7 +50,10 @@ fn wrong_usage_exits_with_2() {
         ("", "Usage"),
         ("read", "<STORE>"),
         ("read s --offset 1 --last 1", "--last"),
-        ("read s --format pdf", "jsonl, json, csv, xlsx or parquet"),
+        (
+            "read s --format pdf",
+            "jsonl, json, csv or xlsx, or parquet for typed columns",
+        ),
         ("read s --format csv --follow", "give fields"),
         ("trim s", "--before"),
         ("trim s --older-than 30", "30d"),

@@ -71,7 +71,7 @@ impl FromStr for Format {
             "xlsx" => Ok(Self::Xlsx),
             "parquet" => Ok(Self::Parquet),
             _ => Err(invalid(format!(
-                "there is no format {}; use jsonl, json, csv, xlsx or parquet",
+                "there is no format {}; use jsonl, json, csv or xlsx, or parquet for typed columns",
                 quoted(name)
             ))),
         }

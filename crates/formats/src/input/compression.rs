@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, BufReader, Read},
+    io::{self, Read},
     path::Path,
     str::FromStr,
 };
@@ -53,6 +53,7 @@ impl Compression {
     }
 
     /// What `bytes` begin like. It is for wording a refusal: no input is decompressed by its looks.
+    #[doc(hidden)]
     pub fn of_bytes(bytes: &[u8]) -> Self {
         match bytes {
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -71,7 +72,7 @@ impl Compression {
     ///
     /// # Errors
     ///
-    /// If the decoder cannot be set up. Bad data is an error of the reads, of the kind `InvalidData`.
+    /// If the decoder cannot be set up, or its feature is off. Bad data is an error of the reads, of the kind `InvalidData`.
     pub fn decoder<'a>(
         self,
         source: impl Read + Send + 'a,
@@ -85,11 +86,19 @@ impl Compression {
                 Box::new(decoder)
             }
             Self::Snappy => Box::new(snap::read::FrameDecoder::new(source)),
+            #[cfg(feature = "xz")]
             Self::Xz => {
-                let (source, limit) = (BufReader::new(source), MAX_WINDOW_BYTES >> 10);
+                let (source, limit) = (io::BufReader::new(source), MAX_WINDOW_BYTES >> 10);
                 Box::new(lzma_rust2::XzReader::new_mem_limit(source, true, limit))
             }
+            #[cfg(feature = "bzip2")]
             Self::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(source)),
+            #[cfg(not(all(feature = "bzip2", feature = "xz")))]
+            _ => {
+                let message =
+                    format!("reading {self} needs the feature `{self}` of bucketlog-formats");
+                return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+            }
         };
         Ok(Box::new(Decompressed(decoder, self)))
     }

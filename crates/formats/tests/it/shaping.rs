@@ -146,7 +146,7 @@ fn a_format_is_known_by_its_name_or_a_files_ending() {
     assert_eq!(Format::of_path("csv"), None);
     assert_says(
         &"xml".parse::<Format>().unwrap_err(),
-        "use jsonl, json, csv, xlsx or parquet",
+        "use jsonl, json, csv or xlsx, or parquet for typed columns",
     );
 }
 
