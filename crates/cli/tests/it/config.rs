@@ -157,3 +157,31 @@ fn other_rules_than_the_servers_are_refused_and_not_ignored() {
     sandbox.pipe("push a --config one.toml", "{}").ok();
     (sandbox.pipe("push a --config other.toml", "{}")).is_wrong_usage(&["other rules"]);
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn a_released_file_keeps_its_rules_and_its_token() {
+    let sandbox = configured(include_str!("../../../../fixtures/0.2/bucketlog.toml"));
+    let server = Server::start(&sandbox, "");
+    let through = format!(
+        "--url http://{} --token the-token-of-the-fixture",
+        server.address
+    );
+    sandbox
+        .pipe(&format!("push debug-1 {through}"), numbered(0..10))
+        .ok();
+    assert!(is_zstd(&sandbox, "debug-1"));
+    let rules = &sandbox.info("debug-1")["rules"];
+    assert_eq!(
+        [
+            &rules["flush_age_ms"],
+            &rules["retain_ms"],
+            &rules["expire_ms"]
+        ],
+        [300_000, 86_400_000, 604_800_000]
+    );
+    assert!(
+        rules["merge"] == true && rules["table"].as_str().unwrap().ends_with("tables"),
+        "{rules}"
+    );
+}

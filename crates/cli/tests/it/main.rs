@@ -28,4 +28,6 @@ mod serve;
 mod support;
 #[cfg(feature = "aws")]
 mod unsafe_buckets;
+#[cfg(all(feature = "aws", feature = "parquet", feature = "postgres"))]
+mod upgrading;
 mod usage;

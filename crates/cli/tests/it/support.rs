@@ -8,6 +8,7 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -16,17 +17,35 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// The working directory of a test's commands, so their `DIR` is `bucketlog-data` in it.
+#[derive(Clone)]
 pub struct Sandbox {
-    root: TempDir,
+    root: Arc<TempDir>,
+    program: String,
     variables: Vec<(String, String)>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
         Self {
-            root: tempfile::tempdir().unwrap(),
+            root: Arc::new(tempfile::tempdir().unwrap()),
+            program: env!("CARGO_BIN_EXE_bucketlog").to_owned(),
             variables: Vec::new(),
         }
+    }
+
+    /// The same directory and variables, for another build of the command.
+    pub fn with_program(&self, program: String) -> Self {
+        Self {
+            program,
+            ..self.clone()
+        }
+    }
+
+    /// The same, less one variable.
+    pub fn without(&self, variable: &str) -> Self {
+        let mut other = self.clone();
+        other.variables.retain(|(name, _)| name != variable);
+        other
     }
 
     /// Sets variables for every later command.
@@ -55,7 +74,7 @@ impl Sandbox {
 
     /// The same, started by `launcher`, such as `nohup`.
     pub fn command_under(&self, launcher: &[&str], line: &str) -> Command {
-        let words = [launcher, &[env!("CARGO_BIN_EXE_bucketlog")]].concat();
+        let words = [launcher, &[&self.program]].concat();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]);
         for (name, _) in env::vars_os() {

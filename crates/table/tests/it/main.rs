@@ -4,4 +4,5 @@
 mod columns;
 mod keeping;
 mod once;
+mod released;
 mod rig;

@@ -62,7 +62,7 @@ impl Server {
     }
 
     /// Sends SIGTERM, and gives the exit status.
-    fn terminate(mut self) -> Option<i32> {
+    pub fn terminate(mut self) -> Option<i32> {
         self.process.signal("TERM");
         self.process.wait().status
     }

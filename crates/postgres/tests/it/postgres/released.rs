@@ -1,4 +1,4 @@
-//! Tables that release 0.1 wrote still open. `fixtures/README.md` says how they were made.
+//! Tables that releases wrote still open. `fixtures/README.md` says how they were made.
 
 #[path = "../../../../store/tests/it/released/contents.rs"]
 mod contents;
@@ -7,13 +7,12 @@ use std::{fs, path::Path};
 
 use crate::support::TestDatabase;
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn a_released_schema_gives_every_record_and_takes_more() {
+async fn restore(release: &str) -> TestDatabase {
+    let fixture = contents::fixture(release).join("postgres");
     let database = TestDatabase::new().await;
     let bucket = database.bucket.address();
-    contents::copy_tree(&contents::fixture("postgres/objects"), Path::new(&bucket));
-    let dump = fs::read_to_string(contents::fixture("postgres/dump.sql")).unwrap();
+    contents::copy_tree(&fixture.join("objects"), Path::new(&bucket));
+    let dump = fs::read_to_string(fixture.join("dump.sql")).unwrap();
     database.execute(&dump).await;
     // The bucket has moved, and the server's clock would by now have the producer forgotten.
     let here_and_now = format!(
@@ -21,7 +20,20 @@ async fn a_released_schema_gives_every_record_and_takes_more() {
          UPDATE bucketlog.producers SET pushed_at = bucketlog.now_ms()"
     );
     database.execute(&here_and_now).await;
+    database
+}
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_released_schema_keeps_its_cursors_closes_and_merges() {
+    let database = restore("0.2").await;
+    contents::check_and_extend_0_2(&database.node().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_released_schema_gives_every_record_and_takes_more() {
+    let database = restore("0.1").await;
     let node = database.node().await;
     contents::check_unchanged(&node).await;
     contents::write_on_top(&node).await;

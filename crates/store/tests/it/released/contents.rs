@@ -1,4 +1,4 @@
-//! The stores in the fixtures of release 0.1. The tests of `bucketlog-postgres` share this file.
+//! The stores in the fixtures. The tests of `bucketlog-postgres` share this file.
 
 use std::{
     fs,
@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bucketlog::{PushOptions, ReadOptions, RecordStream, Records, SequentialStore};
+use bucketlog::{ErrorKind, PushOptions, ReadOptions, RecordStream, Records, SequentialStore};
 
-/// Each live store's name, generation and offsets, and how many of its records were persisted.
+/// In 0.1's, each live store's name, generation and offsets, and how many of its records were persisted.
 const STORES: [(&str, u64, Range<u64>, u64); 5] = [
     ("empty", 1, 0..0, 0),
     ("events", 1, 0..3230, 2400),
@@ -18,7 +18,7 @@ const STORES: [(&str, u64, Range<u64>, u64); 5] = [
 ];
 
 pub fn fixture(name: &str) -> PathBuf {
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/0.1");
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures");
     Path::new(fixtures).join(name)
 }
 
@@ -102,4 +102,36 @@ pub async fn check_extended(stores: &SequentialStore) {
     assert_holds(stores, "deleted", 0..10).await;
     let findings = stores.verify(None).await.unwrap().findings;
     assert!(findings.is_empty(), "{findings:?}");
+}
+
+/// Compares the stores of 0.2's fixtures with what was written, and goes on from there.
+pub async fn check_and_extend_0_2(stores: &SequentialStore) {
+    assert_holds(stores, "merged", 0..60).await;
+    assert_eq!(stores.info("merged").await.unwrap().objects, 2);
+    assert_holds(stores, "closed", 0..10).await;
+    let refusal = stores.push("closed", records("closed", 10..11)).await;
+    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Closed);
+    assert_holds(stores, "worked", 0..30).await;
+    assert_eq!(cursors(stores).await, ["flushed 5", "moved 25"]);
+
+    let last = PushOptions::default().producer("sensor", 0);
+    let repeat = stores.push_with("worked", records("worked", 20..30), last);
+    assert!(repeat.await.unwrap().repeated);
+    stores
+        .push("worked", records("worked", 30..40))
+        .await
+        .unwrap();
+    stores.set_cursor("worked", "moved", 35).await.unwrap();
+    stores.flush_all().await.unwrap();
+    stores.merge("worked").await.unwrap();
+    assert_holds(stores, "worked", 0..40).await;
+    let findings = stores.verify(None).await.unwrap().findings;
+    assert!(findings.is_empty(), "{findings:?}");
+}
+
+/// Those of the store `worked`.
+pub async fn cursors(stores: &SequentialStore) -> Vec<String> {
+    let all = stores.cursors("worked").await.unwrap().cursors.into_iter();
+    all.map(|cursor| format!("{} {}", cursor.name, cursor.offset))
+        .collect()
 }

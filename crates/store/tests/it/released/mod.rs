@@ -1,6 +1,7 @@
 //! A directory and a bucket that release 0.1 wrote still open. `fixtures/README.md` says how they were made.
 
 mod contents;
+mod of_0_2;
 
 use std::{fs, ops::Range, sync::Arc, time::Duration};
 
@@ -42,7 +43,7 @@ async fn open(dir: &TempDir) -> SequentialStore {
 
 #[tokio::test]
 async fn a_released_directory_gives_every_record_and_takes_more() {
-    let dir = copy("dir");
+    let dir = copy("0.1/dir");
     let stores = open(&dir).await;
     contents::check_unchanged(&stores).await;
     contents::write_on_top(&stores).await;
@@ -52,7 +53,7 @@ async fn a_released_directory_gives_every_record_and_takes_more() {
 
 #[tokio::test]
 async fn a_released_directory_rebuilds_its_reporting() {
-    let dir = copy("dir");
+    let dir = copy("0.1/dir");
     fs::remove_dir_all(dir.path().join("reporting")).unwrap();
     let stores = open(&dir).await;
     contents::write_on_top(&stores).await;
@@ -61,7 +62,7 @@ async fn a_released_directory_rebuilds_its_reporting() {
 
 #[tokio::test]
 async fn released_records_keep_their_push_times() {
-    let dir = copy("dir");
+    let dir = copy("0.1/dir");
     let stores = open(&dir).await;
     assert_eq!(stores.info("events").await.unwrap().created_at, FIRST_PUSH);
     // Each of the first two objects holds two pushes, and the four came ten minutes apart.
@@ -73,7 +74,7 @@ async fn released_records_keep_their_push_times() {
 
 #[tokio::test]
 async fn a_released_bucket_is_read_alone_in_both_codecs() {
-    let bucket = copy("dir/objects");
+    let bucket = copy("0.1/dir/objects");
     let reader = BucketReader::open(bucket.path().to_str().unwrap()).await;
     let reader = reader.unwrap();
     assert_eq!(reader.list().await.unwrap().len(), PERSISTED.len());
@@ -91,7 +92,7 @@ async fn a_released_bucket_is_read_alone_in_both_codecs() {
 
 #[tokio::test]
 async fn a_released_bucket_is_recovered_and_takes_more() {
-    let (bucket, dir) = (copy("dir/objects"), tempfile::tempdir().unwrap());
+    let (bucket, dir) = (copy("0.1/dir/objects"), tempfile::tempdir().unwrap());
     let embedded = embedded(&dir).bucket(bucket.path().to_str().unwrap());
     let (stores, _) = embedded.recover(options(), OnLoss::Refuse).await.unwrap();
     for (name, Range { start, end }) in PERSISTED {
