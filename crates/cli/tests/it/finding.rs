@@ -100,3 +100,21 @@ fn a_bad_condition_or_time_is_wrong_usage_before_any_store_is_opened() {
         Sandbox::new().run(line).is_wrong_usage(&[words]);
     }
 }
+
+#[test]
+fn the_records_before_one_that_cannot_be_shaped_are_printed_in_envelopes_too() {
+    let sandbox = Sandbox::new();
+    let members = Vec::from_iter((0..2000).map(|n| format!(r#""{n}":0"#))).join(",");
+    let swelling = format!(r#"{{"{}":{{{members}}}}}"#, "k".repeat(40_000));
+    sandbox
+        .pipe("push s", format!("{{\"a\":{{\"x\":1}}}}\n{swelling}\n{{}}"))
+        .ok();
+    for flags in ["", "--envelope", "--envelope --cursor c"] {
+        let read = sandbox.run(&format!("read s --flatten {flags}"));
+        read.fails_with(&[]);
+        assert_eq!(read.stdout.lines().count(), 1, "{flags}");
+        assert!(read.stdout.contains(r#"{"a.x":1}"#), "{flags}");
+    }
+    let again = sandbox.run("read s --cursor c --limit 2");
+    assert!(again.ok().contains(&swelling), "the cursor passed over it");
+}
