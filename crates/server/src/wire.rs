@@ -1,4 +1,4 @@
-//! The API's own bodies and headers. Those that a client shares are defined in `bucketlog-types`.
+//! The API's own bodies and headers. Those that a client hands on are defined in `bucketlog-types`.
 //!
 //! A store's description is a [`StoreInfo`], and a verification a [`bucketlog::Verification`].
 

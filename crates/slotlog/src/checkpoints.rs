@@ -21,6 +21,10 @@ use crate::{
     writer::{after, until},
 };
 
+/// A checkpoint is due once a replay of the slots since the last would cost this much, and also twice
+/// the log's size.
+const CHECKPOINT_BYTES: u64 = 16 << 20;
+
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -71,7 +75,7 @@ pub(crate) async fn run(shared: Arc<Shared>, at_once: bool) {
     loop {
         let behind = cost_since(&shared, *checkpoints.latest.lock().await);
         due = (behind > 0).then(|| due.unwrap_or_else(|| after(options.checkpoint_age)));
-        let is_large = behind >= (options.checkpoint_bytes).max(2 * shared.contents.size());
+        let is_large = behind >= CHECKPOINT_BYTES.max(2 * shared.contents.size());
         let is_due = due.is_some_and(|due| is_large || due <= Instant::now());
         if !is_due && cleaning_due.is_none_or(|due| Instant::now() < due) {
             tokio::select! {

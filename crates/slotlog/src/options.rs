@@ -11,7 +11,6 @@ pub struct Options {
     pub(crate) interval: Duration,
     pub(crate) patience: Duration,
     pub(crate) max_waiting_bytes: usize,
-    pub(crate) checkpoint_bytes: u64,
     pub(crate) checkpoint_age: Duration,
     pub(crate) compaction: Option<Compaction>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -23,7 +22,6 @@ impl Default for Options {
             interval: Duration::from_millis(100),
             patience: Duration::from_secs(10),
             max_waiting_bytes: 256 << 20,
-            checkpoint_bytes: 16 << 20,
             checkpoint_age: Duration::from_secs(300),
             compaction: None,
             clock: Arc::new(SystemClock),
@@ -53,14 +51,6 @@ impl Options {
     #[must_use]
     pub fn max_waiting_bytes(mut self, bytes: usize) -> Self {
         self.max_waiting_bytes = bytes;
-        self
-    }
-
-    /// Puts a checkpoint once the slots since the last one hold this much, and also twice what the
-    /// log does. Each slot counts 64 KiB more, for its request. The default is 16 MiB.
-    #[must_use]
-    pub fn checkpoint_bytes(mut self, bytes: u64) -> Self {
-        self.checkpoint_bytes = bytes;
         self
     }
 

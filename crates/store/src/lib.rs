@@ -1,7 +1,8 @@
 //! Named, append-only stores of JSON records.
 //!
-//! A push is acknowledged after one local disk sync. Records then move, in compressed batches, to
-//! objects in a bucket. Any range reads back by offset, wherever its records are at that moment.
+//! A push is acknowledged after one local disk sync, or [with no disk](Diskless) after one put. Records then
+//! move, in compressed batches, to objects in a bucket.
+//! Any range reads back by offset, wherever its records are at that moment.
 //!
 //! ```
 //! use std::time::Duration;

@@ -1,4 +1,5 @@
-//! The buffer on one machine: records in a transaction log, locks and timestamps in sled.
+//! The buffer of one process: records in a transaction log, on its disk or [across a network](remote), and
+//! locks and timestamps in sled.
 
 mod change;
 mod cursors;

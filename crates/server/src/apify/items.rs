@@ -15,7 +15,6 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    backwards,
     refusal::{ApifyRefusal, Reply},
     request::{Apify, Flag, Home, Id},
 };
@@ -91,16 +90,9 @@ pub(super) async fn read(
 
     let (generation, all) = extent(&source.app, &store).await?;
     let window = query.window_in(all);
-    let records = || {
-        if query.desc.0 {
-            backwards::lines_in(source, &store, generation, window)
-        } else {
-            source.lines(
-                &store,
-                ReadRequest::default().narrowed_to(generation, window),
-            )
-        }
-    };
+    let mut request = ReadRequest::default();
+    (request.offset, request.desc) = (Some(window.start.get()), Some(query.desc.0));
+    let records = || source.lines(&store, request.narrowed_to(generation, window));
     let begun = reply::started(records()).await?;
     // The clients repeat a read that breaks off, and never learn why. A status tells them.
     let pieces = reply::export(source, format, export, Delivery::Whole, begun, records()).await?;

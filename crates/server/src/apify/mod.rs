@@ -3,7 +3,6 @@
 //!
 //! Unknown parameters are ignored here, because the clients send some of their own.
 
-mod backwards;
 mod datasets;
 mod items;
 mod refusal;

@@ -7,6 +7,7 @@
 
 mod leaving;
 mod log;
+mod watch;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -18,6 +19,7 @@ use bucketlog_slotlog::SlotLog;
 use bucketlog_types::{Clock, Error, ErrorKind, Result, SystemClock, WriterId};
 pub(crate) use leaving::empty_the_log;
 pub(crate) use log::{BucketLog, LogOwner};
+pub(crate) use watch::watch_for_recovery;
 
 use crate::{
     OnLoss, Options, Parts, Recovery, SequentialStore,

@@ -3,7 +3,7 @@
 //! A writer confirms its claim *after* a put and *before* it relies on that put. A takeover claims
 //! *before* it lists. So either the takeover sees the put, or the old writer sees the takeover.
 //!
-//! No other part can put or remove an object. Each gets from here what its change needs:
+//! No other part can put or remove an object, but for the bucket's own log. Each gets from here what its change needs:
 //!
 //! | To | It calls |
 //! |---|---|

@@ -83,6 +83,11 @@ impl Published<'_> {
     /// It goes by listings, which also find uploads that never reached the catalog.
     pub async fn remove_deleted(&self) -> Result<()> {
         let (bucket, store) = (&self.fence.bucket, &self.meta.store);
+        if self.meta.deleted {
+            // Without them, a later store of this name only repeats a check.
+            self.fence.uploaded_to.lock().remove(store);
+            self.fence.cursors_put.lock().remove(store);
+        }
         let objects = bucket.list_all(&ObjectKey::store_prefix(store)).await?;
         let objects = objects.iter().filter_map(|object| object.key.parse().ok());
         // These hold the names of fields and cursors, which are the user's data too.

@@ -17,7 +17,7 @@ use crate::{
     Parts,
     clean::Cleaner,
     cursors::CursorKeeper,
-    diskless::BucketLog,
+    diskless::{BucketLog, watch_for_recovery},
     fence::Fence,
     merge::Merger,
     persist::Persister,
@@ -89,7 +89,9 @@ impl Upkeep {
     }
 
     pub fn start_timer(self: &Arc<Self>) {
-        self.watch_for_recovery();
+        if let Some(log) = &self.log {
+            watch_for_recovery(log, &self.fence, &self.scheduler);
+        }
         self.repeat(Duration::from_secs(1), |upkeep| {
             upkeep.start_finding(TICK, Sealing::OldBatches);
             upkeep.rules.flush_ages().first().map(|age| *age / 4)

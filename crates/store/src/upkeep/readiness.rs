@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bucketlog_buffer::Claim;
 use bucketlog_types::{Error, ErrorKind, Result};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::Upkeep;
 
@@ -18,27 +18,7 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(2);
 const CONFIRM_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_CONFIRM: Duration = Duration::from_secs(10);
 
-/// How often a writer whose buffer is in the bucket looks for a later claim.
-const LOOK_EVERY: Duration = Duration::from_secs(5);
-
 impl Upkeep {
-    /// A recovery that gives up a damaged log cannot put a marker in it, so only its claim tells of it.
-    pub(super) fn watch_for_recovery(&self) {
-        let Some(log) = self.log.clone() else {
-            return;
-        };
-        let (fence, scheduler) = (Arc::clone(&self.fence), Arc::clone(&self.scheduler));
-        let watch = async move {
-            while fence.loss().is_none() {
-                sleep(LOOK_EVERY).await;
-                timeout(LOOK_EVERY, fence.look_for_recovery()).await.ok();
-            }
-            log.give_up();
-            Ok(())
-        };
-        drop((self.scheduler).spawn(async move { scheduler.until_stopping(watch).await }));
-    }
-
     pub async fn check_ready(&self) -> Result<()> {
         self.scheduler.check_not_stopping()?;
         let silent = |_| Error::new(ErrorKind::Unavailable, "the buffer does not answer");
