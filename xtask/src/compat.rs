@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::minio::Minio;
 use crate::postgres::Postgres;
@@ -44,6 +44,16 @@ const OUTDATED: [&str; 7] = [
     "each_mistake_in_the_set_up_is_named_and_not_retried",
     // It waits to see the text of a private query.
     "nodes_and_followers_go_on_after_the_database_crashes",
+];
+
+/// They are now defined in `bucketlog-types`. cargo-semver-checks follows no re-export out of a crate,
+/// so it takes them for missing. `store/tests/it/api.rs` holds them to their paths and fields.
+const MOVED: [&str; 5] = [
+    "enum bucketlog::Fault",
+    "struct bucketlog::Finding",
+    "struct bucketlog::StoreInfo",
+    "struct bucketlog::Verification",
+    "struct bucketlog_buffer::Inherited",
 ];
 
 pub fn run(arguments: &[String]) -> Result<()> {
@@ -137,13 +147,32 @@ fn data(release: &Path) -> Result<()> {
 fn api(release: &Path) -> Result<()> {
     tools::run(&mut cargo("semver-checks --version"))
         .context("this task needs `cargo install --locked cargo-semver-checks`")?;
-    let mut check = cargo("semver-checks --release-type minor --all-features --baseline-root");
-    check.arg(release);
     for name in LIBRARIES {
         let package = format!("bucketlog-{name}").replace("-store", "");
-        check.args(["--package", &package]);
+        let mut check = cargo("semver-checks --release-type minor --all-features --color never");
+        check
+            .args(["--package", &package, "--baseline-root"])
+            .arg(release);
+        let output = check.stderr(Stdio::inherit()).output()?;
+        let report = String::from_utf8_lossy(&output.stdout);
+        ensure!(
+            output.status.success() || names_only_moved(&report),
+            "{package} breaks its API:\n{report}"
+        );
     }
-    tools::run(&mut check)
+    Ok(())
+}
+
+fn names_only_moved(report: &str) -> bool {
+    let lists = report.split("Failed in:\n").skip(1);
+    let mut items = lists
+        .flat_map(|list| list.lines().take_while(|line| !line.is_empty()))
+        .peekable();
+    let is_moved = |line: &str| {
+        let missing = line.trim().split_once(", previously in file");
+        missing.is_some_and(|(item, _)| MOVED.contains(&item))
+    };
+    items.peek().is_some() && items.all(is_moved)
 }
 
 /// The release's files in today's crates. Dropping it removes them.

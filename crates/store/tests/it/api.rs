@@ -79,3 +79,57 @@ async fn compressing_stores_nothing_and_its_push_is_like_any_other() {
     let read = store.get_stream("a", ReadOptions::default()).await.unwrap();
     assert!(read.read_to_end().await.unwrap() == texts.concat().as_bytes());
 }
+
+/// cargo-semver-checks cannot see these, since they are defined in another crate.
+#[test]
+fn the_reports_of_release_0_1_keep_their_paths_fields_and_json() {
+    use bucketlog::{
+        Fault, Finding, Generation, Offset, StoreInfo, Timestamp, Verification, buffer::Inherited,
+    };
+
+    let info = r#"{"name":"a","generation":1,"count":2,"first_offset":3,"persisted":4,"buffered":5,
+        "objects":6,"stored_bytes":7,"downloaded_bytes":8,"fields":["n"],"fields_cut":true,
+        "created_at":9,"pushed_at":10}"#;
+    let info: StoreInfo = serde_json::from_str(info).unwrap();
+    let counts = [
+        info.count,
+        info.persisted,
+        info.buffered,
+        info.objects,
+        info.stored_bytes,
+        info.downloaded_bytes,
+    ];
+    assert_eq!(counts, [2_u64, 4, 5, 6, 7, 8]);
+    assert_eq!(
+        (info.name.as_str(), info.generation, info.first_offset),
+        ("a", Generation::FIRST, Offset::new(3))
+    );
+    assert_eq!((info.fields, info.fields_cut), (vec!["n".to_owned()], true));
+    assert_eq!(
+        [info.created_at, info.pushed_at],
+        [9, 10].map(Timestamp::from_millis)
+    );
+
+    let found = r#"{"stores":1,"objects":2,"records":3,"findings":[{"fault":"missing","key":"k","message":"m"}]}"#;
+    let found: Verification = serde_json::from_str(found).unwrap();
+    assert_eq!([found.stores, found.objects, found.records], [1_u64, 2, 3]);
+    let Finding {
+        fault,
+        key,
+        message,
+        ..
+    } = &found.findings[0];
+    assert_eq!(
+        (*fault, key.as_str(), message.as_str()),
+        (Fault::Missing, "k", "m")
+    );
+    let faults: [Fault; 3] = serde_json::from_str(r#"["damaged","unlisted","later"]"#).unwrap();
+    assert_eq!(faults, [Fault::Damaged, Fault::Unlisted, Fault::Other]);
+
+    let Inherited {
+        generation,
+        cut_off,
+        ..
+    } = Inherited::new(Generation::FIRST, Offset::new(3));
+    assert_eq!((generation, cut_off), (Generation::FIRST, Offset::new(3)));
+}
