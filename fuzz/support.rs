@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bucketlog::{
     Codec, OnLoss, Options, Parts, PushOptions, ReadOptions, Records, Result, SequentialStore,
     Timestamp,
-    bucket::MemoryBucket,
+    bucket::{Bucket, MemoryBucket},
     buffer::{LocalBuffer, LocalOptions},
     reporting::LocalReporting,
 };
@@ -26,6 +26,25 @@ pub fn edit(bytes: &mut Vec<u8>, (at, removed, inserted): (u16, u8, &[u8])) {
     let start = usize::from(at) % (bytes.len() + 1);
     let end = bytes.len().min(start + usize::from(removed));
     bytes.splice(start..end, inserted.iter().copied());
+}
+
+/// A copy of `sample`, in which `damage` has had the key and the bytes of one object.
+pub async fn copy_with_damage(
+    sample: &MemoryBucket,
+    which: u8,
+    damage: impl Fn(&mut Vec<u8>, &mut Vec<u8>),
+) -> Result<MemoryBucket> {
+    let (bucket, objects) = (MemoryBucket::new(), sample.list_all("").await?);
+    for (number, object) in objects.iter().enumerate() {
+        let mut body = sample.get(&object.key, None).await?.unwrap().to_vec();
+        let mut key = object.key.clone().into_bytes();
+        if number == usize::from(which) % objects.len() {
+            damage(&mut key, &mut body);
+        }
+        let key = String::from_utf8_lossy(&key);
+        bucket.put_new(&key, body.into()).await?;
+    }
+    Ok(bucket)
 }
 
 /// What a store keeps.

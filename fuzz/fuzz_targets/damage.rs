@@ -9,11 +9,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use bucketlog::{
-    BucketReader, OnLoss, ReadOptions, Result, SequentialStore,
-    bucket::{Bucket, MemoryBucket},
-};
-use bucketlog_fuzz::{Stored, edit, exercise, options, run};
+use bucketlog::{BucketReader, OnLoss, ReadOptions, Result, SequentialStore, bucket::MemoryBucket};
+use bucketlog_fuzz::{Stored, copy_with_damage, edit, exercise, options, run};
 use bucketlog_seglog::{
     Access, Compaction, FaultyFileSystem, NewEntry, Options, SegmentedLog, Seq, TransactionLog,
 };
@@ -75,19 +72,16 @@ async fn use_damaged(
     in_key: bool,
     change: (u16, u8, &[u8]),
 ) -> Result<()> {
-    let (bucket, objects) = (MemoryBucket::new(), sample.list_all("").await?);
-    for (number, object) in objects.iter().enumerate() {
-        let mut body = sample.get(&object.key, None).await?.unwrap().to_vec();
-        let mut key = object.key.clone().into_bytes();
-        match number == usize::from(which) % objects.len() {
-            false => {}
-            true if in_key => edit(&mut key, change),
-            true if key.starts_with(b"_meta/") => body = edit_meta(&body, change),
-            true => edit(&mut body, change),
+    let damage = |key: &mut Vec<u8>, body: &mut Vec<u8>| {
+        if in_key {
+            edit(key, change);
+        } else if key.starts_with(b"_meta/") {
+            *body = edit_meta(body, change);
+        } else {
+            edit(body, change);
         }
-        let key = String::from_utf8_lossy(&key);
-        bucket.put_new(&key, body.into()).await?;
-    }
+    };
+    let bucket = copy_with_damage(sample, which, damage).await?;
 
     let reader = BucketReader::new(Arc::new(bucket.clone()));
     if let Ok(stream) = reader.get_stream("a", ReadOptions::default()).await {

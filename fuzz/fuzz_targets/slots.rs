@@ -8,11 +8,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use bucketlog::{
-    Result,
-    bucket::{Bucket, MemoryBucket},
-};
-use bucketlog_fuzz::{edit, run};
+use bucketlog::{Result, bucket::MemoryBucket};
+use bucketlog_fuzz::{copy_with_damage, edit, run};
 use bucketlog_seglog::{NewEntry, Seq, TransactionLog};
 use bucketlog_slotlog::{Options, SlotLog};
 
@@ -65,27 +62,14 @@ async fn use_damaged(
     part: Part,
     change: (u16, u8, &[u8]),
 ) -> Result<()> {
-    let (bucket, objects) = (MemoryBucket::new(), sample.list_all("").await?);
-    for (number, object) in objects.iter().enumerate() {
-        let mut body = sample.get(&object.key, None).await?.unwrap().to_vec();
-        let mut key = object.key.clone().into_bytes();
-        if number == usize::from(which) % objects.len() {
-            edit(
-                if part == Part::Key {
-                    &mut key
-                } else {
-                    &mut body
-                },
-                change,
-            );
-        }
+    let damage = |key: &mut Vec<u8>, body: &mut Vec<u8>| {
+        edit(if part == Part::Key { key } else { body }, change);
         if part == Part::BehindChecksum && body.len() >= CHECKSUM.end {
             let checksum = crc32fast::hash(&body[CHECKSUM.end..]);
             body[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
         }
-        let key = String::from_utf8_lossy(&key);
-        bucket.put_new(&key, body.into()).await?;
-    }
+    };
+    let bucket = copy_with_damage(sample, which, damage).await?;
 
     let log = open(&bucket).await?;
     log.scan(Seq::ALL, &mut |entry| {
