@@ -54,7 +54,7 @@
 //!
 //! # Features
 //!
-//! All are on by default. `parquet` writes [`Format::Parquet`] through the Apache crate, and `xz` and
+//! None is on by default. `parquet` writes [`Format::Parquet`] through the Apache crate, and `xz` and
 //! `bzip2` read those [compressions](Compression).
 
 mod export;

@@ -22,7 +22,8 @@
 //! [`Api::router`] is the one place where [`axum`] shows, and it stays the 0.8 that is re-exported
 //! here. The routes and their bodies are described by `/openapi.json`.
 //!
-//! The default feature `otlp` adds the route for OpenTelemetry's logs.
+//! The feature `otlp` adds the route for OpenTelemetry's logs, and `parquet` adds `format=parquet`.
+//! Neither is on by default.
 
 // Each family of routes is a module with a `routes()`, which `Api::router` merges. They share
 // `access` (who may ask), `request` (for what, with which body) and `reply` (errors and streams of records).
