@@ -36,9 +36,9 @@ pub mod internal {
 #[doc(inline)]
 pub use bucketlog_types::wire::{Health, Limits, Pushed, Settings, Storage};
 pub use bucketlog_types::{
-    BadRecord, Bytes, Codec, Cursor, CursorName, Detail, Error, ErrorKind, Fault, Finding,
-    Generation, Histogram, Inherited, Merged, Offset, OffsetRange, Records, RecordsBuilder, Result,
-    StoreInfo, StoreName, StoreRules, Timestamp, Verification,
+    BadRecord, Bytes, Codec, Cursor, CursorName, Detail, Error, ErrorKind, Fault, FieldSet,
+    Finding, Generation, Histogram, Inherited, Merged, Offset, OffsetRange, Problem, Records,
+    RecordsBuilder, Result, StoreInfo, StoreName, StoreRules, Timestamp, Verification,
 };
 pub use client::Client;
 pub use consumer::Consumer;

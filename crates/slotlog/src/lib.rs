@@ -43,7 +43,7 @@ mod writer;
 
 pub use bucketlog_s3 as bucket;
 pub use bucketlog_seglog as seglog;
-pub use bucketlog_types::{Error, ErrorKind, Result};
+pub use bucketlog_types::{Clock, Error, ErrorKind, ManualClock, Result, Timestamp};
 pub use log::SlotLog;
 pub use options::Options;
 

@@ -129,7 +129,9 @@ pub use inspect::{HistogramOptions, ListOptions};
 pub use object::fuzz;
 pub use options::{Options, Settings};
 pub use parts::Parts;
-pub use push::{Compressed, PushOptions};
+#[doc(hidden)]
+pub use push::Compressed;
+pub use push::PushOptions;
 pub use read::{Chunk, Envelope, ReadOptions, RecordStream};
 #[doc(hidden)]
 pub use read_memory::{MemoryAccount, ReadMemory, Reservation};

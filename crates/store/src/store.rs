@@ -187,6 +187,7 @@ impl SequentialStore {
     /// # Errors
     ///
     /// `TooLarge` past the [limit](crate::limits::MAX_PUSH_BYTES) of a push.
+    #[doc(hidden)]
     pub async fn compress(&self, store: &str, records: Records) -> Result<Compressed> {
         self.wiring.pusher.compress(&store.parse()?, records).await
     }
@@ -196,6 +197,7 @@ impl SequentialStore {
     /// # Errors
     ///
     /// Those of [`push_with`](Self::push_with).
+    #[doc(hidden)]
     pub async fn push_compressed(
         &self,
         store: &str,

@@ -60,6 +60,7 @@ impl BucketReader {
     /// # Errors
     ///
     /// `Setup` if one has, and those of the [bucket](Bucket#errors).
+    #[doc(hidden)]
     pub async fn check_unclaimed(&self) -> Result<()> {
         match claim::latest_epoch(&self.bucket).await? {
             Some(_) => Err(claim::refusal(&self.bucket).await),
