@@ -189,7 +189,10 @@ impl Fence {
             self.lost.set(()).ok();
             let mut lost = held.clone();
             lost.lost = true;
-            self.buffer.set_claim(&lost, &[]).await?;
+            // The takeover is the answer all the same, and the next process asks the bucket again.
+            if let Err(cause) = self.buffer.set_claim(&lost, &[]).await {
+                tracing::warn!("cannot record that the bucket was taken over: {cause}");
+            }
         }
         self.loss().map_or(Ok(stored), Err)
     }

@@ -74,15 +74,23 @@ impl Fence {
     }
 
     pub(super) async fn holds_other_records(&self, key: &str) -> Error {
+        // They may be a successor's that has come since the last look, whom `recover` would oust.
+        let advice = match self.confirm().await {
+            // A buffer in the bucket has no old copies, so there even a look that fails is the better answer.
+            Err(cause) if cause.kind() == ErrorKind::Setup || self.log.is_some() => return cause,
+            // It stays a refusal, or a delete would take it for an outage and go on.
+            Err(cause) => format!(
+                "another writer may have taken the bucket over, or this buffer may be an old copy; \
+                 try again to learn which, as asking the bucket failed: {cause}"
+            ),
+            Ok(_) => "if this directory or database is an old copy, read out its buffer and run \
+                      `bucketlog recover` with a new one"
+                .to_owned(),
+        };
         let message = format!(
-            "{}/{key} tells of other records than this buffer's, and is left as it is; if this directory or \
-             database is an old copy, read out its buffer and run `bucketlog recover` with a new one",
+            "{}/{key} tells of other records than this buffer's, and is left as it is; {advice}",
             self.bucket.address()
         );
-        // They may be a successor's that has come since the last look, whom `recover` would oust.
-        // A buffer in the bucket has no old copies, so there even a look that fails is the better answer.
-        let takeover = (self.confirm().await.err())
-            .filter(|cause| cause.kind() == ErrorKind::Setup || self.log.is_some());
-        takeover.unwrap_or_else(|| Error::new(ErrorKind::Setup, message))
+        Error::new(ErrorKind::Setup, message)
     }
 }

@@ -33,6 +33,7 @@ pub enum Step {
     CloseGeneration,
     CountDownload,
     Get,
+    GetMeta,
     List,
     Summary,
 }
@@ -146,13 +147,13 @@ impl Bucket for Gated<MemoryBucket> {
     }
 
     async fn get(&self, key: &str, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
-        if !key.starts_with("_meta/") {
-            self.1.pass(Step::Get, key).await?;
+        if key.starts_with("_meta/") {
+            self.1.pass(Step::GetMeta, key).await?;
+            return self.0.get(key, range).await;
         }
+        self.1.pass(Step::Get, key).await?;
         let body = self.0.get(key, range).await?;
-        if !key.starts_with("_meta/") {
-            self.1.gets.lock().push(body.as_ref().map_or(0, Bytes::len));
-        }
+        self.1.gets.lock().push(body.as_ref().map_or(0, Bytes::len));
         Ok(body)
     }
 

@@ -112,6 +112,28 @@ async fn a_key_that_holds_other_records_stops_the_store_and_is_not_overwritten()
 }
 
 #[tokio::test(start_paused = true)]
+async fn recover_is_advised_only_once_the_bucket_has_shown_that_there_is_no_successor() {
+    let rig = Rig::with_sealed_batch().await;
+    let taken = key("a", 1, 100..110);
+    let foreign = Rig::with_objects([0..100, 500..510]).await;
+    rig.put_object(&taken, foreign.take_object(&taken).await)
+        .await;
+
+    rig.gates.fail(Step::GetMeta, "_meta/writer/");
+    let unsure = rig.store.flush("a").await.unwrap_err();
+    assert_eq!(unsure.kind(), ErrorKind::Setup, "{unsure}");
+    assert!(
+        unsure.to_string().contains("another writer may"),
+        "{unsure}"
+    );
+    assert!(!unsure.to_string().contains("recover"), "{unsure}");
+
+    rig.gates.mend();
+    let sure = rig.store.flush("a").await.unwrap_err();
+    assert!(sure.to_string().contains("bucketlog recover"), "{sure}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_holder_that_wakes_after_its_lease_changes_nothing() {
     for step in PERSIST_STEPS {
         let rig = Rig::with_sealed_batch().await;
