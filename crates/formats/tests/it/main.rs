@@ -2,7 +2,6 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod files;
-#[cfg(feature = "parquet")]
 mod parquet;
 mod pipes;
 mod reading;

@@ -48,7 +48,6 @@ async fn each_text_format_covers_persisted_and_buffered_records() {
     );
 }
 
-#[cfg(feature = "parquet")]
 #[tokio::test]
 async fn parquet_is_a_download_that_is_not_compressed_again_and_needs_no_spare_memory() {
     use parquet::file::reader::{FileReader, SerializedFileReader};

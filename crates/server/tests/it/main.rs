@@ -22,7 +22,6 @@ mod limits;
 mod loops;
 mod mounting;
 mod operating;
-#[cfg(feature = "otlp")]
 mod otlp;
 mod pushing;
 mod read_memory;
