@@ -21,6 +21,8 @@ pub struct FieldSet {
     ends: Vec<u32>,
     /// The places of the names after the first few.
     many: Option<Box<(HashTable<u16>, RandomState)>>,
+    /// The [`mark`] of each name. A name whose mark is missing is new, and needs no comparing.
+    marks: u64,
     cut: bool,
 }
 
@@ -53,6 +55,7 @@ impl FieldSet {
         }
         // The limits keep both numbers within their types.
         let place = self.len() as u16;
+        self.marks |= mark(name);
         self.text.push_str(name);
         self.ends.push(self.text.len() as u32);
         if self.len() > FEW {
@@ -63,7 +66,9 @@ impl FieldSet {
     }
 
     fn contains(&self, name: &str) -> bool {
-        // Every push does this for each of its names, and most differ in length from the others.
+        if self.marks & mark(name) == 0 {
+            return false;
+        }
         let mut start = 0;
         let is_among_first = self.ends.iter().take(FEW).any(|&end| {
             let end = end as usize;
@@ -117,6 +122,12 @@ impl FieldSet {
     pub fn is_cut(&self) -> bool {
         self.cut
     }
+}
+
+/// One bit of 64, which differs between most names.
+fn mark(name: &str) -> u64 {
+    let last = name.bytes().next_back().map_or(0, usize::from);
+    1 << ((last + 5 * name.len()) % 64)
 }
 
 fn name_at<'a>(text: &'a str, ends: &[u32], place: u16) -> &'a str {

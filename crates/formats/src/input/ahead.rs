@@ -67,7 +67,9 @@ impl Iterator for ReadAhead {
         changed.wait_while(&mut state, |state| {
             state.waiting.count() == 0 && !state.closed
         });
-        let records = std::mem::take(&mut state.waiting).finish();
+        // The next item is likely to be as large, and would be moved each time that it outgrew its room.
+        let room = RecordsBuilder::with_capacity(state.waiting.size() * 5 / 4);
+        let records = std::mem::replace(&mut state.waiting, room).finish();
         drop(state);
         changed.notify_all();
         if !records.is_empty() {

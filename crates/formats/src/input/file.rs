@@ -11,7 +11,11 @@ use std::{
 
 use bucketlog_types::{Error, ErrorKind, Result, Voucher};
 
-use super::{BytesRead, Compression, ReadOptions, Reader, Tally, checked::Checked, parts};
+use super::{
+    BytesRead, Compression, ReadOptions, Reader, Tally,
+    checked::{Checked, Vouched},
+    parts,
+};
 
 /// A check cuts its pieces as the read will, within these sizes. Smaller ones are not worth a
 /// thread's turn, and larger ones would take memory that a check has no need of.
@@ -58,6 +62,8 @@ impl InputFile {
         if metadata.is_dir() {
             return Err(failed(io::ErrorKind::IsADirectory.into()));
         }
+        #[cfg(target_os = "linux")]
+        widen_if_pipe(&file);
         let start = metadata.is_file().then(|| file.stream_position());
         let start = start.transpose().map_err(failed)?;
         Ok(Self {
@@ -113,7 +119,8 @@ impl InputFile {
             return Ok(None);
         }
         let (least, most) = CHECK_PIECE_BYTES.into_inner();
-        let options = (options.clone()).piece_bytes(options.piece_bytes.clamp(least, most));
+        let mut options = (options.clone()).piece_bytes(options.piece_bytes.clamp(least, most));
+        options.is_check = true;
         let (tally, checked) = match self.check_in_parts(&options) {
             Some(found) => found,
             None => self.check_in_one_pass(&options)?,
@@ -126,7 +133,7 @@ impl InputFile {
     fn check_in_one_pass(&self, options: &ReadOptions) -> Result<(Tally, Checked)> {
         let (mut reader, mut checked) = (self.pass(options)?, Checked::default());
         for piece in &mut reader {
-            checked.note(Voucher::of([piece])?);
+            checked.note(Vouched::plain(Voucher::of([piece])?));
         }
         Ok((reader.tally().clone(), checked))
     }
@@ -150,7 +157,7 @@ impl InputFile {
 
     /// Reads the records. What was added to the file after a check is left out.
     ///
-    /// Plain JSON Lines that were checked with the same [size of piece](ReadOptions::piece_bytes),
+    /// Records on lines of their own that were checked with the same [size of piece](ReadOptions::piece_bytes),
     /// of 256 KiB to 4 MiB, are only compared with a digest. What has changed is checked again.
     ///
     /// # Errors
@@ -200,6 +207,16 @@ impl InputFile {
         self.progress.restart();
         let bytes = Counted(file, self.progress()).take(self.checked_bytes.unwrap_or(u64::MAX));
         self.compression.decoder(bytes)
+    }
+}
+
+/// A pipe holds 64 KiB by default, so its two ends would wait for each other at every step.
+#[cfg(target_os = "linux")]
+fn widen_if_pipe(file: &File) {
+    const PIPE_BYTES: usize = 1 << 20;
+    if rustix::pipe::fcntl_getpipe_size(file).is_ok_and(|bytes| bytes < PIPE_BYTES) {
+        // The system may refuse, which costs only speed.
+        rustix::pipe::fcntl_setpipe_size(file, PIPE_BYTES).ok();
     }
 }
 

@@ -14,10 +14,21 @@ pub(super) struct TextLines {
     searched: usize,
     /// Whether the next line is to have U+FFFD in place of its bad bytes.
     pub is_lossy: bool,
-    record: Vec<u8>,
+    /// Whether the records will only be counted, so that their text need not be escaped.
+    is_counting: bool,
 }
 
+/// No escape takes more than six bytes, so a line of this length always fits a record.
+const SURELY_FITS: usize = MAX_RECORD_BYTES / 8;
+
 impl TextLines {
+    pub fn new(is_counting: bool) -> Self {
+        Self {
+            is_counting,
+            ..Self::default()
+        }
+    }
+
     pub fn step(&mut self, text: &[u8], ended: bool, out: &mut RecordsBuilder) -> Step {
         let searched = std::mem::take(&mut self.searched);
         let newline = memchr::memchr(b'\n', &text[searched..]).map(|at| searched + at);
@@ -33,15 +44,11 @@ impl TextLines {
         let value = if self.is_lossy {
             String::from_utf8_lossy(line)
         } else {
-            let valid = str::from_utf8(line).map_err(|bad| not_text(line, bad.valid_up_to()));
-            valid?.into()
+            let valid = simdutf8::compat::from_utf8(line);
+            (valid.map_err(|bad| not_text(line, bad.valid_up_to()))?).into()
         };
-        self.record.clear();
-        self.record.extend_from_slice(b"{\"line\":");
-        // Neither a string nor a vector can fail this.
-        serde_json::to_writer(&mut self.record, &value).ok();
-        self.record.push(b'}');
-        out.push_first(&self.record).map_err(|_| too_long(line))?;
+        let is_left_out = self.is_counting && value.len() <= SURELY_FITS;
+        (out.push_line(if is_left_out { "" } else { &value })).map_err(|_| too_long(line))?;
         self.is_lossy = false;
         Ok(newline.map_or(text.len(), |at| at + 1))
     }

@@ -43,6 +43,9 @@ use self::{
 /// `InvalidInput`, or `TooLarge` for a record past the limit, with the line, the column and the
 /// cause.
 pub fn parse(input: &[u8]) -> Result<Records> {
+    if let Some(record) = Records::parse_lone(input) {
+        return Ok(record);
+    }
     let input = match encoding_rs::Encoding::for_bom(input) {
         None => input,
         Some((encoding, bom)) if encoding == encoding_rs::UTF_8 => &input[bom..],

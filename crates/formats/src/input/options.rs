@@ -16,6 +16,8 @@ pub struct ReadOptions {
     pub(super) text_lines: bool,
     pub(super) unwind: Option<Arc<str>>,
     pub(crate) skip_records: u64,
+    /// Set by a check, which keeps no records.
+    pub(super) is_check: bool,
 }
 
 impl ReadOptions {
@@ -28,6 +30,7 @@ impl ReadOptions {
             text_lines: false,
             unwind: None,
             skip_records: 0,
+            is_check: false,
         }
     }
 

@@ -1,8 +1,9 @@
-//! Checks a large file of JSON Lines in parts, on several threads.
+//! Checks a large file whose records begin lines, in parts and on several threads.
 //!
-//! Inputs that are good by themselves are good when joined. The reverse does not hold, since a cut
-//! may fall inside an array, and only a pass from the start can name a fault's line. So this can
-//! show that a file is good, and leaves all else to that pass.
+//! If the file begins an array, each cut is taken to follow a comma of that array, and otherwise to
+//! lie outside all brackets. Parts that are good on those terms are good when joined. The reverse
+//! does not hold, and only a pass from the start can name a fault's line. So this can show that a
+//! file is good, and leaves all else to that pass.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +18,11 @@ use std::{
 use bucketlog_types::{Voucher, limits::MAX_RECORD_BYTES};
 use parking_lot::Mutex;
 
-use super::{BytesRead, ReadOptions, Reader, checked::Checked};
+use super::{
+    BytesRead, ReadOptions, Reader,
+    checked::{Checked, Vouched},
+    parser::BOM,
+};
 
 /// More threads than this outrun any disk.
 const MAX_THREADS: usize = 8;
@@ -42,8 +47,13 @@ pub(super) fn check_if_good(
     if threads < 2 {
         return None;
     }
+    let mut head = [0; 4];
+    file.read_exact_at(&mut head, range.start).ok()?;
+    let is_json = !options.text_lines && options.unwind.is_none();
     let check = Check {
         file,
+        range: range.clone(),
+        is_array: is_json && head.strip_prefix(BOM).unwrap_or(&head).starts_with(b"["),
         options: options
             .clone()
             .skip_invalid(false)
@@ -69,6 +79,8 @@ pub(super) fn check_if_good(
 
 struct Check<'a> {
     file: &'a File,
+    range: Range<u64>,
+    is_array: bool,
     options: ReadOptions,
     progress: &'a BytesRead,
     /// `None` once a part has turned out not to be good.
@@ -79,7 +91,7 @@ struct Check<'a> {
 struct Work {
     uncut: Range<u64>,
     /// The parts that are done while one before them is not: by their start, with their end.
-    early: BTreeMap<u64, (u64, Voucher)>,
+    early: BTreeMap<u64, (u64, Vouched)>,
     noted_to: u64,
     records: u64,
     checked: Checked,
@@ -88,10 +100,10 @@ struct Work {
 impl Check<'_> {
     fn run(&self) {
         while let Some(part) = self.next_part() {
-            let voucher = self.check(part.clone());
+            let piece = self.check(part.clone());
             let mut work = self.work.lock();
-            match (&mut *work, voucher) {
-                (Some(work), Some(voucher)) => work.note(part, voucher),
+            match (&mut *work, piece) {
+                (Some(work), Some(piece)) => work.note(part, piece),
                 _ => *work = None,
             }
         }
@@ -126,24 +138,32 @@ impl Check<'_> {
         None
     }
 
-    fn check(&self, left: Range<u64>) -> Option<Voucher> {
+    fn check(&self, left: Range<u64>) -> Option<Vouched> {
+        let text_bytes = usize::try_from(left.end - left.start).ok()?;
+        let begins_in_array = self.is_array && left.start > self.range.start;
+        let ends_in_array = self.is_array && left.end < self.range.end;
         let part = Part {
             file: self.file,
             left,
             progress: self.progress,
         };
         let options = self.options.clone().piece_bytes(RUN_BYTES);
-        Voucher::of(Reader::new(part, &options).may_stall(false)).ok()
+        let reader = Reader::new(part, &options).may_stall(false);
+        Some(Vouched {
+            voucher: Voucher::of(reader.part(begins_in_array, ends_in_array)).ok()?,
+            text_bytes,
+            ends_in_array,
+        })
     }
 }
 
 impl Work {
-    fn note(&mut self, part: Range<u64>, voucher: Voucher) {
-        self.early.insert(part.start, (part.end, voucher));
-        while let Some((end, voucher)) = self.early.remove(&self.noted_to) {
+    fn note(&mut self, part: Range<u64>, piece: Vouched) {
+        self.early.insert(part.start, (part.end, piece));
+        while let Some((end, piece)) = self.early.remove(&self.noted_to) {
             self.noted_to = end;
-            self.records += voucher.count();
-            self.checked.note(voucher);
+            self.records += piece.voucher.count();
+            self.checked.note(piece);
         }
     }
 }

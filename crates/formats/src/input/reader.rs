@@ -65,6 +65,13 @@ impl<R: Read> Reader<R> {
         self
     }
 
+    /// Reads a part of an input. A part that begins or ends in an array does so after a comma.
+    pub(super) fn part(mut self, begins_in_array: bool, ends_in_array: bool) -> Self {
+        self.parser.go_on_from(begins_in_array);
+        self.parser.ends_in_array = ends_in_array;
+        self
+    }
+
     /// Spares the records that `checked` vouches for their check.
     pub(super) fn trusting(mut self, checked: Checked) -> Self {
         self.checked = checked;
@@ -78,9 +85,12 @@ impl<R: Read> Reader<R> {
 
     /// The next piece, if it has been checked before and is to be skipped whole or not at all.
     fn checked_piece(&mut self, to_skip: u64) -> Option<Records> {
-        self.checked.next(|voucher| {
-            let is_split = (1..voucher.count()).contains(&to_skip);
-            (!is_split).then(|| self.window.redeem(voucher))?
+        self.checked.next(|piece| {
+            let is_split = (1..piece.voucher.count()).contains(&to_skip);
+            let ends_in_array = piece.ends_in_array;
+            let records = (!is_split).then(|| self.window.redeem(piece))??;
+            self.parser.go_on_from(ends_in_array);
+            Some(records)
         })
     }
 
@@ -147,7 +157,7 @@ impl<R: Read> Reader<R> {
             return Err(if keeps {
                 error.context("cannot find the end of an element of a JSON array")
             } else {
-                followed_by(&error, ", or store its text with --keep-invalid")
+                followed_by(&error, "; to go on, store its text with --keep-invalid")
                     .context("cannot skip inside a JSON array")
             });
         }

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read};
 
-use bucketlog_types::{Error, Records, Voucher};
+use bucketlog_types::{Error, Records};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::{
+    checked::Vouched,
     fault::{Fault, Place},
     source::{Source, read},
 };
@@ -61,11 +62,12 @@ impl<R: Read> Window<R> {
         fault.error(start, self.text(), self.utf16.is_some())
     }
 
-    /// Takes the records that `voucher` is for, if the input goes on with them. Only for a window
+    /// Takes the records that `piece` vouches for, if the input goes on with them. Only for a window
     /// that has not been filled yet.
-    pub fn redeem(&mut self, voucher: Voucher) -> Option<Records> {
-        let records = (self.source).offer(voucher.size(), |lines| voucher.redeem(lines))?;
-        self.place = self.place.after_lines(records.count());
+    pub fn redeem(&mut self, piece: Vouched) -> Option<Records> {
+        let (records, line_ends) =
+            (self.source).offer(piece.text_bytes, |text| piece.redeem(text))?;
+        self.place = self.place.after_lines(line_ends);
         // The input has begun, so `fill` must not look for a byte order mark.
         self.buffer.resize(READ_BYTES, 0);
         Some(records)

@@ -134,6 +134,10 @@ fn the_check_of_a_large_file_gives_what_reading_it_does_wherever_it_is_cut() {
     let inputs = [
         format!("\u{feff}{lines}{lines}{record}"),
         format!("[\n{items}{record}]"),
+        format!("[\n{items}{record}\n{items}{record}]"),
+        format!("[\n{items}{record}]\n{items}{record}]"),
+        format!("[\n{items}{record}]\n{lines}"),
+        format!("[\n{items}{items}"),
         format!("{{\"all\":[\n{items}1]}}"),
         format!("{lines}[\n{lines}"),
         format!("{{\"bad\"\n{lines}{lines}"),
@@ -213,6 +217,41 @@ fn a_checked_file_gives_the_pieces_that_an_unchecked_one_does() {
             plain.clone().piece_bytes(100_000),
         ] {
             assert_the_check_makes_no_difference("a", [&input, &input], &options);
+        }
+    }
+}
+
+/// The records and the error that a read gives, wherever it cuts its pieces.
+fn joined(file: InputFile, options: &ReadOptions) -> (String, Option<bucketlog_types::Error>) {
+    let mut all = String::new();
+    let add = |piece: Result<_, _>| piece.map(|piece| all += text(&piece));
+    let failure = file.read(options).unwrap().try_for_each(add).err();
+    (all, failure)
+}
+
+#[test]
+fn a_checked_array_or_crlf_file_reads_as_an_unchecked_one_even_if_it_changes() {
+    let (lines, saved) = (numbered_lines(), tempfile::NamedTempFile::new().unwrap());
+    let items = lines.trim_end().replace('\n', ",\n");
+    let options = ReadOptions::new().piece_bytes(SMALL_PIECE_BYTES);
+    for input in [
+        format!("\u{feff}{}", lines.replace('\n', "\r\n")),
+        lines.replace('\n', " \n\n"),
+        format!("[\n{items}\n]\n"),
+        format!("\u{feff}[{}]", items.replace('\n', "\r\n")),
+    ] {
+        for spoiled in [None, Some(100), Some(600_000), Some(input.len() - 10)] {
+            fs::write(&saved, &input).unwrap();
+            let mut checked = InputFile::open(&saved).unwrap();
+            assert_eq!(checked.check(&options).unwrap().unwrap().records, 1100);
+            let mut changed = input.clone().into_bytes();
+            spoiled.inspect(|at| changed[*at] = 1);
+            fs::write(&saved, changed).unwrap();
+
+            let found = joined(checked, &options);
+            assert!(found == joined(InputFile::open(&saved).unwrap(), &options));
+            assert_eq!(found.0 == lines, spoiled.is_none());
+            assert_eq!(found.1.is_some(), spoiled.is_some());
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use axum::http::{
+    HeaderName,
     header::{HOST, ORIGIN},
     request::Parts,
 };
@@ -12,6 +13,8 @@ use crate::{
     access::{Origins, forbidden},
     refusal::Refusal,
 };
+
+static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub(super) struct Site {
     any_address: bool,
@@ -58,7 +61,7 @@ impl Site {
                 .is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
         };
         // A browser leaves `Origin` off some GETs, such as a script's. This header tells those.
-        let site = request.headers.get("sec-fetch-site");
+        let site = request.headers.get(&FETCH_SITE);
         origin.is_some_and(|origin| !is_own(origin.as_bytes()))
             || site.is_some_and(|site| site != "same-origin" && site != "none")
     }

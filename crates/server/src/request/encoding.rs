@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header::CONTENT_ENCODING};
 
 use super::header_text;
 use crate::refusal::Refusal;
@@ -18,7 +18,7 @@ pub(super) enum Encoding {
 
 impl Encoding {
     pub fn of(headers: &HeaderMap) -> Result<Option<Self>, Refusal> {
-        let Some(name) = header_text(headers, "content-encoding")? else {
+        let Some(name) = header_text(headers, &CONTENT_ENCODING)? else {
             return Ok(None);
         };
         match name.to_ascii_lowercase().as_str() {

@@ -4,7 +4,7 @@ use std::{any::TypeId, borrow::Cow, collections::BTreeMap};
 
 use axum::{
     extract::{FromRequestParts, Path},
-    http::{HeaderMap, request::Parts},
+    http::{HeaderMap, HeaderName, request::Parts},
 };
 use bucketlog::{ReadOptions, StoreSet};
 use parking_lot::Mutex;
@@ -181,10 +181,12 @@ pub(crate) fn comma_list(names: Option<&str>) -> impl Iterator<Item = &str> {
     (names.unwrap_or_default().split(',')).filter(|name| !name.is_empty())
 }
 
+pub(crate) static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+
 /// A header that may be given once.
 pub(crate) fn header_text<'a>(
     headers: &'a HeaderMap,
-    name: &str,
+    name: &HeaderName,
 ) -> Result<Option<&'a str>, Refusal> {
     let mut values = headers.get_all(name).into_iter();
     match (values.next().map(|value| value.to_str()), values.next()) {

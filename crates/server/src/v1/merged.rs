@@ -17,7 +17,7 @@ use crate::{
     access::Caller,
     refusal::Refusal,
     reply::{self, AdmittedRead, EVENT_STREAM, MergedFraming, Unsent},
-    request::{Form, Query, ReadRequest, header_text, json_body},
+    request::{Form, LAST_EVENT_ID, Query, ReadRequest, header_text, json_body},
 };
 
 /// Enough for the place of every store that a read may cover, with the longest names.
@@ -106,7 +106,7 @@ async fn start(
     let as_events = accepts_events(&head.headers);
     request.check(as_events)?;
     if as_events
-        && let Some(id) = header_text(&head.headers, "last-event-id")?.filter(|id| !id.is_empty())
+        && let Some(id) = header_text(&head.headers, &LAST_EVENT_ID)?.filter(|id| !id.is_empty())
     {
         let resumed: &Position = position.insert(id.parse()?);
         if resumed.limit == Some(0) {

@@ -4,7 +4,7 @@ use axum::{
     Json,
     body::Body,
     extract::{Request, State},
-    http::{HeaderMap, Method, header::ORIGIN, request::Parts},
+    http::{HeaderMap, HeaderName, Method, header::ORIGIN, request::Parts},
 };
 use bucketlog::PushOptions;
 use bucketlog_formats::ReadOptions;
@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) const NEED: Need = Need::Store(Action::Append);
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct PushParams {
@@ -121,7 +121,10 @@ async fn push_to(
     head: &Parts,
     body: Body,
 ) -> Result<Json<Pushed>, Refusal> {
-    let Params::<PushParams>(params) = Params::of(head)?;
+    let params = match head.uri.query() {
+        Some(_) => Params::of(head)?.0,
+        None => PushParams::default(),
+    };
     let mut options = producer(&head.headers)?;
     if let Some(offset) = params.expect_offset {
         options = options.expect_offset(offset);
@@ -146,8 +149,10 @@ async fn push_to(
 }
 
 fn producer(headers: &HeaderMap) -> Result<PushOptions, Refusal> {
-    let seq = header_text(headers, PRODUCER_SEQ)?.map(str::parse);
-    match (header_text(headers, PRODUCER_ID)?, seq) {
+    static ID: HeaderName = HeaderName::from_static(PRODUCER_ID);
+    static SEQ: HeaderName = HeaderName::from_static(PRODUCER_SEQ);
+    let seq = header_text(headers, &SEQ)?.map(str::parse);
+    match (header_text(headers, &ID)?, seq) {
         (None, None) => Ok(PushOptions::default()),
         (Some(id), Some(Ok(seq))) => Ok(PushOptions::default().producer(id, seq)),
         _ => Err(Refusal::invalid(

@@ -21,7 +21,7 @@ use crate::{
     app::App,
     refusal::Refusal,
     reply::{self, AdmittedRead, EVENT_STREAM, Lines, Opened, Places, Source},
-    request::{Form, InPath, ReadRequest, header_text},
+    request::{Form, InPath, LAST_EVENT_ID, ReadRequest, header_text},
     wire::header,
 };
 
@@ -91,7 +91,7 @@ async fn start(
     request.check(as_events)?;
     let mut last_id = None;
     if as_events {
-        last_id = header_text(headers, "last-event-id")?.filter(|id| !id.is_empty());
+        last_id = header_text(headers, &LAST_EVENT_ID)?.filter(|id| !id.is_empty());
     }
     if let Some(id) = last_id {
         let time_rule = source.app.stores.time_rules().await?(&store.parse()?);

@@ -85,8 +85,8 @@ impl RecordsBuilder {
     #[inline]
     fn keep(&mut self, input: &[u8], scanned: &Scanned) -> usize {
         let record = &input[..scanned.len];
-        for member in &self.out_of_shape {
-            note_field(&mut self.fields, &record[member.key.clone()]);
+        if !self.out_of_shape.is_empty() {
+            note_fields(&mut self.fields, record, &self.out_of_shape);
         }
         self.lead_ins.truncate(scanned.in_shape);
         if scanned.spans_lines {
@@ -103,9 +103,54 @@ impl RecordsBuilder {
         scanned.len
     }
 
+    /// Adds the record `{"line":text}`, which needs no check.
+    ///
+    /// # Errors
+    ///
+    /// The record would be past the limit. The builder is then as it was.
+    pub fn push_line(&mut self, text: &str) -> Result<(), Problem> {
+        let start = self.lines.len();
+        self.lines.extend_from_slice(br#"{"line":"#);
+        // Neither a string nor a vector can fail this.
+        serde_json::to_writer(&mut self.lines, text).ok();
+        self.lines.push(b'}');
+        if self.lines.len() - start > MAX_RECORD_BYTES {
+            self.lines.truncate(start);
+            return Err(Problem::TooLong);
+        }
+        self.lines.push(b'\n');
+        self.count += 1;
+        self.fields.insert("line");
+        Ok(())
+    }
+
+    /// The record that `input` is, if it has the very members of this builder's only record.
+    pub(super) fn sibling(&mut self, input: &[u8]) -> Option<Records> {
+        // A record that spanned lines has left no shape.
+        if self.lead_ins.is_empty() {
+            return None;
+        }
+        let scanned = self.scan(input).ok()?;
+        let is_alike = scanned.in_shape == self.lead_ins.len() && self.out_of_shape.is_empty();
+        (is_alike && scanned.len == input.len() && !scanned.spans_lines).then(|| Records {
+            lines: [input, b"\n"].concat().into(),
+            count: 1,
+            fields: self.fields.clone(),
+        })
+    }
+
+    /// A copy of the records so far.
+    pub(super) fn to_records(&self) -> Records {
+        Records {
+            lines: self.lines.clone().into(),
+            count: self.count,
+            fields: self.fields.clone(),
+        }
+    }
+
     /// Adds records that were checked before.
     pub fn append(&mut self, later: Records) {
-        if self.lines.is_empty() {
+        if self.lines.is_empty() && self.lines.capacity() < later.lines.len() {
             self.lines = later.lines.into();
         } else {
             self.lines.extend_from_slice(&later.lines);
@@ -134,18 +179,23 @@ impl RecordsBuilder {
     }
 }
 
-fn note_field(fields: &mut FieldSet, quoted: &[u8]) {
-    // The scan has checked the encoding.
-    let Ok(quoted) = str::from_utf8(quoted) else {
+fn note_fields(fields: &mut FieldSet, record: &[u8], members: &[Member]) {
+    let (Some(first), Some(last)) = (members.first(), members.last()) else {
         return;
     };
-    let as_typed = &quoted[1..quoted.len() - 1];
-    match as_typed
-        .contains('\\')
-        .then(|| serde_json::from_str::<String>(quoted))
-    {
-        Some(Ok(name)) => fields.insert(&name),
-        // Half a surrogate pair is valid JSON but no text, so such a name is listed as typed.
-        Some(Err(_)) | None => fields.insert(as_typed),
+    let start = first.key.start;
+    // The scan has checked the encoding, so this only makes text of the bytes.
+    let Ok(text) = simdutf8::basic::from_utf8(&record[start..last.key.end]) else {
+        return;
+    };
+    let has_escapes = text.contains('\\');
+    for Member { key, .. } in members {
+        let quoted = &text[key.start - start..key.end - start];
+        let is_escaped = has_escapes && quoted.contains('\\');
+        match is_escaped.then(|| serde_json::from_str::<String>(quoted)) {
+            Some(Ok(name)) => fields.insert(&name),
+            // Half a surrogate pair is valid JSON but no text, so such a name is listed as typed.
+            Some(Err(_)) | None => fields.insert(&quoted[1..quoted.len() - 1]),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Records that have been checked.
 
 mod builder;
+mod lone;
 mod problem;
 pub(crate) mod scan;
 #[cfg(test)]

@@ -175,3 +175,31 @@ proptest! {
         prop_assert_eq!(joined.finish(), second.finish());
     }
 }
+
+#[test]
+fn a_lone_record_is_what_a_full_check_makes_of_it_whichever_came_before() {
+    let good = [
+        r#"{"a":1,"b":2}"#,
+        r#"{"a":"x","b":[]}"#,
+        r#"{"a":1}"#,
+        r#"{"a":1,"b":2,"c":3}"#,
+        r#"{"b":1,"a":2}"#,
+        "{}",
+        "{\"a\":\r1,\"b\":2}",
+        r#"{"\u0061":1,"b":2}"#,
+    ];
+    let others = [r#"{"a":1,"b":}"#, r#"{"a":1,"b":2}{}"#, r#"{"a":1,"b":2}}"#];
+    for before in good.iter().chain(&others) {
+        for record in good.iter().chain(&others) {
+            Records::parse_lone(before.as_bytes());
+            let expected = good
+                .contains(record)
+                .then(|| Records::parse(record).unwrap());
+            assert_eq!(
+                Records::parse_lone(record.as_bytes()),
+                expected,
+                "{before} {record}"
+            );
+        }
+    }
+}

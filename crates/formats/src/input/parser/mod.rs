@@ -18,7 +18,7 @@ use super::{
 };
 
 /// Files that were joined with `cat` have one at each seam.
-const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How far a builder may be filled.
 #[derive(Clone, Copy)]
@@ -84,16 +84,31 @@ pub(super) struct Parser {
     /// Whether this array has been found to lack a comma, which counts only once.
     lacks_commas: bool,
     kept: Option<Kept>,
+    /// Whether the text is a part of an array, and so must end after a comma.
+    pub ends_in_array: bool,
     pub invalid_lines: u64,
 }
 
 impl Parser {
     pub fn new(options: &ReadOptions) -> Self {
         Self {
-            lines: options.text_lines.then(TextLines::default),
+            lines: options.text_lines.then(|| TextLines::new(options.is_check)),
             unwind: options.unwind.clone(),
             kept: options.keep_invalid.then(Kept::default),
             ..Self::default()
+        }
+    }
+
+    /// Has the next text begin a line: after a comma of an array, or outside all brackets.
+    pub fn go_on_from(&mut self, is_in_array: bool) {
+        self.within = Self::between_records(is_in_array);
+    }
+
+    fn between_records(is_in_array: bool) -> Within {
+        if is_in_array {
+            Within::ArrayAfterComma
+        } else {
+            Within::Nothing
         }
     }
 
@@ -124,7 +139,9 @@ impl Parser {
         }
         let stop = match self.within {
             Within::Wrapper if ended => bad(Cause::Record(Problem::Incomplete)),
-            within if ended && within != Within::Nothing => bad(Cause::UnclosedArray),
+            within if ended && within != Self::between_records(self.ends_in_array) => {
+                bad(Cause::UnclosedArray)
+            }
             _ => Stop::Drained,
         };
         (used, stop)
