@@ -30,11 +30,11 @@ pub struct Settings {
     #[arg(long, global = true, env = "BUCKETLOG_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
 
-    /// Where objects go: s3://NAME/PREFIX, gs://NAME/PREFIX, az://CONTAINER/PREFIX or a path. DIR remembers it [default: DIR/objects]
+    /// Where records are kept for good: s3://NAME/PREFIX, gs://NAME/PREFIX, az://CONTAINER/PREFIX or a path. DIR remembers it [default: DIR/objects]
     #[arg(long, global = true, env = "BUCKETLOG_BUCKET", value_parser = NonEmptyStringValueParser::new())]
     pub bucket: Option<String>,
 
-    /// Read what is persisted from the bucket alone, with no DIR
+    /// Read only from the bucket, with no DIR. Records that are still buffered do not show
     #[arg(long, global = true, env = "BUCKETLOG_BUCKET_ONLY", value_parser = BoolishValueParser::new())]
     pub bucket_only: bool,
 
@@ -42,11 +42,11 @@ pub struct Settings {
     #[arg(long, global = true, env = "BUCKETLOG_CODEC")]
     pub codec: Option<Codec>,
 
-    /// Flush a store once it has this much in open records [default: 16MiB]
+    /// Move a store's buffered records to the bucket once they take this much [default: 16MiB]
     #[arg(long, global = true, env = "BUCKETLOG_FLUSH_BYTES", value_name = "SIZE", value_parser = size)]
     pub flush_bytes: Option<u64>,
 
-    /// Flush a store once its oldest open record is this old [default: 60s]
+    /// Move a store's buffered records to the bucket once the oldest is this old [default: 60s]
     #[arg(long, global = true, env = "BUCKETLOG_FLUSH_AGE", value_name = "AGE", value_parser = parse_duration)]
     pub flush_age: Option<Duration>,
 
@@ -54,11 +54,11 @@ pub struct Settings {
     #[arg(long, global = true, env = "BUCKETLOG_MAX_BUFFER", value_name = "SIZE", value_parser = size)]
     pub max_buffer: Option<u64>,
 
-    /// How long others leave a batch to whoever is uploading it [default: 150s]
+    /// How long to wait for a silent node before another takes over its upload [default: 150s]
     #[arg(long, global = true, env = "BUCKETLOG_LEASE", value_name = "TIME", value_parser = parse_duration)]
     pub lease: Option<Duration>,
 
-    /// Keep the buffer and reporting in this database, shared by several nodes, in place of DIR
+    /// Keep the buffer and the list of objects in this database, shared by several nodes, in place of DIR
     #[arg(long, global = true, env = "BUCKETLOG_POSTGRES", value_name = "URL", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
     pub postgres: Option<String>,
 

@@ -1,4 +1,4 @@
-//! The bytes of the log's objects. `docs/bucket-log.md` describes the same.
+//! The bytes of the log's objects. `docs/internals/slotlog.md` describes the same.
 
 use bucketlog_seglog::{Entry, Op, Seq};
 use bucketlog_types::{Error, ErrorKind, Result};

@@ -26,7 +26,7 @@
 //! The writes of one interval share a *slot*: a numbered object that is created and never
 //! overwritten. Each writer has an *epoch* of slots, and its successor ends that epoch with a
 //! *marker* in its first free slot. A *checkpoint* stands for all slots before it. The entries are
-//! also held in memory, so the log suits what fits there. The project's `docs/bucket-log.md` has the
+//! also held in memory, so the log suits what fits there. The project's `docs/internals/slotlog.md` has the
 //! format, and why it holds.
 
 mod checkpoints;

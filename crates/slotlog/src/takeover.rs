@@ -161,7 +161,9 @@ impl<'a> Chain<'a> {
                     }
                 }
                 Kind::Retired => return Err(self.refuse_retired(at).await),
-                Kind::Checkpoint { .. } => return Err(object.damaged("it is no slot")),
+                Kind::Checkpoint { .. } => {
+                    return Err(object.damaged("it is not the kind of object that its key names"));
+                }
             }
         };
         let at = Instant::now();

@@ -121,7 +121,7 @@ fn reached(state: &StoreState, persisted: Offset) -> StoreSummary {
 
 fn not_rebuilt(store: &StoreName) -> Error {
     let message = format!(
-        "the reporting of store {store} is lost and cannot be rebuilt yet; the log says what to mend"
+        "the list of the objects of store {store} is lost and cannot be rebuilt yet; an earlier warning says what to mend"
     );
     Error::new(ErrorKind::Damaged, message)
 }

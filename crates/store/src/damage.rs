@@ -18,7 +18,7 @@ use crate::{
         damage::{self, DamageReport},
     },
     object,
-    object_check::check_objects,
+    object_check::{Allowance, check_objects},
     read_only::ReadOnlyBucket,
     schedule::{Job, Scheduler},
 };
@@ -228,9 +228,11 @@ impl KnownDamage {
                 Subject::Gone => true,
                 Subject::Other => continue,
                 Subject::Object(_) if downloads.next().is_none() => continue,
-                Subject::Object(object) => check_objects(&self.bucket, &self.memory, vec![object])
-                    .await?
-                    .is_empty(),
+                Subject::Object(object) => {
+                    check_objects(&self.bucket, &Allowance::of(&self.memory), vec![object])
+                        .await?
+                        .is_empty()
+                }
             };
             self.entries.lock().entry(key).and_modify(|entry| {
                 entry.is_mended |= is_mended;

@@ -140,7 +140,7 @@ impl Embedded {
                 (false, true) => Err(Error::new(
                     ErrorKind::Setup,
                     format!(
-                        "{} has lost its buffer folder; put it back, or remove the reporting folder too and run `bucketlog recover`",
+                        "{} has lost its buffer folder; put it back, or remove its folder `reporting` too and run `bucketlog recover`",
                         dir.display()
                     ),
                 )),

@@ -70,7 +70,7 @@
 //! `aws`, which is on by default, adds `s3://` buckets. Without it the AWS SDK is not built. `config-file`
 //! adds `ConfigFile`, which loads a `bucketlog.toml`.
 
-// The parts, each with its own state. `docs/architecture.md` says which may use which.
+// The parts, each with its own state. `docs/internals/architecture.md` says which may use which.
 mod across;
 mod clean;
 mod config;

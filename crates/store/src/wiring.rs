@@ -47,7 +47,7 @@ impl Wiring {
         if parts.reporting.bind(writer.id).await? != writer.id {
             return Err(Error::new(
                 ErrorKind::Setup,
-                "the reporting belongs to another buffer; put the matching one back, or remove it to have it rebuilt",
+                "the list of objects in DIR/reporting belongs to another buffer; put the matching one back, or remove it to have it rebuilt",
             ));
         }
         let metered = match &parts.log {

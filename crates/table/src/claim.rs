@@ -43,7 +43,7 @@ impl Claim {
             Some(held) => Ok(Some(held)),
             None => {
                 let address = address(folder, after);
-                let message = format!("{address} is no claim of this store's table; remove it");
+                let message = format!("{address} does not belong to this store's table; remove it");
                 Err(Error::new(ErrorKind::Setup, message))
             }
         }

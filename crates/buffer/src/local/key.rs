@@ -1,4 +1,4 @@
-//! The keys in the buffer's log. `docs/storage-format.md` describes the same.
+//! The keys in the buffer's log. `docs/internals/storage-format.md` describes the same.
 //!
 //! | Key | Entries |
 //! |---|---|

@@ -130,7 +130,7 @@ fn sealed_pushes(log: &dyn TransactionLog, seq: Seq) -> Result<Vec<PushPlace>> {
             return Err(logged::damaged(
                 LOG_NAME,
                 &entry,
-                "it is not the seal that was written there",
+                "it is not the end of a batch that was written there",
             ));
         };
         pushes = seal.pushes(seq);

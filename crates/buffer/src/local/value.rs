@@ -1,4 +1,4 @@
-//! The values in the buffer's log. `docs/storage-format.md` describes the same.
+//! The values in the buffer's log. `docs/internals/storage-format.md` describes the same.
 
 use std::collections::BTreeMap;
 

@@ -18,8 +18,12 @@ use bucketlog::{
 };
 use bucketlog_client::Client;
 pub use diskless::BufferPlace;
+use futures_util::{StreamExt, stream};
 pub use open::{Access, open_bucket, open_to_serve, peek_at_the_copy, recover, with};
 use tokio::time::timeout;
+
+/// The library has its own, lower limits on the steps that take memory.
+const STORES_AT_ONCE: usize = 8;
 
 /// In an outage of the bucket, a command goes on after this long with the rules of its own file.
 const COPY_WAIT: Duration = Duration::from_secs(2);
@@ -110,12 +114,14 @@ impl Backend {
             return Ok(vec![work(store).await?]);
         }
         let (mut all, mut failure) = (Vec::new(), None);
-        for store in self
+        let stores = (self
             .reader()
-            .list_with(ListOptions::default().fields(false))
-            .await?
-        {
-            match work(store.name).await {
+            .list_with(ListOptions::default().fields(false)))
+        .await?;
+        let each = stream::iter(stores).map(|store| work(store.name));
+        let mut each = each.buffered(STORES_AT_ONCE);
+        while let Some(outcome) = each.next().await {
+            match outcome {
                 Ok(done) => all.push(done),
                 Err(deleted) if deleted.kind() == ErrorKind::NotFound => {}
                 Err(cause) if cause.kind() == ErrorKind::Damaged => {

@@ -12,7 +12,7 @@ use crate::{
 
 /// Bring a store's index up to date, so that searches read only what may match
 ///
-/// It covers the persisted records, and builds anew what is missing or damaged. With `index = true` in
+/// It covers the flushed records, and builds anew what is missing or damaged. With `index = true` in
 /// a store's rule, a server keeps the index up to date by itself.
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -61,7 +61,7 @@ impl Index {
 async fn index(backend: &Backend, name: StoreName) -> bucketlog::Result<OfStore> {
     let index = terminal::with_spinner("indexing", backend.writer(&name)?.index(&name)).await?;
     if index.mended > 0 {
-        let segments = counted(index.mended, "damaged segment");
+        let segments = counted(index.mended, "damaged part");
         terminal::note(format_args!("built {segments} of the index of {name} anew"));
     }
     if index.index_bytes == 0 {

@@ -11,7 +11,7 @@ use crate::{
 
 /// Build a new DIR or database from the bucket alone, and make it the bucket's writer
 ///
-/// The writer before can change nothing from then on. Records that were only in its buffer are not
+/// The previous writer can change nothing from then on. Records that were only in its buffer are not
 /// recovered, so flush it first if it still runs. A buffer that is in the bucket is flushed for you.
 /// A new DIR also gets bucketlog.toml, from the bucket's copy of the rules and tokens.
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub struct Recover {
     #[arg(long, env = "BUCKETLOG_BUFFER", value_name = "PLACE")]
     buffer: Option<BufferPlace>,
 
-    /// Go on even if objects with committed records are missing. Reading those is then an error.
+    /// Go on even if objects are missing from the bucket. Reading those is then an error.
     /// Damaged cursors are left behind, and so is a damaged buffer in the bucket
     #[arg(long)]
     accept_loss: bool,

@@ -11,7 +11,7 @@ use crate::{
 
 /// Bring a store's Parquet or Delta Lake table up to date
 ///
-/// Adds the persisted records that the table at ADDRESS/STORE does not have yet. It is
+/// Adds the flushed records that the table at ADDRESS/STORE does not have yet. It is
 /// safe to repeat, to interrupt, and to run on several machines at once.
 #[derive(Args)]
 #[command(after_help = "Examples:

@@ -7,7 +7,7 @@ use crate::{
     terminal::{self, counted, printable},
 };
 
-/// Read everything, and name each damaged, missing or unlisted object
+/// Read every object, and name each that is damaged, missing or no part of a store
 ///
 /// The exit status is 1 if there is any.
 #[derive(Args)]

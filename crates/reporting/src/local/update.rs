@@ -1,4 +1,4 @@
-//! The entries in the reporting log. `docs/storage-format.md` describes the same.
+//! The entries in the reporting log. `docs/internals/storage-format.md` describes the same.
 //!
 //! | Key | Entries |
 //! |---|---|

@@ -82,7 +82,8 @@ async fn put_if_behind(shared: &Arc<Shared>) -> Result<()> {
         let cost = snapshot.cost;
         (put(&shared.folder, snapshot).await).map(|id| Latest { id, cost })
     };
-    *latest = Some((work.await).map_err(|cause| cause.context("cannot checkpoint the log"))?);
+    *latest =
+        Some((work.await).map_err(|cause| cause.context("cannot compact the log in the bucket"))?);
     Ok(())
 }
 

@@ -145,7 +145,7 @@ async fn oldest(under_way: &mut VecDeque<Slot>) -> (Position, Kind, Result<Optio
         return pending().await;
     };
     let outcome = (&mut slot.put).await.unwrap_or_else(|cause| {
-        let message = format!("the put of a slot ended early: {cause}");
+        let message = format!("a write to the bucket ended early: {cause}");
         Err(Error::new(ErrorKind::Unavailable, message))
     });
     let (at, kind) = (slot.at, slot.kind);

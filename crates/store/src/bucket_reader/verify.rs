@@ -1,12 +1,14 @@
 //! Verifies a bucket with no help from its writer.
 
 use bucketlog_types::{Error, ErrorKind, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::BucketReader;
 use crate::{
     Verification, finding, index,
     inspect::{check_cursors, check_through_merges, mention_spares},
     meta::{CursorsMeta, StoreMeta, claim, format},
+    object_check::{Allowance, STORES_AT_ONCE},
     survey::{self, Survey},
 };
 
@@ -52,22 +54,37 @@ impl BucketReader {
             .findings
             .extend(strays.iter().map(finding::unlisted));
         let has_cursors = format::of_bucket(&self.bucket).await? >= CursorsMeta::SINCE_FORMAT;
-        for (name, survey) in surveys {
-            if let (Ok(survey), true) = (&survey, has_cursors) {
-                let finding = check_cursors(&self.bucket, &survey.meta, false).await?;
-                verification.findings.extend(finding);
+        let memory = Allowance::of(&self.memory);
+        let each = surveys.into_iter().map(|(name, survey)| {
+            let memory = &memory;
+            async move {
+                let mut of_store = Verification::default();
+                if let (Ok(survey), true) = (&survey, has_cursors) {
+                    let finding = check_cursors(&self.bucket, &survey.meta, false).await?;
+                    of_store.findings.extend(finding);
+                }
+                match async { self.verify_store(survey?, memory, &mut of_store).await }.await {
+                    Err(cause) if store.is_none() => {
+                        of_store.findings.push(finding::unverified(&name, cause)?);
+                    }
+                    outcome => outcome?,
+                }
+                Ok::<_, Error>(of_store)
             }
-            match async { self.verify_store(survey?, &mut verification).await }.await {
-                Err(cause) if store.is_none() => verification
-                    .findings
-                    .push(finding::unverified(&name, cause)?),
-                outcome => outcome?,
-            }
+        });
+        let mut each = stream::iter(each).buffered(STORES_AT_ONCE);
+        while let Some(of_store) = each.try_next().await? {
+            verification.add(of_store);
         }
         Ok(verification)
     }
 
-    async fn verify_store(&self, survey: Survey, verification: &mut Verification) -> Result<()> {
+    async fn verify_store(
+        &self,
+        survey: Survey,
+        memory: &Allowance,
+        verification: &mut Verification,
+    ) -> Result<()> {
         verification.stores += u64::from(!survey.meta.deleted);
         verification.objects += survey.objects.len() as u64;
         verification.records += survey.persisted - survey.meta.first_offset;
@@ -78,7 +95,7 @@ impl BucketReader {
         let covered =
             survey::tell_from_strays(&self.bucket, &survey.objects, survey.covered).await?;
         let mut faults =
-            check_through_merges(&self.bucket, &self.memory, survey.objects, list_again).await?;
+            check_through_merges(&self.bucket, memory, survey.objects, list_again).await?;
         verification.covered += covered.copies.len() as u64;
         mention_spares(&mut faults, &covered.spares);
         if !faults.is_empty()

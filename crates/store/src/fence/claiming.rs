@@ -87,7 +87,7 @@ impl Fence {
             // Whatever became of the claim, the push that asked for it was not stored.
             ErrorKind::OutcomeUnknown => Error::new(
                 ErrorKind::Unavailable,
-                format!("cannot record the claim on the bucket: {cause}"),
+                format!("cannot record that the bucket belongs to this writer: {cause}"),
             ),
             _ => cause,
         })

@@ -281,7 +281,7 @@ impl Fence {
     async fn get_claim(&self, epoch: u64) -> Result<ClaimObject> {
         ClaimObject::get(&self.bucket, epoch).await?.ok_or_else(|| {
             let message = format!(
-                "{} no longer holds this writer's claim, {}; check that it is the same bucket, and that it is mounted",
+                "{} no longer has {}, which marks it as this writer's; check that it is the same bucket, and that it is mounted",
                 self.bucket.address(),
                 claim::key(epoch)
             );

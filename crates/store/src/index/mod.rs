@@ -1,4 +1,4 @@
-//! The index's stored form, and the finder that searches ask. `docs/index.md` tells users of it.
+//! The index's stored form, and the finder that searches ask. `docs/reference/search-index.md` tells users of it.
 //!
 //! An index is a chain of `segment`s, each of which maps keys to stretches of records. A segment has a
 //! `head`, and shards of `postings`. Both are a `file` of pages. A `lookup` gives what is `ruled_out`.

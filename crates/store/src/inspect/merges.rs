@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{ErrorKind, ObjectKey, Result};
 
-use crate::object_check::check_objects;
 use crate::{
-    Fault, Finding, ReadMemory,
+    Fault, Finding,
+    object_check::{Allowance, check_objects},
     read_only::ReadOnlyBucket,
     survey::{self, Covered, cover_of},
 };
@@ -18,7 +18,7 @@ type Faults = Vec<(ObjectKey, Finding)>;
 /// `list_again` gives the store's objects as they are by then.
 pub(crate) async fn check_through_merges<L>(
     bucket: &ReadOnlyBucket,
-    memory: &ReadMemory,
+    memory: &Allowance,
     mut objects: Vec<PersistedObject>,
     list_again: impl Fn() -> L,
 ) -> Result<Faults>
@@ -114,7 +114,7 @@ impl OfMerges {
         {
             if let Some(wide) = self.wide.iter().find(|wide| wide.key.covers(key)) {
                 finding.message = format!(
-                    "object {key} was merged into {}, which the reporting does not list; `bucketlog merge` mends that",
+                    "object {key} was merged into {}, which the writer's list of objects lacks; `bucketlog merge` mends that",
                     wide.key
                 );
             }

@@ -6,7 +6,7 @@ use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Listed;
 use bucketlog_types::{FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Inspector,
@@ -17,7 +17,7 @@ use crate::{
     catalog::Catalog,
     finding, index,
     meta::{StoreMeta, claim::has_another_writer},
-    object_check::reserve,
+    object_check::{Allowance, STORES_AT_ONCE},
     states::States,
     survey,
 };
@@ -39,40 +39,16 @@ impl Inspector {
         }
         let mut verification = Verification::default();
         self.damage.load().await.ok();
-        for state in states {
+        let memory = Allowance::of(&self.memory);
+        let each = states.into_iter().map(|state| {
             let listed = listed.remove(&state.name).unwrap_or_default();
-            let earlier = verification.findings.len();
-            match self.verify_store(&state, listed, &mut verification).await {
-                Err(cause) if only.is_none() => verification
-                    .findings
-                    .push(finding::unverified(&state.name, cause)?),
-                Err(cause) => {
-                    (self
-                        .damage
-                        .note_error(&state.name, state.generation, &cause))
-                    .await;
-                    return Err(cause);
-                }
-                Ok(()) => {}
-            }
-            (self
-                .damage
-                .note_verified(&state, &verification.findings[earlier..]))
-            .await;
-            // These cost only speed, so they are no damage that the store's health shows.
-            if !state.deleted && state.first_offset < state.emptied {
-                let latest = async || {
-                    Ok(Some(StoreMeta::of(
-                        &self.buffer.known_state(&state.name).await?,
-                        FieldSet::new(),
-                    )))
-                };
-                let meta = StoreMeta::of(&state, FieldSet::new());
-                verification
-                    .findings
-                    .extend(index::verify(&self.bucket, &meta, latest).await?);
-            }
+            self.verify_and_note(state, listed, &memory, only.is_some())
+        });
+        let mut each = stream::iter(each).buffered(STORES_AT_ONCE);
+        while let Some(of_store) = each.try_next().await? {
+            verification.add(of_store);
         }
+        drop(each);
         let of_no_store = listed
             .into_values()
             .flatten()
@@ -84,10 +60,43 @@ impl Inspector {
         Ok(verification)
     }
 
+    /// Among several stores, one that cannot be verified is a finding and no error.
+    async fn verify_and_note(
+        &self,
+        state: StoreState,
+        listed: Vec<Listed>,
+        memory: &Allowance,
+        is_only: bool,
+    ) -> Result<Verification> {
+        let mut verification = Verification::default();
+        if let Err(cause) = (self.verify_store(&state, listed, memory, &mut verification)).await {
+            if is_only {
+                (self
+                    .damage
+                    .note_error(&state.name, state.generation, &cause))
+                .await;
+                return Err(cause);
+            }
+            (verification.findings).push(finding::unverified(&state.name, cause)?);
+        }
+        (self.damage.note_verified(&state, &verification.findings)).await;
+        // These cost only speed, so they are no damage that the store's health shows.
+        if !state.deleted && state.first_offset < state.emptied {
+            let latest = async || {
+                let state = self.buffer.known_state(&state.name).await?;
+                Ok(Some(StoreMeta::of(&state, FieldSet::new())))
+            };
+            let meta = StoreMeta::of(&state, FieldSet::new());
+            (verification.findings).extend(index::verify(&self.bucket, &meta, latest).await?);
+        }
+        Ok(verification)
+    }
+
     async fn verify_store(
         &self,
         state: &StoreState,
         listed: Vec<Listed>,
+        memory: &Allowance,
         verification: &mut Verification,
     ) -> Result<()> {
         let sealed = self
@@ -117,10 +126,9 @@ impl Inspector {
         let objects = [objects, of_merges.wide.clone()].concat();
         let kept = OffsetRange::new(state.first_offset, Offset::MAX);
         let list_again = || self.reporting.objects_in(state, kept);
-        let mut faults =
-            check_through_merges(&self.bucket, &self.memory, objects, list_again).await?;
+        let mut faults = check_through_merges(&self.bucket, memory, objects, list_again).await?;
         of_merges.explain(&mut faults);
-        self.read_through_buffer(state).await?;
+        self.read_through_buffer(state, memory).await?;
         if !self.meta_is_there(state).await? {
             let key = StoreMeta::prefix(&state.name);
             let message = format!(
@@ -176,9 +184,9 @@ impl Inspector {
     }
 
     /// The buffer checks whatever it reads.
-    async fn read_through_buffer(&self, state: &StoreState) -> Result<()> {
+    async fn read_through_buffer(&self, state: &StoreState, memory: &Allowance) -> Result<()> {
         let mut rest = OffsetRange::new(state.emptied, state.count);
-        let _reservation = reserve(&self.memory, BUFFER_PAGE_BYTES).await?;
+        let _reservation = memory.reserve(BUFFER_PAGE_BYTES).await?;
         while let Some(last) = self
             .buffer
             .read(&state.name, state.generation, rest, BUFFER_PAGE_BYTES)

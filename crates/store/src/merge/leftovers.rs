@@ -104,6 +104,7 @@ impl Pass<'_> {
         if !is_whole {
             return Ok(false);
         }
+        let _turn = self.merger.merges.acquire().await;
         // Whoever announced it has already weighed these objects.
         let gathered = gather(&self.merger.bucket, inputs, u64::MAX).await?;
         if let Some(Stop::Damaged(_)) = gathered.stop {

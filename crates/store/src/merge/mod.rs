@@ -1,4 +1,4 @@
-//! The merger joins neighbouring small objects into wide ones. `docs/merging.md` tells users of it.
+//! The merger joins neighbouring small objects into wide ones. `docs/reference/retention.md` tells users of it.
 //!
 //! A `pass` finishes the `leftovers` of earlier merges, and then goes through the catalog. `choice`
 //! says which objects belong together, `gather` gets them, and `replace` has a merge's steps.
@@ -28,8 +28,10 @@ use crate::{
     read_only::ReadOnlyBucket, rulebook::Rulebook, schedule::Scheduler, states::States,
 };
 
+/// A pass asks the bucket five times in a row, even if it finds nothing to merge.
+const PASSES_AT_ONCE: usize = 8;
 /// Each holds its records in memory.
-const STORES_AT_ONCE: usize = 2;
+const MERGES_AT_ONCE: usize = 2;
 
 /// A lock's holder may be another node, which wakes nobody here.
 const LOCK_POLL: Duration = Duration::from_millis(100);
@@ -48,7 +50,8 @@ pub(crate) struct Merger {
     /// The most bytes of records in a wide object.
     max_bytes: u64,
     lease: Duration,
-    turns: Semaphore,
+    passes: Semaphore,
+    merges: Semaphore,
     marks: Mutex<BTreeMap<StoreName, timer::Mark>>,
     /// The stores that may have a merge to finish, which only the bucket shows.
     unfinished: Mutex<BTreeSet<StoreName>>,
@@ -74,7 +77,8 @@ impl Merger {
             damage: Arc::clone(damage),
             max_bytes: options.limits.batch_bytes,
             lease: options.lease,
-            turns: Semaphore::new(STORES_AT_ONCE),
+            passes: Semaphore::new(PASSES_AT_ONCE),
+            merges: Semaphore::new(MERGES_AT_ONCE),
             marks: Mutex::default(),
             unfinished: Mutex::default(),
             has_listed: OnceCell::new(),
@@ -109,7 +113,7 @@ impl Merger {
                 "this reporting takes no merges; implement `takes_merges` and `after_merge`";
             return Err(Error::new(ErrorKind::Setup, message));
         }
-        let _turn = self.turns.acquire().await;
+        let _turn = self.passes.acquire().await;
         let Some(lease) = self
             .buffer
             .lock(Lock::Merge(store.clone()), self.lease)

@@ -138,6 +138,7 @@ impl Pass<'_> {
     /// the store has changed.
     async fn merge_first_of(&mut self, walk: &mut Walk, group: Range<usize>) -> Result<bool> {
         let (objects, max_bytes) = (&walk.objects[group.clone()], self.merger.max_bytes);
+        let _turn = self.merger.merges.acquire().await;
         let gathered = gather(&self.merger.bucket, objects, max_bytes).await?;
         let (inputs, rest) = objects.split_at(gathered.count);
         if let (Some(stop), [next, ..]) = (gathered.stop, rest) {

@@ -1,5 +1,5 @@
 //! The object format: JSON Lines in blocks that decompress on their own, then an index in the
-//! codec's skippable frames. `docs/storage-format.md` has the bytes.
+//! codec's skippable frames. `docs/internals/storage-format.md` has the bytes.
 //!
 //! ```text
 //! block | block | … | details | block table | trailer

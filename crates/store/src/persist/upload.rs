@@ -109,7 +109,7 @@ impl Persister {
         let state = self.buffer.get_state(&key.store).await?;
         if state.is_some_and(|state| state.is_live(key.generation)) {
             let message = format!(
-                "reporting has closed the generation of {key}, which is live; have it rebuilt"
+                "the writer's list of objects has the store of {key} as deleted, but it exists; stop the writer and remove DIR/reporting to have that list rebuilt"
             );
             return Err(Error::new(ErrorKind::Setup, message));
         }

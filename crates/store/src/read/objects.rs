@@ -78,7 +78,8 @@ pub(super) fn backwards(
 }
 
 fn merged_meanwhile(store: &StoreName, held: OffsetRange) -> Error {
-    let message = format!("reporting lists objects that overlap, among {held} of store {store}");
+    let message =
+        format!("the writer's list has objects that overlap, among {held} of store {store}");
     Error::new(ErrorKind::Damaged, message)
 }
 
@@ -98,7 +99,7 @@ async fn page(
         }
         _ => {
             let message = format!(
-                "reporting lists no object for offset {} of store {store}",
+                "the writer's list has no object for offset {} of store {store}",
                 range.start
             );
             return Err(Error::new(ErrorKind::Damaged, message));

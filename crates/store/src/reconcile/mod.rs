@@ -28,7 +28,7 @@ use crate::{
     states::{PAGE, States},
 };
 
-const REBUILDS_AT_ONCE: usize = 4;
+const REBUILDS_AT_ONCE: usize = 16;
 
 pub(crate) struct Reconciler {
     buffer: Arc<dyn Buffer>,
@@ -116,7 +116,7 @@ impl Reconciler {
                 state.filter(|state| state.name == summary.name).as_ref(),
             ) {
                 let message = format!(
-                    "the buffer knows less of store {} than reporting does, so it is an older copy; \
+                    "the buffer knows less of store {} than the list of its objects does, so it is an older copy; \
                      put the latest back, or run `bucketlog recover` with a new directory",
                     summary.name
                 );

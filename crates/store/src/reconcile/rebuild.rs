@@ -14,7 +14,7 @@ use crate::{
     survey,
 };
 
-const REBUILD: &str = "rebuild the reporting";
+const REBUILD: &str = "rebuild the list of objects";
 
 impl Reconciler {
     /// Tries again the rebuilds that were put off, in the background.
@@ -60,7 +60,7 @@ impl Reconciler {
         let mut survey = survey::of_committed(&self.bucket, meta, state.emptied).await?;
         let (summary, damage) = survey.read_indexes(&self.bucket, self.clock.now()).await?;
         for finding in &damage {
-            tracing::warn!(%finding, "found damage while rebuilding reporting");
+            tracing::warn!(%finding, "found damage while rebuilding the list of objects");
         }
         // `Cleaner::remove_trimmed` looks for its objects in the catalog, and the rebuilt one lacks
         // them, so they go first. A writer that has been replaced removes nothing, and still opens.

@@ -67,6 +67,17 @@ pub struct Verification {
     pub covered: u64,
 }
 
+impl Verification {
+    /// Adds what the verification of other stores found.
+    pub fn add(&mut self, other: Self) {
+        self.stores += other.stores;
+        self.objects += other.objects;
+        self.records += other.records;
+        self.findings.extend(other.findings);
+        self.covered += other.covered;
+    }
+}
+
 /// What a merge did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

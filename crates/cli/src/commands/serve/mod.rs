@@ -92,7 +92,7 @@ pub struct Serve {
     #[arg(long, env = "BUCKETLOG_BUFFER", value_name = "PLACE")]
     buffer: Option<BufferPlace>,
 
-    /// With --buffer bucket, the least time between two puts of under 256KiB [default: 100ms]
+    /// With --buffer bucket, the least time between two writes to the bucket, unless 256KiB wait [default: 100ms]
     #[arg(long, env = "BUCKETLOG_BUFFER_INTERVAL", value_name = "TIME", value_parser = parse_duration)]
     buffer_interval: Option<Duration>,
 
