@@ -1,4 +1,4 @@
-//! What the two kinds of benchmark share. `docs/performance.md` has the method and the results.
+//! What the two kinds of benchmark share. `docs/internals/benchmarks.md` has the method and the results.
 //!
 //! - `src/compare` is `cargo xtask bench`: bucketlog beside its peers, and as the work grows.
 //! - `layers` is `cargo bench`: criterion benchmarks of each crate alone.

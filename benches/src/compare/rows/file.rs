@@ -30,7 +30,7 @@ impl Input {
         Self::of(bench, &bench.data, bytes)
     }
 
-    fn of(bench: &Bench, data: &Data, bytes: u64) -> Result<Self> {
+    pub fn of(bench: &Bench, data: &Data, bytes: u64) -> Result<Self> {
         Self::written_by(bench, |path| data.write_file(path, bytes))
     }
 
@@ -86,7 +86,7 @@ impl Input {
         Ok(self.bytes / seconds(|| commands.iter_mut().try_for_each(run))?)
     }
 
-    fn push(&self, bench: &Bench, dir: &Path) -> Result<f64> {
+    pub fn push(&self, bench: &Bench, dir: &Path) -> Result<f64> {
         let rate = self.rate(&mut [bench.bucketlog(dir)?.args(["push", STORE]).arg(&self.path)])?;
         self.check_persisted(bench, dir)?;
         Ok(rate)
@@ -110,7 +110,7 @@ pub fn push(bench: &Bench, report: &mut Report) -> Result<()> {
         Contender::new("`zstd -1 -T2` and `sync`", Role::Peer, compress),
     ];
     let work = format!("`push` of a {} GB file", number(input.bytes / 1e9));
-    report.race(&work, Unit::ByteRate, 0.9, &race(bench, field)?);
+    report.race(&work, Unit::ByteRate, 1.0, &race(bench, field)?);
     Ok(())
 }
 

@@ -18,7 +18,7 @@ pub fn one_client(bench: &Bench, report: &mut Report) -> Result<()> {
             clients: 1,
             batch: 1,
         },
-        1.1,
+        1.0,
     )
 }
 

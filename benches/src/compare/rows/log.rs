@@ -41,7 +41,7 @@ pub fn batches(bench: &Bench, report: &mut Report) -> Result<()> {
         };
     }
     let field = race(bench, field)?;
-    report.race("Log, batches of 1,000", Unit::ByteRate, 0.9, &field);
+    report.race("Log, batches of 1,000", Unit::ByteRate, 0.95, &field);
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod export;
 mod file;
 mod filter;
 mod follow;
+mod forms;
 mod http;
 mod index;
 mod latency;
@@ -13,6 +14,7 @@ mod library;
 mod log;
 mod memory;
 mod producer;
+mod python;
 mod questions;
 mod reader;
 mod start;
@@ -42,9 +44,12 @@ const ROWS: &[Row] = &[
     ("http-64", "pushes from 64 clients", http::many_clients),
     ("http-bulk", "pushes of 1,000 records from 4 clients", http::bulk),
     ("producer", "single records through the client's producer, against Redis's pipelined XADD", producer::single_records),
+    ("python-producer", "Python's producer, against redis-py's pipelined XADD", python::producer),
+    ("python-handler", "Python's logging handler, against a FileHandler", python::handler),
     ("follow-1", "from a push to its follower, against durable-streams", follow::one),
     ("follow-1000", "from a push to 1,000 followers", follow::many),
     ("file-push", "`push` of 1 GB, against zstd -1 -T2 and sync", file::push),
+    ("file-forms", "`push` of CRLF lines, arrays, a pipe and text, against JSON Lines", forms::push),
     ("file-read", "`read` of that store, against zstd -dc", file::read),
     ("export-csv", "CSV export of 1 GB, against DuckDB", export::csv),
     ("export-parquet", "a Delta table and a Parquet export of 1 GB of logs, against DuckDB", export::parquet),

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::Load;
 use crate::{
@@ -11,28 +12,51 @@ use crate::{
     rows::STORE,
 };
 
+pub struct Server {
+    pub port: String,
+    _daemon: Daemon,
+    _folder: TempDir,
+}
+
+impl Server {
+    pub fn start(bench: &Bench) -> Result<Self> {
+        let (folder, port) = (bench.folder()?, process::free_port()?.to_string());
+        let mut command = Command::new("redis-server");
+        command.args(["--bind", "127.0.0.1", "--port", &port]);
+        command.args(["--appendonly", "yes", "--appendfsync", "always"]);
+        // Snapshots and rewrites would only slow it down.
+        command.args(["--save", "", "--auto-aof-rewrite-percentage", "0"]);
+        command.arg("--dir").arg(folder.path());
+        let is_ready = || ask(&port, &["PING"]).is_ok_and(|answer| answer.trim() == "PONG");
+        Ok(Self {
+            _daemon: Daemon::start(&mut command, folder.path(), is_ready)?,
+            _folder: folder,
+            port,
+        })
+    }
+
+    /// The length of the stream [`STORE`].
+    pub fn count(&self) -> Result<u64> {
+        Ok(ask(&self.port, &["XLEN", STORE])?.trim().parse()?)
+    }
+}
+
+fn tool(program: &str, port: &str) -> Command {
+    let mut command = Command::new(program);
+    command.args(["-h", "127.0.0.1", "-p", port]);
+    command
+}
+
+fn ask(port: &str, question: &[&str]) -> Result<String> {
+    process::output(tool("redis-cli", port).args(question))
+}
+
 /// Records a second into a new server.
 pub fn round(bench: &Bench, load: Load) -> Result<f64> {
-    let (folder, port) = (bench.folder()?, process::free_port()?.to_string());
-    let tool = |program| {
-        let mut command = Command::new(program);
-        command.args(["-h", "127.0.0.1", "-p", &port]);
-        command
-    };
-    let ask = |question: &[&str]| process::output(tool("redis-cli").args(question));
-
-    let mut command = Command::new("redis-server");
-    command.args(["--bind", "127.0.0.1", "--port", &port]);
-    command.args(["--appendonly", "yes", "--appendfsync", "always"]);
-    // Snapshots and rewrites would only slow it down.
-    command.args(["--save", "", "--auto-aof-rewrite-percentage", "0"]);
-    command.arg("--dir").arg(folder.path());
-    let is_ready = || ask(&["PING"]).is_ok_and(|answer| answer.trim() == "PONG");
-    let _daemon = Daemon::start(&mut command, folder.path(), is_ready)?;
-
+    let server = Server::start(bench)?;
     let send = |requests: u64| -> Result<f64> {
-        ask(&["DEL", STORE])?;
-        let mut command = tool("redis-benchmark");
+        ask(&server.port, &["DEL", STORE])?;
+        let mut command = tool("redis-benchmark", &server.port);
         for (flag, value) in [
             ("-c", load.clients),
             ("-P", load.batch),
@@ -42,7 +66,7 @@ pub fn round(bench: &Bench, load: Load) -> Result<f64> {
         }
         command.args(["--csv", "XADD", STORE, "*", "record", bench.data.typical()]);
         let output = process::output(&mut command)?;
-        load.check_stored(requests, ask(&["XLEN", STORE])?.trim().parse()?)?;
+        load.check_stored(requests, server.count()?)?;
         // The line begins with the record, unescaped, so its fields are counted from the end.
         let rate = output
             .trim()

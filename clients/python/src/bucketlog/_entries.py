@@ -9,8 +9,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -146,8 +146,8 @@ class Entries(ABC):
         if lines is None:
             raise Unavailable("the reply ended early")
         try:
-            for line in lines:
-                match parse_line(line):
+            for line in parse_lines(lines):
+                match line:
                     case [{"end": _}]:
                         self._is_complete = True
                     case [{"error": problem}]:
@@ -177,6 +177,14 @@ def _lines(link: Link, reply: httpx2.Response) -> Iterator[list[bytes]]:
                 unfinished.clear()
                 yield lines
             unfinished.append(tail)
+
+
+def parse_lines(lines: list[bytes]) -> Iterable[object]:
+    """One call for all lines takes half as long as one for each. If it fails, the lines before the bad one count."""
+    with suppress(ValueError):
+        if len(values := json.loads(b"[%b]" % b",".join(lines))) == len(lines):
+            return list(values)
+    return map(parse_line, lines)
 
 
 def parse_line(line: bytes) -> object:
