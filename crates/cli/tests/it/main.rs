@@ -22,6 +22,8 @@ mod postgres;
 mod pushing;
 mod reading;
 mod recovering;
+#[cfg(feature = "parquet")]
+mod released;
 mod remote;
 #[cfg(feature = "aws")]
 mod s3;

@@ -157,6 +157,19 @@ async fn values_envelopes_and_exports_hold_the_stored_records(host: &mut Host) {
         failure(export(of(Format::Csv).fields(["a,b"])).await),
         ErrorKind::InvalidInput
     );
+
+    let (several, expected) = (|| "s*".parse().unwrap(), b"_store\ns\ns\n");
+    let on_server = client.export_stores(several(), of(Format::Csv).omit(["a", "true"]));
+    assert_eq!(
+        on_server.await.unwrap().read_to_end().await.unwrap(),
+        expected
+    );
+    let options = bucketlog_formats::ExportOptions::new(Format::Csv).omit(["a", "true"]);
+    let here = bucketlog_formats::Export::open_stores(client, several(), all(), options);
+    assert_eq!(
+        here.await.unwrap().write_to(Vec::new()).await.unwrap().0,
+        expected
+    );
 }
 
 async fn a_follower_of_a_thousand_stores_resumes_with_no_gap_or_repeat(host: &mut Host) {

@@ -55,7 +55,7 @@ impl Server {
         TcpStream::connect(&self.address).unwrap()
     }
 
-    fn call(&self, method_and_path: &str, headers: &str, body: &str) -> (u16, Value) {
+    pub fn call(&self, method_and_path: &str, headers: &str, body: &str) -> (u16, Value) {
         call(self.connect(), method_and_path, headers, body).unwrap()
     }
 

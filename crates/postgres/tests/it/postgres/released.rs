@@ -32,6 +32,13 @@ async fn a_released_schema_keeps_its_cursors_closes_and_merges() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_released_schema_keeps_its_index() {
+    let database = restore("0.3").await;
+    contents::check_indexed_0_3(&database.node().await, 3010).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_released_schema_gives_every_record_and_takes_more() {
     let database = restore("0.1").await;
     let node = database.node().await;

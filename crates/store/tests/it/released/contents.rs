@@ -135,3 +135,34 @@ pub async fn cursors(stores: &SequentialStore) -> Vec<String> {
     all.map(|cursor| format!("{} {}", cursor.name, cursor.offset))
         .collect()
 }
+
+/// Checks the store `indexed` of 0.3's fixtures, whose records have ids that an index can tell apart.
+pub async fn check_indexed_0_3(stores: &SequentialStore, count: u64) {
+    let id = |n: u64| format!("{:016x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let line = |n| {
+        format!(
+            "{{\"n\":{n},\"id\":\"{}\",\"text\":\"{}\"}}\n",
+            id(n),
+            "x".repeat(800)
+        )
+    };
+    let read = async |options| {
+        let stream = stores.get_stream("indexed", options).await.unwrap();
+        String::from_utf8(stream.read_to_end().await.unwrap()).unwrap()
+    };
+    assert!(read(ReadOptions::default()).await == String::from_iter((0..count).map(line)));
+    for n in [0, 1500, 2999, 3005] {
+        for search in [
+            format!("id={}", id(n)),
+            format!("id~{}", id(n)),
+            format!("n={n}"),
+        ] {
+            assert_eq!(
+                read(ReadOptions::default().condition(search)).await,
+                line(n)
+            );
+        }
+    }
+    let findings = stores.verify(Some("indexed")).await.unwrap().findings;
+    assert!(findings.is_empty(), "{findings:?}");
+}

@@ -2,6 +2,7 @@
 
 mod contents;
 mod of_0_2;
+mod of_0_3;
 
 use std::{fs, ops::Range, sync::Arc, time::Duration};
 
