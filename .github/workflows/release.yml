@@ -1,4 +1,4 @@
-# Builds the command for each platform. For a tag such as v0.2.0, it also drafts a release of the archives.
+# Builds the command for each platform. For a tag such as v0.3.0, it also drafts a release of the archives and wheels.
 name: Release
 
 on:
@@ -39,6 +39,16 @@ jobs:
           target/release/bucketlog push quakes examples/earthquakes.jsonl
           target/release/bucketlog read quakes | cmp - examples/earthquakes.jsonl
       - run: .github/archive.sh target/release/bucketlog ${{ matrix.target }} target/dist
+      - uses: astral-sh/setup-uv@v6
+      - name: Build the wheels of the command and of the Python client, and try them together
+        run: |
+          tar -xzOf target/dist/*.tar.gz "$(basename target/dist/*.tar.gz .tar.gz)/THIRD-PARTY-LICENSES" >crates/cli/LICENSE-THIRD-PARTY
+          (cd crates/cli && uvx 'maturin>=1.9,<2' build --release --out ../../target/dist)
+          uv build --wheel --python 3.11 --out-dir target/dist clients/python
+          uv venv --python 3.11 "$RUNNER_TEMP/venv"
+          uv pip install --python "$RUNNER_TEMP/venv" target/dist/*.whl
+          "$RUNNER_TEMP/venv/bin/bucketlog" --version
+          "$RUNNER_TEMP/venv/bin/python" -c 'import bucketlog'
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
