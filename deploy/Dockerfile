@@ -1,5 +1,5 @@
 # From the project's root: docker build -f deploy/Dockerfile -t bucketlog .
-# See docs/buffers.md.
+# See docs/reference/scaling.md.
 
 FROM rust:1.95-slim-trixie AS build
 WORKDIR /source

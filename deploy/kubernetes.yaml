@@ -1,10 +1,10 @@
-# One server with its buffer in the bucket, and no volume for its data. See docs/buffers.md.
+# One server with its buffer in the bucket, and no volume for its data. See docs/reference/scaling.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: bucketlog
 data:
-  # [[stores]] and [[tokens]], as in docs/configuration.md. The server picks up an edit by itself.
+  # [[stores]] and [[tokens]], as in docs/reference/configuration.md. The server picks up an edit by itself.
   # While this is blank, the rules and tokens are those of the copy in the bucket.
   bucketlog.toml: ""
 ---
@@ -53,7 +53,7 @@ spec:
             periodSeconds: 10
           resources:
             requests: { cpu: 250m, memory: 512Mi }
-            # The bound in docs/operating.md, and three times --max-buffer.
+            # The bound in docs/reference/server.md, and three times --max-buffer.
             limits: { memory: 4Gi }
           securityContext:
             runAsNonRoot: true

@@ -1,4 +1,4 @@
-"""Several engines follow the recipes of docs/analysis.md. `cargo xtask analysis` runs this."""
+"""Several engines follow the recipes of docs/reference/tables.md. `cargo xtask analysis` runs this."""
 
 import datetime
 import json
@@ -19,7 +19,8 @@ from deltalake import DeltaTable, TableFeatures
 from deltalake.exceptions import DeltaError
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/tables.md").read_text(encoding="utf-8")
+GUIDE = (ROOT / "docs/guides/analysis.md").read_text(encoding="utf-8")
 QUAKES = (ROOT / "examples/earthquakes.jsonl").read_text(encoding="utf-8")
 
 # Each becomes a file of the table.
@@ -43,9 +44,9 @@ SALES = [
 ]
 
 
-def recipes(heading, language):
+def recipes(heading, language, page=PAGE):
     """The code blocks under a heading of the page, up to the next of its level."""
-    section = re.search(rf"^#+ {heading}$(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL)[1]
+    section = re.search(rf"^#+ {heading}$(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)[1]
     return re.findall(rf"^```{language}\n(.*?)^```$", section, re.MULTILINE | re.DOTALL)
 
 
@@ -234,9 +235,10 @@ class Recipes(InAFolder):
                 self.assertEqual(comparable(found), comparable(value), name)
 
     def test_the_first_example_finds_the_networks_with_the_most_quakes(self):
-        shell(*recipes("Analysis", "sh"))
+        [commands] = recipes("Make a table", "console", GUIDE)
+        shell(commands.replace("$ ", ""))
         names = {}
-        exec(*recipes("Analysis", "python"), names)  # noqa: S102
+        exec(*recipes("Make a table", "python", GUIDE), names)  # noqa: S102
         self.assertEqual(names["busiest"].rows(), [("nc", 18, 2.31), ("ci", 21, 2.0), ("ak", 27, 4.4)])
 
     def test_a_bare_glob_of_a_plain_table_gives_no_changed_value(self):

@@ -1,4 +1,4 @@
-// A page on another origin follows the examples of docs/access.md, in headless Chromium. `cargo xtask origins` runs this.
+// A page on another origin follows the examples of docs/guides/chat.md, in headless Chromium. `cargo xtask origins` runs this.
 'use strict';
 
 const assert = require('node:assert/strict');
@@ -12,7 +12,7 @@ const { chromium } = require('playwright-core');
 const { Server } = require('../console/server.js');
 
 const SECRET = 'a-secret-for-tests-of-at-least-32-bytes';
-const MANUAL = fs.readFileSync(path.join(__dirname, '../../docs/access.md'), 'utf8');
+const MANUAL = fs.readFileSync(path.join(__dirname, '../../docs/guides/chat.md'), 'utf8');
 const [SIGNING, FOLLOWING] = [...MANUAL.matchAll(/```js\n(.*?)```/gs)].map((match) => match[1]);
 
 const manualsToken = () => new Function('jwt', 'secret', `${SIGNING} return token;`)(jwt, SECRET);
@@ -24,7 +24,7 @@ before(async () => {
 });
 after(() => browser.close());
 
-/** A server, and an application on another port whose page follows `chat-42` with a token from `sign`. */
+/** A server, and an application on another port whose page follows `chat-42-a` with a token from `sign`. */
 async function setUp(t, sign) {
   const server = new Server('the-write-token');
   const application = http.createServer((_, response) => {
@@ -71,17 +71,17 @@ const fetchIn = (page, url, token, method = 'GET') =>
 test('a page subscribes before its store exists, resumes after a reload, and sees the end', async (t) => {
   const { server, page, shows, reaches } = await setUp(t, manualsToken);
   await reaches('OPEN');
-  await server.push('chat-42', '{"n":0}\n{"n":1}');
+  await server.push('chat-42-a', '{"n":0}\n{"n":1}');
   await shows(0, 1);
 
   await page.reload();
-  await server.push('chat-42', '{"n":2}');
+  await server.push('chat-42-a', '{"n":2}');
   await shows(2);
 
   await server.kill();
   await server.start();
-  await server.push('chat-42', '{"n":3}');
-  await server.call('POST', 'chat-42/close');
+  await server.push('chat-42-a', '{"n":3}');
+  await server.call('POST', 'chat-42-a/close');
   await shows(2, 3, 'end');
 
   await page.reload();
@@ -90,18 +90,18 @@ test('a page subscribes before its store exists, resumes after a reload, and see
 
 test('a page reads its own store, and cannot read its neighbour or change anything', async (t) => {
   const { server, page, port } = await setUp(t, manualsToken);
-  await server.push('chat-42', '{"n":0}');
+  await server.push('chat-42-a', '{"n":0}');
   await server.push('chat-43', '{"n":"private"}');
   const [stores, token] = [`${server.url}/v1/stores`, manualsToken()];
 
-  assert.deepEqual(await fetchIn(page, `${stores}/chat-42/records`, token), { status: 200, count: '1', text: '{"n":0}\n' });
+  assert.deepEqual(await fetchIn(page, `${stores}/chat-42-a/records`, token), { status: 200, count: '1', text: '{"n":0}\n' });
   const neighbour = await fetchIn(page, `${stores}/chat-43/records`, token);
   assert.equal(neighbour.status, 403);
   assert.deepEqual(await fetchIn(page, `${stores}/chat-44/records`, token), neighbour);
   const listed = JSON.parse((await fetchIn(page, stores, token)).text);
-  assert.deepEqual(listed.stores.map((store) => store.name), ['chat-42']);
-  assert.equal((await fetchIn(page, `${stores}/chat-42/records`, token, 'POST')).status, 403);
-  assert.equal((await fetchIn(page, `${stores}/chat-42`, token, 'DELETE')).status, 403);
+  assert.deepEqual(listed.stores.map((store) => store.name), ['chat-42-a']);
+  assert.equal((await fetchIn(page, `${stores}/chat-42-a/records`, token, 'POST')).status, 403);
+  assert.equal((await fetchIn(page, `${stores}/chat-42-a`, token, 'DELETE')).status, 403);
   const outcome = await page.evaluate((url) => new Promise((resolve) => {
     const source = new EventSource(url);
     source.onopen = source.onerror = () => resolve(source.readyState === EventSource.CLOSED ? 'refused' : 'let in');
@@ -109,12 +109,12 @@ test('a page reads its own store, and cannot read its neighbour or change anythi
   assert.equal(outcome, 'refused');
 
   await page.goto(`http://127.0.0.1:${port}`);
-  await assert.rejects(fetchIn(page, `${stores}/chat-42/records`, token), /Failed to fetch/);
+  await assert.rejects(fetchIn(page, `${stores}/chat-42-a/records`, token), /Failed to fetch/);
 });
 
 test('a page is told when its token expires, and goes on with a new one', async (t) => {
   let seconds = 1;
-  const sign = () => jwt.sign({ stores: ['chat-42'], rights: ['read'], exp: Date.now() / 1000 + seconds }, SECRET);
+  const sign = () => jwt.sign({ stores: ['chat-42-a'], rights: ['read'], exp: Date.now() / 1000 + seconds }, SECRET);
   const { server, page, shows, reaches } = await setUp(t, sign);
   await reaches('CLOSED');
   // On a busy machine a token may expire before its request is seen.
@@ -122,7 +122,7 @@ test('a page is told when its token expires, and goes on with a new one', async 
     await page.reload();
     await reaches('CLOSED');
   }
-  await server.push('chat-42', '{"n":0}');
+  await server.push('chat-42-a', '{"n":0}');
   await shows('unauthorized');
 
   seconds = 600;
@@ -132,13 +132,13 @@ test('a page is told when its token expires, and goes on with a new one', async 
 
 test('the console shows a token only its own stores', async (t) => {
   const { server, page } = await setUp(t, manualsToken);
-  await server.push('chat-42', '{"said":"hello"}');
+  await server.push('chat-42-a', '{"said":"hello"}');
   await server.push('chat-43', '{"said":"private"}');
-  await page.goto(`${server.url}/#chat-42`);
+  await page.goto(`${server.url}/#chat-42-a`);
   await page.locator('#token').fill(manualsToken());
   await page.keyboard.press('Enter');
   await page.getByText('hello').waitFor();
   await page.locator('#stores b').waitFor();
-  assert.deepEqual(await page.locator('#stores b').allTextContents(), ['chat-42']);
+  assert.deepEqual(await page.locator('#stores b').allTextContents(), ['chat-42-a']);
   assert.equal(await page.locator('#trouble').textContent(), '');
 });

@@ -1,4 +1,4 @@
-"""Real shippers follow the recipes of docs/shippers.md. `cargo xtask shippers` runs this."""
+"""Real shippers follow the recipes of docs/reference/shippers.md. `cargo xtask shippers` runs this."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 
 URL = os.environ["BUCKETLOG_URL"]
-PAGE = (Path(__file__).parents[2] / "docs/shippers.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/shippers.md").read_text(encoding="utf-8")
 LINES = 2000
 
 APP = f"""

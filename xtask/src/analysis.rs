@@ -1,4 +1,4 @@
-//! `cargo xtask analysis`: has several engines follow the recipes of `docs/analysis.md`.
+//! `cargo xtask analysis`: has several engines follow the recipes of `docs/reference/tables.md`.
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! `cargo xtask shippers`: has OpenTelemetry's Python exporter and syslog-ng follow `docs/shippers.md`.
+//! `cargo xtask shippers`: has OpenTelemetry's Python exporter and syslog-ng follow `docs/reference/shippers.md`.
 
 use std::path::PathBuf;
 

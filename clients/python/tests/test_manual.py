@@ -1,4 +1,4 @@
-"""The examples of docs/python.md and of the package's README, as they stand."""
+"""The examples of the guide to events, the Python reference and the package's README, as they stand."""
 
 import re
 
@@ -9,7 +9,8 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-SENDER, WORKER, *OTHERS = examples("docs/python.md")
+SENDER, WORKER = examples("docs/guides/events.md")
+OTHERS = examples("docs/reference/python.md")
 
 
 def test_each_end_of_the_pipeline_is_ten_lines():
@@ -45,3 +46,8 @@ def test_the_pipeline_and_then_the_other_examples_run(server, client):
 def test_the_readmes_example_runs(server):
     [example] = examples("clients/python/README.md")
     assert server.run(example) == ("0 {'page': '/'}\n", "")
+
+
+def test_the_example_of_the_projects_readme_runs(server):
+    [example] = examples("README.md")
+    assert server.run(example) == ("1 {'plan': 'team'}\n", "")

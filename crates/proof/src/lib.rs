@@ -1,4 +1,4 @@
-//! Shows that bucketlog loses nothing. `docs/durability.md` has the guarantees and the figures.
+//! Shows that bucketlog loses nothing. `docs/internals/proof.md` has the guarantees and the figures.
 //!
 //! - [`simulation`] runs the real store over a disk, a bucket and a clock that fail.
 //! - [`threaded`] races HTTP clients against real servers, on a directory or PostgreSQL.

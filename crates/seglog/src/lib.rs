@@ -66,3 +66,7 @@ pub use memory::MemoryLog;
 pub use segmented::{Damage, Inspection, Options, SegmentedLog, SyncMode, TornTail};
 pub use state::{Applied, State, StateMachine, StateOptions};
 pub use tail::Tail;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guides/transaction-log.md")]
+struct Guide;

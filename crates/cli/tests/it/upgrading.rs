@@ -1,4 +1,4 @@
-//! Upgrading from release 0.2 and going back, as `docs/upgrading.md` says.
+//! Upgrading from release 0.2 and going back, as `docs/reference/upgrading.md` says.
 
 use std::env;
 

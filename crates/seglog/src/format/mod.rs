@@ -1,4 +1,4 @@
-//! The bytes on disk, as `docs/log-format.md` draws them. Nothing here does I/O.
+//! The bytes on disk, as `docs/internals/seglog-format.md` draws them. Nothing here does I/O.
 
 pub mod bytes;
 pub mod entry;

@@ -12,7 +12,7 @@ use std::{
 use super::{Server, log};
 use crate::support::Sandbox;
 
-/// The bound in `docs/operating.md`, in KiB. It caps all that the server allocates, touched or not.
+/// The bound in `docs/reference/server.md`, in KiB. It caps all that the server allocates, touched or not.
 const CAP: &str = "ulimit -d 3145728 && exec \"$@\"";
 
 const FLAGS: &str = "--write-token w --config rules.toml";
