@@ -30,6 +30,11 @@ impl Allowance {
         }
     }
 
+    /// Reserves room for a shard of an index, which is about as large as the largest block.
+    pub async fn reserve_for_index(&self) -> Result<impl Send + use<>> {
+        self.reserve(0).await
+    }
+
     /// Reserves `bytes`, and room for one more block. Nobody is waiting for a first record, so a
     /// verification waits for as long as it takes.
     pub async fn reserve(&self, bytes: u64) -> Result<impl Send + use<>> {

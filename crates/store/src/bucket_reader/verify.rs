@@ -119,6 +119,7 @@ impl BucketReader {
             .extend(survey.foreign.iter().map(finding::unlisted));
         if survey.meta.first_offset < survey.persisted {
             let latest = || StoreMeta::latest(&self.bucket, &survey.meta.store);
+            let _reservation = memory.reserve_for_index().await?;
             verification
                 .findings
                 .extend(index::verify(&self.bucket, &survey.meta, latest).await?);

@@ -87,6 +87,7 @@ impl Inspector {
                 Ok(Some(StoreMeta::of(&state, FieldSet::new())))
             };
             let meta = StoreMeta::of(&state, FieldSet::new());
+            let _reservation = memory.reserve_for_index().await?;
             (verification.findings).extend(index::verify(&self.bucket, &meta, latest).await?);
         }
         Ok(verification)
