@@ -24,6 +24,15 @@ pub(crate) async fn extend(
     is_recent: bool,
 ) -> Result<Option<Arc<Survey>>> {
     let store = &earlier.meta.store;
+    let again = if is_recent { 1 } else { LISTED_AGAIN };
+    let (settled, last) = (earlier.objects).split_at(earlier.objects.len().saturating_sub(again));
+    // Objects are listed before `_meta/`, which then tells of any trim or delete that has removed some.
+    let folder = ObjectKey::store_prefix(store);
+    let listed = match last.first() {
+        _ if earlier.meta.deleted => Vec::new(),
+        Some(first) => (bucket.list_after(&folder, &first.key.start_prefix())).await?,
+        None => bucket.list_all(&folder).await?,
+    };
     let meta_keys = bucket.list_keys(&StoreMeta::prefix(store)).await?;
     let is_merging = |keys: &[String]| {
         keys.iter()
@@ -40,26 +49,17 @@ pub(crate) async fn extend(
         return Ok(is_unmoved.then(|| Arc::clone(earlier)));
     }
 
-    let trimmed = (earlier.objects).partition_point(|object| meta.is_garbage(&object.key));
-    let kept = &earlier.objects[trimmed..];
-    let again = if is_recent && is_unmoved {
-        1
-    } else {
-        LISTED_AGAIN
-    };
-    let (settled, last) = kept.split_at(kept.len().saturating_sub(again));
-    let folder = ObjectKey::store_prefix(store);
+    if is_recent && !is_unmoved && !settled.is_empty() {
+        return Box::pin(extend(bucket, earlier, false)).await;
+    }
+
+    let [settled, last] = [settled, last]
+        .map(|known| &known[known.partition_point(|object| meta.is_garbage(&object.key))..]);
     let mut shortened = meta.clone();
-    let listed = match last.first() {
-        Some(first) => {
-            // To the survey of the end, all that lies before this object is trimmed.
-            shortened.first_offset = meta.first_offset.max(first.key.range.start);
-            bucket
-                .list_after(&folder, &first.key.start_prefix())
-                .await?
-        }
-        None => bucket.list_all(&folder).await?,
-    };
+    if let Some(first) = last.first() {
+        // To the survey of the end, all that lies before this object is trimmed.
+        shortened.first_offset = meta.first_offset.max(first.key.range.start);
+    }
     let end = match Survey::take(bucket, shortened, listed, None).await {
         Err(cause) if cause.kind() == ErrorKind::Damaged => return Ok(None),
         end => end?,

@@ -255,3 +255,23 @@ async fn a_list_of_many_small_stores_takes_a_few_listings() {
         sleep(3 * SECOND).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trim_between_a_kept_readers_two_listings_does_not_lower_the_count() {
+    let rig = Rig::with_objects(tens(1)).await;
+    rig.store.trim("a", 10).await.unwrap();
+    let reader = rig.reader();
+    assert_eq!(reader.info("a").await.unwrap().count, 10);
+    persist(&rig, "a", 10..20).await;
+
+    let [mut first, mut second] = [(); 2].map(|()| rig.gates.pause(crate::gates::Step::List));
+    let trim = async {
+        first.reached().await;
+        drop(first);
+        second.reached().await;
+        rig.store.trim("a", 20).await.unwrap();
+        drop(second);
+    };
+    let (stream, ()) = tokio::join!(reader.get_stream("a", ReadOptions::default()), trim);
+    assert_eq!(stream.unwrap().store_count(), 20);
+}
