@@ -68,7 +68,7 @@ pub use limits::Limits;
 pub use local::{LocalBuffer, LocalOptions, Reserve, SetAside, Tenure};
 pub use lock::{Lease, Lock};
 pub use producer::{MAX_PRODUCERS, PRODUCER_EXPIRY, ProducerMark, ProducerStamp, ProducerSweep};
-pub use push::{Admission, Push};
+pub use push::Push;
 pub use store_state::{Cleanup, StoreState};
 pub use transition::{BeforePush, Transition};
 pub use writer::{Claim, Writer};

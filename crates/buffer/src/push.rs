@@ -42,11 +42,7 @@ impl From<Records> for Push {
 }
 
 /// What to do with a push that is not refused.
-///
-/// These three are all that there will be, so a `match` needs no other arm.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[expect(clippy::exhaustive_enums, reason = "a buffer must act on every one")]
-pub enum Admission {
+pub(crate) enum Admission {
     /// Store it at the end of the store as it stands.
     Append,
     /// Begin this generation, and store it there.
@@ -71,7 +67,7 @@ impl Push {
     /// # Errors
     ///
     /// `Conflict` if one does not hold, and `Closed` if the store is.
-    pub fn admit(
+    pub(crate) fn admit(
         &self,
         store: &StoreName,
         state: Option<&StoreState>,

@@ -2,7 +2,7 @@
 
 use bucketlog_types::{Result, StoreName, Timestamp};
 
-use crate::{Admission, Limits, ProducerMark, Push, Pushed, StoreState};
+use crate::{Limits, ProducerMark, Push, Pushed, StoreState, push::Admission};
 
 /// All that decides a push, as the buffer has it while it holds the store's lock.
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,12 +37,12 @@ pub struct Transition {
 }
 
 impl Push {
-    /// Applies every rule of a push: its [conditions](Self::admit), the room for it and for its
+    /// Applies every rule of a push: its conditions, the room for it and for its
     /// producer, its offsets, and the seal.
     ///
     /// # Errors
     ///
-    /// Those of [`admit`](Self::admit), and `Full` or `TooLarge` past a limit.
+    /// `Conflict` if a condition does not hold, `Closed` if the store is, and `Full` or `TooLarge` past a limit.
     pub fn transition(
         &self,
         store: &StoreName,

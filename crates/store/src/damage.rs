@@ -18,7 +18,7 @@ use crate::{
         damage::{self, DamageReport},
     },
     object,
-    object_check::{Allowance, check_objects},
+    object_check::{CheckMemory, check_objects},
     read_only::ReadOnlyBucket,
     schedule::{Job, Scheduler},
 };
@@ -229,7 +229,7 @@ impl KnownDamage {
                 Subject::Other => continue,
                 Subject::Object(_) if downloads.next().is_none() => continue,
                 Subject::Object(object) => {
-                    check_objects(&self.bucket, &Allowance::of(&self.memory), vec![object])
+                    check_objects(&self.bucket, &CheckMemory::of(&self.memory), vec![object])
                         .await?
                         .is_empty()
                 }

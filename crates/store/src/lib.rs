@@ -95,6 +95,7 @@ mod upkeep;
 mod bucket_log;
 mod catalog;
 mod declaration;
+mod memory_bound;
 mod meta;
 mod metered;
 mod object;

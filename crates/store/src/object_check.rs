@@ -1,46 +1,42 @@
 //! Downloading objects, and checking every byte of them.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bucketlog_reporting::PersistedObject;
 use bucketlog_types::{ErrorKind, ObjectKey, Result, blocking::compute, limits::MAX_RECORD_BYTES};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Semaphore;
 
-use crate::{Finding, ReadMemory, finding, object, read_only::ReadOnlyBucket};
+use crate::{
+    Finding, ReadMemory, Verification, finding, memory_bound::MemoryBound, object,
+    read_only::ReadOnlyBucket,
+};
 
 const OBJECTS_AT_ONCE: usize = 8;
 
 /// A verification waits mostly for the bucket, which it asks about six times in a row for each store.
-pub(crate) const STORES_AT_ONCE: usize = 16;
+const STORES_AT_ONCE: usize = 16;
 
 /// One verification's share of the memory for reads, over all the stores that it checks at a time.
-pub(crate) struct Allowance {
+pub(crate) struct CheckMemory {
     memory: ReadMemory,
-    mebibytes: Arc<Semaphore>,
+    share: MemoryBound,
 }
 
-impl Allowance {
+impl CheckMemory {
     const MEBIBYTES: u32 = 128;
 
     pub fn of(memory: &ReadMemory) -> Self {
         Self {
             memory: memory.clone(),
-            mebibytes: Arc::new(Semaphore::new(Self::MEBIBYTES as usize)),
+            share: MemoryBound::new(Self::MEBIBYTES),
         }
-    }
-
-    /// Reserves room for a shard of an index, which is about as large as the largest block.
-    pub async fn reserve_for_index(&self) -> Result<impl Send + use<>> {
-        self.reserve(0).await
     }
 
     /// Reserves `bytes`, and room for one more block. Nobody is waiting for a first record, so a
     /// verification waits for as long as it takes.
     pub async fn reserve(&self, bytes: u64) -> Result<impl Send + use<>> {
         let bytes = bytes + MAX_RECORD_BYTES as u64;
-        let mebibytes = (bytes >> 20).min(Self::MEBIBYTES.into()) as u32;
-        let share = (Arc::clone(&self.mebibytes).acquire_many_owned(mebibytes)).await;
+        let share = self.share.reserve(bytes).await;
         Ok((
             share,
             self.memory.account(Duration::MAX).reserve(bytes).await?,
@@ -48,10 +44,22 @@ impl Allowance {
     }
 }
 
+/// Runs the verifications of single stores, several at a time, and adds them up in their order.
+pub(crate) async fn verify_each(
+    stores: Vec<impl Future<Output = Result<Verification>>>,
+) -> Result<Verification> {
+    let mut each = stream::iter(stores).buffered(STORES_AT_ONCE);
+    let mut all = Verification::default();
+    while let Some(of_store) = each.try_next().await? {
+        all.add(of_store);
+    }
+    Ok(all)
+}
+
 /// Downloads each object and checks every byte of it.
 pub(crate) async fn check_objects(
     bucket: &ReadOnlyBucket,
-    memory: &Allowance,
+    memory: &CheckMemory,
     objects: Vec<PersistedObject>,
 ) -> Result<Vec<(ObjectKey, Finding)>> {
     let check = |object: PersistedObject| async move {

@@ -1,14 +1,13 @@
 //! Verifies a bucket with no help from its writer.
 
 use bucketlog_types::{Error, ErrorKind, Result};
-use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::BucketReader;
 use crate::{
     Verification, finding, index,
     inspect::{check_cursors, check_through_merges, mention_spares},
     meta::{CursorsMeta, StoreMeta, claim, format},
-    object_check::{Allowance, STORES_AT_ONCE},
+    object_check::{CheckMemory, verify_each},
     survey::{self, Survey},
 };
 
@@ -54,7 +53,7 @@ impl BucketReader {
             .findings
             .extend(strays.iter().map(finding::unlisted));
         let has_cursors = format::of_bucket(&self.bucket).await? >= CursorsMeta::SINCE_FORMAT;
-        let memory = Allowance::of(&self.memory);
+        let memory = CheckMemory::of(&self.memory);
         let each = surveys.into_iter().map(|(name, survey)| {
             let memory = &memory;
             async move {
@@ -72,17 +71,14 @@ impl BucketReader {
                 Ok::<_, Error>(of_store)
             }
         });
-        let mut each = stream::iter(each).buffered(STORES_AT_ONCE);
-        while let Some(of_store) = each.try_next().await? {
-            verification.add(of_store);
-        }
+        verification.add(verify_each(each.collect()).await?);
         Ok(verification)
     }
 
     async fn verify_store(
         &self,
         survey: Survey,
-        memory: &Allowance,
+        memory: &CheckMemory,
         verification: &mut Verification,
     ) -> Result<()> {
         verification.stores += u64::from(!survey.meta.deleted);
@@ -119,10 +115,9 @@ impl BucketReader {
             .extend(survey.foreign.iter().map(finding::unlisted));
         if survey.meta.first_offset < survey.persisted {
             let latest = || StoreMeta::latest(&self.bucket, &survey.meta.store);
-            let _reservation = memory.reserve_for_index().await?;
             verification
                 .findings
-                .extend(index::verify(&self.bucket, &survey.meta, latest).await?);
+                .extend(index::verify(&self.bucket, memory, &survey.meta, latest).await?);
         }
         Ok(())
     }

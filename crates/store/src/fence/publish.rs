@@ -53,7 +53,7 @@ impl Fence {
         if !state.is_complete() || uploaded_to != Some((state.generation, state.count)) {
             return Ok(false);
         }
-        let meta = StoreMeta::of(state, FieldSet::new());
+        let meta = StoreMeta::without_fields(state);
         self.put_close(&meta, self.held_claim().await?.epoch)
             .await?;
         self.confirm().await?;

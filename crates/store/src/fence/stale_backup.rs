@@ -1,9 +1,7 @@
 //! A restored backup of the buffer has the writer's id too, so the claim cannot tell it from the real
 //! one. It shows by knowing less of a store than the bucket does.
 
-use bucketlog_types::{
-    Error, ErrorKind, FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName,
-};
+use bucketlog_types::{Error, ErrorKind, ObjectKey, Offset, OffsetRange, Result, StoreName};
 
 use super::Fence;
 use crate::meta::StoreMeta;
@@ -22,7 +20,7 @@ impl Fence {
         let Some(state) = self.buffer.get_state(store).await? else {
             return Ok(());
         };
-        let meta = StoreMeta::of(&state, FieldSet::new());
+        let meta = StoreMeta::without_fields(&state);
         let (own, own_close) = (
             meta.key(epoch),
             meta.closed_at.map(|_| meta.closed_key(epoch)),

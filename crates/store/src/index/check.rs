@@ -1,5 +1,6 @@
 //! Reads all of an index, to find the files that are missing or damaged.
 
+use bucketlog_buffer::{Buffer, StoreState};
 use bucketlog_types::{Error, ErrorKind, Fault, Finding, Result, blocking::compute};
 
 use super::{
@@ -7,7 +8,9 @@ use super::{
     file::{self, File},
     heads_prefix, segments_among, shards_prefix,
 };
-use crate::{meta::StoreMeta, read_only::ReadOnlyBucket};
+use crate::{
+    meta::StoreMeta, object_check::CheckMemory, read_only::ReadOnlyBucket, states::States,
+};
 
 /// The first fault of `segment`, if it has one.
 pub(crate) async fn check_segment(
@@ -39,6 +42,7 @@ pub(crate) async fn check_segment(
 /// What is wrong with the index of a store. `latest` gives the store as it is at that moment.
 pub(crate) async fn verify<F: Future<Output = Result<Option<StoreMeta>>>>(
     bucket: &ReadOnlyBucket,
+    memory: &CheckMemory,
     meta: &StoreMeta,
     latest: impl FnOnce() -> F,
 ) -> Result<Vec<Finding>> {
@@ -47,6 +51,8 @@ pub(crate) async fn verify<F: Future<Output = Result<Option<StoreMeta>>>>(
     let mut shards = bucket.list_keys(&shards_prefix(store)).await?;
     let heads = bucket.list_keys(&heads_prefix(store)).await?;
     for link in Chain::of(&segments_among(store, &heads), meta).0 {
+        // A shard is about as large as the largest block, for which every reservation has room.
+        let _reservation = memory.reserve(0).await?;
         let fault = check_segment(bucket, &link.segment).await?;
         faults.extend(fault.map(|finding| (link.segment.id, finding)));
     }
@@ -75,6 +81,20 @@ pub(crate) async fn verify<F: Future<Output = Result<Option<StoreMeta>>>>(
         }
     }
     Ok(faults.into_iter().map(|(_, finding)| finding).collect())
+}
+
+/// Like [`verify`], for the writer, whose buffer has the store's latest state.
+pub(crate) async fn verify_for_writer(
+    bucket: &ReadOnlyBucket,
+    buffer: &dyn Buffer,
+    memory: &CheckMemory,
+    state: &StoreState,
+) -> Result<Vec<Finding>> {
+    let latest = async || {
+        let state = buffer.known_state(&state.name).await?;
+        Ok(Some(StoreMeta::without_fields(&state)))
+    };
+    verify(bucket, memory, &StoreMeta::without_fields(state), latest).await
 }
 
 fn finding(key: &str, cause: &Error) -> Finding {

@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Duration};
 
 use bucketlog_query::index::Need;
 use bucketlog_types::{ErrorKind, OffsetRange, StoreInfo, StoreName};
-pub(crate) use check::{check_segment, verify};
+pub(crate) use check::{check_segment, verify, verify_for_writer};
 use file::File;
 use futures_util::{StreamExt, stream};
 pub(crate) use head::{Head, MAX_STRETCHES, Summary};

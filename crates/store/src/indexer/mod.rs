@@ -28,8 +28,9 @@ use step::Progress;
 use tokio::sync::Semaphore;
 
 use crate::{
-    Options, Parts, ReadMemory, fence::Fence, index::Finder, read::Reader,
-    read_only::ReadOnlyBucket, rulebook::Rulebook, schedule::Scheduler, states::States,
+    Options, Parts, ReadMemory, fence::Fence, index::Finder, object_check::CheckMemory,
+    read::Reader, read_only::ReadOnlyBucket, rulebook::Rulebook, schedule::Scheduler,
+    states::States,
 };
 
 /// Each step holds up to about 100 MiB.
@@ -51,6 +52,8 @@ pub(crate) struct Indexer {
     reader: Arc<Reader>,
     finder: Arc<Finder>,
     memory: ReadMemory,
+    /// Shared by all the indexes that are being checked, which takes no turn.
+    checks: CheckMemory,
     stretch_bytes: u64,
     lease: Duration,
     turns: Semaphore,
@@ -79,6 +82,7 @@ impl Indexer {
             reader: Arc::clone(reader),
             finder: Arc::clone(finder),
             memory: memory.clone(),
+            checks: CheckMemory::of(memory),
             stretch_bytes: options.stretch_bytes(),
             lease: options.lease,
             turns: Semaphore::new(STEPS_AT_ONCE),

@@ -1,7 +1,7 @@
 //! One change to a store's index, under its lock.
 
 use bucketlog_buffer::{Lease, Lock, StoreState};
-use bucketlog_types::{ErrorKind, FieldSet, Indexed, OffsetRange, Result, StoreName};
+use bucketlog_types::{ErrorKind, Indexed, OffsetRange, Result, StoreName};
 use tokio::time::Instant;
 
 use super::{
@@ -51,20 +51,11 @@ impl Indexer {
     /// Removes the segments with a file that is missing or damaged, and shards without a head. It gives the
     /// number of those segments.
     pub(super) async fn mend(&self, state: &StoreState) -> Result<u64> {
-        let (store, meta) = (&state.name, StoreMeta::of(state, FieldSet::new()));
-        let latest = async || {
-            Ok(Some(StoreMeta::of(
-                &self.buffer.known_state(store).await?,
-                FieldSet::new(),
-            )))
-        };
-        let findings = self
-            .scheduler
-            .until_stopping(index::verify(&self.bucket, &meta, latest))
-            .await?;
+        let check = index::verify_for_writer(&self.bucket, &*self.buffer, &self.checks, state);
+        let findings = self.scheduler.until_stopping(check).await?;
         let damaged = Vec::from_iter(findings.iter().filter_map(|finding| id_of(&finding.key)));
         if !damaged.is_empty() {
-            self.remove(store, |key| {
+            self.remove(&state.name, |key| {
                 id_of(key).is_some_and(|id| damaged.contains(&id))
             })
             .await?;
@@ -134,7 +125,7 @@ impl<'a> Step<'a> {
         let heads = self.heads().await?;
         // A deleted store is swept too, since the step before may have put files after the delete's own sweep.
         let state = self.indexer.buffer.known_state(self.store).await?;
-        let meta = StoreMeta::of(&state, FieldSet::new());
+        let meta = StoreMeta::without_fields(&state);
         let chain = Chain::of(&index::segments_among(self.store, &heads), &meta);
         self.sweep(&heads, &chain, &meta).await?;
         if state.deleted {

@@ -7,7 +7,7 @@ use bucketlog_types::{ErrorKind, ObjectKey, Result};
 
 use crate::{
     Fault, Finding,
-    object_check::{Allowance, check_objects},
+    object_check::{CheckMemory, check_objects},
     read_only::ReadOnlyBucket,
     survey::{self, Covered, cover_of},
 };
@@ -18,7 +18,7 @@ type Faults = Vec<(ObjectKey, Finding)>;
 /// `list_again` gives the store's objects as they are by then.
 pub(crate) async fn check_through_merges<L>(
     bucket: &ReadOnlyBucket,
-    memory: &Allowance,
+    memory: &CheckMemory,
     mut objects: Vec<PersistedObject>,
     list_again: impl Fn() -> L,
 ) -> Result<Faults>

@@ -72,7 +72,7 @@ impl Inspector {
             // A list shows such a store with what is known, so that it hides no other.
             self.reporting.summary_of(&state).await?;
         }
-        let meta = StoreMeta::of(&state, FieldSet::new());
+        let meta = StoreMeta::without_fields(&state);
         self.finder.describe(&self.bucket, &meta, &mut info).await;
         Ok(info)
     }

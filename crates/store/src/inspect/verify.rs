@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use bucketlog_buffer::StoreState;
 use bucketlog_reporting::PersistedObject;
 use bucketlog_s3::Listed;
-use bucketlog_types::{FieldSet, ObjectKey, Offset, OffsetRange, Result, StoreName};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use bucketlog_types::{ObjectKey, Offset, OffsetRange, Result, StoreName};
+use futures_util::TryStreamExt;
 
 use super::{
     Inspector,
@@ -17,7 +17,7 @@ use crate::{
     catalog::Catalog,
     finding, index,
     meta::{StoreMeta, claim::has_another_writer},
-    object_check::{Allowance, STORES_AT_ONCE},
+    object_check::{CheckMemory, verify_each},
     states::States,
     survey,
 };
@@ -37,18 +37,13 @@ impl Inspector {
         if !states.is_empty() && self.fence.is_foreign().await? {
             return Err(has_another_writer(&self.bucket));
         }
-        let mut verification = Verification::default();
         self.damage.load().await.ok();
-        let memory = Allowance::of(&self.memory);
+        let memory = CheckMemory::of(&self.memory);
         let each = states.into_iter().map(|state| {
             let listed = listed.remove(&state.name).unwrap_or_default();
             self.verify_and_note(state, listed, &memory, only.is_some())
         });
-        let mut each = stream::iter(each).buffered(STORES_AT_ONCE);
-        while let Some(of_store) = each.try_next().await? {
-            verification.add(of_store);
-        }
-        drop(each);
+        let mut verification = verify_each(each.collect()).await?;
         let of_no_store = listed
             .into_values()
             .flatten()
@@ -65,7 +60,7 @@ impl Inspector {
         &self,
         state: StoreState,
         listed: Vec<Listed>,
-        memory: &Allowance,
+        memory: &CheckMemory,
         is_only: bool,
     ) -> Result<Verification> {
         let mut verification = Verification::default();
@@ -82,13 +77,8 @@ impl Inspector {
         (self.damage.note_verified(&state, &verification.findings)).await;
         // These cost only speed, so they are no damage that the store's health shows.
         if !state.deleted && state.first_offset < state.emptied {
-            let latest = async || {
-                let state = self.buffer.known_state(&state.name).await?;
-                Ok(Some(StoreMeta::of(&state, FieldSet::new())))
-            };
-            let meta = StoreMeta::of(&state, FieldSet::new());
-            let _reservation = memory.reserve_for_index().await?;
-            (verification.findings).extend(index::verify(&self.bucket, &meta, latest).await?);
+            let findings = index::verify_for_writer(&self.bucket, &*self.buffer, memory, &state);
+            verification.findings.extend(findings.await?);
         }
         Ok(verification)
     }
@@ -97,7 +87,7 @@ impl Inspector {
         &self,
         state: &StoreState,
         listed: Vec<Listed>,
-        memory: &Allowance,
+        memory: &CheckMemory,
         verification: &mut Verification,
     ) -> Result<()> {
         let sealed = self
@@ -147,7 +137,7 @@ impl Inspector {
             .get_state(&state.name)
             .await?
             .unwrap_or_else(|| state.clone());
-        let meta = StoreMeta::of(&latest, FieldSet::new());
+        let meta = StoreMeta::without_fields(&latest);
         verification.findings.extend(
             faults
                 .into_iter()
@@ -185,7 +175,7 @@ impl Inspector {
     }
 
     /// The buffer checks whatever it reads.
-    async fn read_through_buffer(&self, state: &StoreState, memory: &Allowance) -> Result<()> {
+    async fn read_through_buffer(&self, state: &StoreState, memory: &CheckMemory) -> Result<()> {
         let mut rest = OffsetRange::new(state.emptied, state.count);
         let _reservation = memory.reserve(BUFFER_PAGE_BYTES).await?;
         while let Some(last) = self

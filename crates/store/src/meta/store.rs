@@ -48,6 +48,11 @@ impl envelope::Content for StoreMeta {}
 impl StoreMeta {
     pub const PREFIX: &str = "_meta/stores/";
 
+    /// For asking what `state` makes of objects, never for storing.
+    pub fn without_fields(state: &StoreState) -> Self {
+        Self::of(state, FieldSet::new())
+    }
+
     pub fn of(state: &StoreState, fields: FieldSet) -> Self {
         let StoreState {
             name,
@@ -109,7 +114,7 @@ impl StoreMeta {
 
     /// Like [`is_garbage`](Self::is_garbage), whether or not `state` is published yet.
     pub fn is_garbage_in(state: &StoreState, key: &ObjectKey) -> bool {
-        Self::of(state, FieldSet::new()).is_garbage(key)
+        Self::without_fields(state).is_garbage(key)
     }
 
     /// The records below this have no field that `fields` lacks.

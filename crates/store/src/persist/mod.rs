@@ -16,12 +16,12 @@ use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
-use upload::UploadMemory;
 
 use crate::{
     Options, Parts,
     bucket_log::BucketLog,
     fence::Fence,
+    memory_bound::MemoryBound,
     read_only::ReadOnlyBucket,
     rulebook::Rulebook,
     schedule::{Job, Scheduler},
@@ -30,6 +30,9 @@ use crate::{
 };
 
 const PERSIST: &str = "upload the records";
+
+/// The most records that are being uploaded at a time, over all stores.
+const UPLOAD_MEBIBYTES: u32 = 96;
 
 const FLUSH_LOCK: Duration = Duration::from_secs(3);
 
@@ -46,7 +49,7 @@ pub(crate) struct Persister {
     rules: Arc<Rulebook>,
     steady: Arc<SteadyClock>,
     lease: Duration,
-    memory: UploadMemory,
+    memory: MemoryBound,
     released: Notify,
 }
 
@@ -69,7 +72,7 @@ impl Persister {
             rules: Arc::clone(rules),
             steady: Arc::clone(steady),
             lease: options.lease,
-            memory: UploadMemory::default(),
+            memory: MemoryBound::new(UPLOAD_MEBIBYTES),
             released: Notify::new(),
         }
     }

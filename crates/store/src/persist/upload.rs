@@ -6,7 +6,6 @@ use bucketlog_buffer::{Contents, Prepared};
 use bucketlog_reporting::{PersistedObject, Progress};
 use bucketlog_s3::Put;
 use bucketlog_types::{Error, ErrorKind, FieldSet, ObjectKey, Offset, Result, blocking::compute};
-use tokio::sync::Semaphore;
 
 use super::Persister;
 use crate::{
@@ -128,24 +127,5 @@ impl Persister {
             self.fence.remove_if_covered(&state, key).await.ok();
         }
         Ok(is_overtaken)
-    }
-}
-
-/// Bounds the records that are being uploaded, over all stores.
-pub(super) struct UploadMemory(Semaphore);
-
-impl UploadMemory {
-    const MEBIBYTES: u32 = 96;
-
-    /// A batch that is larger than the whole bound goes alone.
-    async fn reserve(&self, bytes: u64) -> impl Sized {
-        let mebibytes = bytes.div_ceil(1 << 20).min(Self::MEBIBYTES.into());
-        self.0.acquire_many(mebibytes as u32).await
-    }
-}
-
-impl Default for UploadMemory {
-    fn default() -> Self {
-        Self(Semaphore::new(Self::MEBIBYTES as usize))
     }
 }

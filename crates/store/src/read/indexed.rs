@@ -2,7 +2,7 @@
 
 use bucketlog_buffer::StoreState;
 use bucketlog_query::index::Need;
-use bucketlog_types::{FieldSet, OffsetRange};
+use bucketlog_types::OffsetRange;
 
 use super::{Extent, Reader, Selection};
 use crate::{
@@ -44,7 +44,7 @@ impl Reader {
         {
             return RuledOut::default();
         }
-        let meta = StoreMeta::of(state, FieldSet::new());
+        let meta = StoreMeta::without_fields(state);
         self.finder
             .rule_out(&bucket, &meta, range, &need, account)
             .await
