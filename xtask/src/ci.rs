@@ -25,6 +25,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     tools::run(&mut cargo("check --workspace"))?;
     tools::run(cargo("doc --workspace --no-deps --lib").env("RUSTDOCFLAGS", "-D warnings"))?;
     tools::run(&mut cargo("test --workspace"))?;
+    tools::run_ignored_tests("slow_test_", &[])?;
     tools::run_ignored_tests("stress::", &[])?;
     ["benches", "fuzz"].into_iter().try_for_each(lint_outside)?;
     interleave::lint()?;

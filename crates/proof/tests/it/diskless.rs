@@ -31,10 +31,7 @@ fn a_seed_with_the_buffer_in_the_bucket_replays_exactly() {
 
 #[test]
 fn a_share_of_the_sweep_with_the_buffer_in_the_bucket_loses_nothing() {
-    let sweep = Case::whole_sweep(Case::DisklessSweep).unwrap();
-    // A prime, so that the share has every kind of blow.
-    let share = Vec::from_iter(sweep.into_iter().step_by(149));
-    run_all(&share).unwrap_or_else(|e| panic!("{e}"));
+    crate::simulation::run_share(Case::DisklessSweep, 601);
 }
 
 #[test]

@@ -58,7 +58,6 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
-    let sweep = Case::whole_sweep(Case::Sweep).unwrap();
     let unharmed = Run::new(Case::Sweep(u64::MAX, Blow::Kill));
     let tally = unharmed.finish().unwrap().tally;
     for event in [
@@ -75,8 +74,20 @@ fn the_sweep_covers_each_operation_and_a_share_of_it_loses_nothing() {
     ] {
         assert!(tally.get(event) > 0, "the scenario lacks `{event}`");
     }
-    // A prime, so that the share has every kind of blow.
-    let share = Vec::from_iter(sweep.into_iter().step_by(47));
+    run_share(Case::Sweep, 251);
+}
+
+#[test]
+#[ignore = "slow; CI runs it"]
+fn slow_test_larger_shares_of_both_sweeps_lose_nothing() {
+    run_share(Case::Sweep, 47);
+    run_share(Case::DisklessSweep, 149);
+}
+
+/// `step` is a prime, so that the share has every kind of blow.
+pub fn run_share(case: fn(u64, Blow) -> Case, step: usize) {
+    let sweep = Case::whole_sweep(case).unwrap_or_else(|e| panic!("{e}"));
+    let share = Vec::from_iter(sweep.into_iter().step_by(step));
     run_all(&share).unwrap_or_else(|e| panic!("{e}"));
 }
 

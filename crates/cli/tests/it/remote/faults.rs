@@ -207,8 +207,10 @@ fn an_address_that_is_no_server_of_ours_is_one_line() {
     }
 }
 
+/// It waits out the 40 seconds after which a client gives up on a silent server.
 #[test]
-fn a_follower_leaves_a_server_that_is_paused_for_the_one_that_replaces_it() {
+#[ignore = "slow; CI runs it"]
+fn slow_test_a_follower_leaves_a_server_that_is_paused_for_the_one_that_replaces_it() {
     let host = Sandbox::new();
     let mut old = Server::start(&host, "--buffer bucket --bucket objects");
     host.fill("s", 1);

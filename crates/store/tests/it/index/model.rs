@@ -212,8 +212,18 @@ async fn take(steps: Vec<Step>) -> Rig {
 
 #[test]
 fn a_search_with_an_index_finds_what_a_scan_finds() {
+    check_searches(8);
+}
+
+#[test]
+#[ignore = "slow; CI runs it"]
+fn slow_test_an_index_finds_what_a_scan_finds_in_more_cases() {
+    check_searches(24);
+}
+
+fn check_searches(cases: u32) {
     let mut runner = TestRunner::new(ProptestConfig {
-        cases: std::env::var("PROPTEST_CASES").map_or(24, |cases| cases.parse().unwrap()),
+        cases: std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap()),
         rng_seed: RngSeed::Fixed(5),
         max_shrink_iters: 300,
         failure_persistence: None,

@@ -257,16 +257,40 @@ fn run(test: impl Future<Output = ()>) {
     runtime.enable_time().build().unwrap().block_on(test);
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(3), max_shrink_iters: 200, failure_persistence: None, ..ProptestConfig::default() })]
+fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(3),
+        max_shrink_iters: 200,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
 
-    #[test]
-    fn any_read_or_count_of_a_store_agrees_with_a_list_of_records_and_their_times(
+#[test]
+fn any_read_or_count_of_a_store_agrees_with_a_list_of_records_and_their_times() {
+    check_a_store(6);
+}
+
+#[test]
+fn any_read_or_count_of_several_stores_agrees_with_their_merged_lists() {
+    check_several_stores(6);
+}
+
+#[test]
+#[ignore = "slow; CI runs it"]
+fn slow_test_reads_and_counts_agree_with_the_lists_in_more_cases() {
+    check_a_store(32);
+    check_several_stores(32);
+}
+
+fn check_a_store(cases: u32) {
+    proptest!(config(cases), |(
         pushes in prop_oneof![pushes_on_any_clock(1), pushes_on_a_clock_that_jumps_ahead()],
         codec in select(&[Codec::Snappy, Codec::Zstd][..]),
         trimmed in prop_oneof![Just(0), 0..60_u64],
         reads in vec((read(), lasts(), groups()), 30),
-    ) {
+    )| {
         run(async {
             let (rig, kept) = fill(pushes, codec, trimmed).await;
             for (stores, records) in views(&rig, &kept).iter().filter(|(_, records)| !records[0].is_empty()) {
@@ -277,14 +301,15 @@ proptest! {
                 }
             }
         });
-    }
+    });
+}
 
-    #[test]
-    fn any_read_or_count_of_several_stores_agrees_with_their_merged_lists(
+fn check_several_stores(cases: u32) {
+    proptest!(config(cases), |(
         pushes in prop_oneof![pushes_on_any_clock(3), pushes_on_any_clock(STORES.len())],
         trimmed in prop_oneof![Just(0), 0..60_u64],
         reads in vec((read(), lasts(), groups()), 8),
-    ) {
+    )| {
         run(async {
             let (rig, kept) = fill(pushes, Codec::Snappy, trimmed).await;
             for (stores, records) in views(&rig, &kept) {
@@ -295,5 +320,5 @@ proptest! {
                 }
             }
         });
-    }
+    });
 }
