@@ -119,6 +119,8 @@ pub(crate) struct Indexed {
     index_bytes: u64,
     /// How many of its segments had a missing or damaged file, and were built anew.
     mended: u64,
+    /// The keys of the objects that this call could not index, since they are damaged or missing.
+    damaged_objects: Vec<String>,
 }
 
 /// One thing that is wrong in the bucket.

@@ -166,7 +166,10 @@ class Client:
         return self._link.call("GET", store_path(store))
 
     def index(self, store: str) -> dict[str, int]:
-        """Brings the store's index up to its persisted records, and gives `indexed`, `index_bytes` and `mended`."""
+        """Brings the store's index up to its persisted records.
+
+        It gives `indexed`, `index_bytes`, `mended` and `damaged_objects`.
+        """
 
         def attempt() -> dict[str, int]:
             reply = self._link.open("POST", f"{store_path(store)}/index", {}, answer_time=LONG_ANSWER_TIME)

@@ -60,6 +60,9 @@ impl Index {
 
 async fn index(backend: &Backend, name: StoreName) -> bucketlog::Result<OfStore> {
     let index = terminal::with_spinner("indexing", backend.writer(&name)?.index(&name)).await?;
+    for key in &index.damaged_objects {
+        terminal::warn(Indexed::warning(&name, key));
+    }
     if index.mended > 0 {
         let segments = counted(index.mended, "damaged part");
         terminal::note(format_args!("built {segments} of the index of {name} anew"));

@@ -46,7 +46,7 @@ impl Verify {
         if report.covered > 0 {
             let objects = counted(report.covered, "object");
             terminal::note(format_args!(
-                "merged objects cover {objects}, which `bucketlog merge` removes"
+                "an unfinished merge has left {objects} whose records are also in a larger one; `bucketlog merge` removes such copies"
             ));
         }
         // A closed pipe must not turn damage into success.

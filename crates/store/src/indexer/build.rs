@@ -8,7 +8,7 @@ use bucketlog_query::{
     index::{Digest, KEY_BITS},
 };
 use bucketlog_reporting::PersistedObject;
-use bucketlog_types::{Error, ErrorKind, OffsetRange, Result, blocking};
+use bucketlog_types::{Error, ErrorKind, ObjectKey, OffsetRange, Result, blocking};
 use futures_util::{Stream, StreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -40,14 +40,16 @@ struct Stretch {
 }
 
 impl Step<'_> {
-    /// Puts a segment for the first records of `range`, which are persisted.
+    /// Puts a segment for the first records of `range`, which are persisted. If the first object is
+    /// damaged, the segment rules none of it out, and this gives its key.
     pub async fn build(
         &mut self,
         state: &StoreState,
         range: OffsetRange,
         threads: usize,
-    ) -> Result<()> {
-        let stretches = Arc::new(self.digest(state, range, threads).await?);
+    ) -> Result<Option<ObjectKey>> {
+        let (stretches, damaged) = self.digest(state, range, threads).await?;
+        let stretches = Arc::new(stretches);
         let shared = Arc::clone(&stretches);
         let (head, digest) =
             blocking::run(move || Ok((head_of(&shared), hash_of(&shared)))).await?;
@@ -71,7 +73,7 @@ impl Step<'_> {
                 .put_shard(shard, move |pages| Ok(encode(&stretches, layout, pages)))
                 .await?;
         }
-        writer.finish(head).await
+        writer.finish(head).await.map(|()| damaged)
     }
 
     /// At least one stretch, from the start of `range` on.
@@ -80,7 +82,7 @@ impl Step<'_> {
         state: &StoreState,
         range: OffsetRange,
         threads: usize,
-    ) -> Result<Vec<Stretch>> {
+    ) -> Result<(Vec<Stretch>, Option<ObjectKey>)> {
         let indexer = self.indexer;
         indexer.reporting.summary_of(state).await?;
         let objects = indexer
@@ -131,21 +133,17 @@ impl Step<'_> {
                 None | Some(Err(_)) => break,
             }
         }
-        if stretches.is_empty() {
+        let damaged = stretches.is_empty().then(|| first.key.clone());
+        if damaged.is_some() {
             // The first object is damaged. Searches will meet that as they would with no index.
             let (range, digest) = (first.key.range.intersect(range), Digest::unknown());
-            tracing::warn!(
-                "object {} is damaged, so every search will read it; once it is mended, run `bucketlog index {} --drop` and index again",
-                first.key,
-                self.store
-            );
             stretches.push(Stretch {
                 range,
                 digest,
                 room: 0,
             });
         }
-        Ok(stretches)
+        Ok((stretches, damaged))
     }
 }
 

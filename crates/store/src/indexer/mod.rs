@@ -127,7 +127,7 @@ impl Indexer {
 
     /// Takes steps until the index is at `goal`. Unless that is asked for, it gives `None` if another holds the lock.
     async fn reach(&self, store: &StoreName, goal: Goal) -> Result<Option<Indexed>> {
-        let (mut setbacks, mut mended) = (0, 0);
+        let (mut setbacks, mut mended, mut damaged_objects) = (0, 0, Vec::new());
         while setbacks < SETBACKS {
             if !goal.is_asked_for {
                 self.give_way().await?;
@@ -135,13 +135,22 @@ impl Indexer {
             match self.try_step(store, goal).await? {
                 None if !goal.is_asked_for => return Ok(None),
                 None => self.scheduler.rest(LOCK_POLL).await?,
-                Some(Progress::Made) => setbacks = 0,
+                Some(Progress::Made(damaged)) => {
+                    setbacks = 0;
+                    if let Some(key) = damaged {
+                        if !goal.is_asked_for {
+                            tracing::warn!("{}", Indexed::warning(store, &key.to_string()));
+                        }
+                        damaged_objects.push(key.to_string());
+                    }
+                }
                 Some(Progress::Setback) => setbacks += 1,
                 Some(Progress::Mended(segments)) => {
                     (setbacks, mended) = (setbacks + 1, mended + segments)
                 }
                 Some(Progress::Done(mut indexed)) => {
                     indexed.mended = mended;
+                    indexed.damaged_objects = damaged_objects;
                     return Ok(Some(indexed));
                 }
             }

@@ -1,7 +1,7 @@
 //! One change to a store's index, under its lock.
 
 use bucketlog_buffer::{Lease, Lock, StoreState};
-use bucketlog_types::{ErrorKind, Indexed, OffsetRange, Result, StoreName};
+use bucketlog_types::{ErrorKind, Indexed, ObjectKey, OffsetRange, Result, StoreName};
 use tokio::time::Instant;
 
 use super::{
@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub(super) enum Progress {
-    Made,
+    /// With the damaged object that it could not index, if it has met one.
+    Made(Option<ObjectKey>),
     /// A trim, a delete or another node has come between.
     Setback,
     /// It has met so many damaged segments, and removed them.
@@ -144,14 +145,14 @@ impl<'a> Step<'a> {
                 Err(cause) if cause.kind() == ErrorKind::Damaged => {
                     return self.remove_damaged(links).await.map(Progress::Mended);
                 }
-                written => written,
+                written => written.map(|()| None),
             },
         };
         match written.as_ref().map_err(|cause| cause.kind()) {
             Err(ErrorKind::Trimmed | ErrorKind::NotFound | ErrorKind::Conflict) => {
                 Ok(Progress::Setback)
             }
-            _ => written.map(|()| Progress::Made),
+            _ => written.map(Progress::Made),
         }
     }
 

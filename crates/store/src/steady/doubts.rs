@@ -88,8 +88,8 @@ impl Doubts {
     pub fn note_gap(&mut self, unconfirmed: Duration, tolerance: Option<Duration>) {
         let doubt = (tolerance.is_some() && unconfirmed > WAIT).then(|| {
             format!(
-                "the clock says that {} have passed since these stores were last open, which nothing else \
-                 confirms; that time counts after an hour of running",
+                "the clock says that these stores were last open {} ago, which nothing else confirms; \
+                 if that is right you need do nothing, since it is accepted after an hour of running",
                 in_seconds(unconfirmed)
             )
         });
@@ -98,8 +98,8 @@ impl Doubts {
 }
 
 fn update(slot: &mut Option<String>, doubt: Option<String>) {
-    let doubt =
-        doubt.map(|doubt| format!("{doubt}; retention and expiry keep what may be too young"));
+    let doubt = doubt
+        .map(|doubt| format!("{doubt}; meanwhile retention and expiry keep what may be too young"));
     match (&slot, &doubt) {
         (None, Some(doubt)) => tracing::warn!("{doubt}"),
         (Some(_), None) => tracing::info!("a doubt about the clock has ended"),

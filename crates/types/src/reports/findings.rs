@@ -100,6 +100,8 @@ pub struct Indexed {
     pub index_bytes: u64,
     /// How many of its segments had a missing or damaged file, and were built anew.
     pub mended: u64,
+    /// The keys of the objects that this call could not index, since they are damaged or missing.
+    pub damaged_objects: Vec<String>,
 }
 
 impl Indexed {
@@ -109,6 +111,14 @@ impl Indexed {
             indexed: indexed.get(),
             index_bytes,
             mended: 0,
+            damaged_objects: Vec::new(),
         }
+    }
+
+    /// What to tell the operator about one of [`damaged_objects`](Self::damaged_objects).
+    pub fn warning(store: &str, key: &str) -> String {
+        format!(
+            "object {key} is damaged, so every search will read it; once it is mended, run `bucketlog index {store} --drop` and index again"
+        )
     }
 }

@@ -31,6 +31,22 @@ fn index_says_what_it_did_with_or_without_a_server() {
 }
 
 #[test]
+fn index_warns_once_of_a_damaged_object_with_or_without_a_server() {
+    for has_server in [false, true] {
+        let sandbox = Sandbox::new();
+        sandbox.fill("a", 3);
+        std::fs::write(sandbox.object("a", 10), "not an object").unwrap();
+        let _server = has_server.then(|| Server::start(&sandbox, ""));
+
+        let ran = sandbox.run("index a --json");
+        let key = "a/00000000000000000011-00000000000000000020";
+        assert_eq!(ran.json()[0]["damaged_objects"], json!([key]));
+        ran.says(&[key, "`bucketlog index a --drop`"]);
+        assert_eq!(ran.stderr.matches("every search").count(), 1);
+    }
+}
+
+#[test]
 fn a_server_shows_the_lag_of_a_store_whose_rule_asks_for_an_index() {
     let mut sandbox = Sandbox::new();
     sandbox.write("rules.toml", "[[stores]]\nmatch = 'a'\nindex = true");

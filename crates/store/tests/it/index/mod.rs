@@ -257,7 +257,9 @@ async fn a_damaged_object_does_not_stop_the_index_and_is_not_hidden_by_it() {
     let rig = Rig::with(options()).await;
     fill(&rig, 0..50, 5).await;
     let object = rig.take_object(&key("a", 1, 20..25)).await;
-    assert_eq!(rig.store.index("a").await.unwrap().indexed, 50);
+    let index = rig.store.index("a").await.unwrap();
+    assert_eq!(index.indexed, 50);
+    assert_eq!(index.damaged_objects, [key("a", 1, 20..25).to_string()]);
     rig.try_read("a", ReadOptions::default().query(id(22)))
         .await
         .unwrap_err();
