@@ -46,7 +46,7 @@ impl CheckMemory {
 
 /// Runs the verifications of single stores, several at a time, and adds them up in their order.
 pub(crate) async fn verify_each(
-    stores: Vec<impl Future<Output = Result<Verification>>>,
+    stores: impl Iterator<Item: Future<Output = Result<Verification>>>,
 ) -> Result<Verification> {
     let mut each = stream::iter(stores).buffered(STORES_AT_ONCE);
     let mut all = Verification::default();

@@ -71,7 +71,7 @@ impl BucketReader {
                 Ok::<_, Error>(of_store)
             }
         });
-        verification.add(verify_each(each.collect()).await?);
+        verification.add(verify_each(each).await?);
         Ok(verification)
     }
 

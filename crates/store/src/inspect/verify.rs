@@ -43,7 +43,7 @@ impl Inspector {
             let listed = listed.remove(&state.name).unwrap_or_default();
             self.verify_and_note(state, listed, &memory, only.is_some())
         });
-        let mut verification = verify_each(each.collect()).await?;
+        let mut verification = verify_each(each).await?;
         let of_no_store = listed
             .into_values()
             .flatten()

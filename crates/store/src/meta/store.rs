@@ -48,7 +48,7 @@ impl envelope::Content for StoreMeta {}
 impl StoreMeta {
     pub const PREFIX: &str = "_meta/stores/";
 
-    /// For asking what `state` makes of objects, never for storing.
+    /// For callers that need no field names.
     pub fn without_fields(state: &StoreState) -> Self {
         Self::of(state, FieldSet::new())
     }
