@@ -165,13 +165,13 @@ class Client:
         """Describes a store, as `bucketlog info --json` does."""
         return self._link.call("GET", store_path(store))
 
-    def index(self, store: str) -> dict[str, int]:
+    def index(self, store: str) -> dict[str, Any]:
         """Brings the store's index up to its persisted records.
 
         It gives `indexed`, `index_bytes`, `mended` and `damaged_objects`.
         """
 
-        def attempt() -> dict[str, int]:
+        def attempt() -> dict[str, Any]:
             reply = self._link.open("POST", f"{store_path(store)}/index", {}, answer_time=LONG_ANSWER_TIME)
             return self._link.parse(reply)
 
