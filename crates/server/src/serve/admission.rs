@@ -5,13 +5,14 @@
 
 use std::{
     collections::BTreeMap,
+    future::pending,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use axum::http::request::Parts;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{task::coop::unconstrained, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -30,9 +31,15 @@ const TIME_TO_IDENTIFY: Duration = Duration::from_millis(500);
 const PLACES_BESIDE_READS: usize = 4096;
 
 pub(super) struct Admissions {
-    /// Oldest first, each with when it came and what closes it.
-    anonymous: Mutex<BTreeMap<u64, (Instant, CancellationToken)>>,
+    /// Oldest first.
+    anonymous: Mutex<BTreeMap<u64, Anonymous>>,
     places: Budget,
+}
+
+struct Anonymous {
+    /// Whether the connection has had its [`TIME_TO_IDENTIFY`].
+    is_overdue: bool,
+    revoked: CancellationToken,
 }
 
 /// One connection's.
@@ -41,7 +48,7 @@ pub(super) struct Admission {
     number: u64,
     place: OnceLock<Share>,
     /// Cancelled when the connection must make room for another.
-    pub revoked: CancellationToken,
+    revoked: CancellationToken,
 }
 
 impl Admissions {
@@ -55,38 +62,60 @@ impl Admissions {
     /// Returns once a new connection may be admitted.
     pub async fn wait_for_room(&self) {
         const LOOK_EVERY: Duration = Duration::from_millis(5);
-        loop {
-            let oldest = {
-                let anonymous = self.anonymous.lock();
-                let oldest = anonymous.values().next().map(|(came, _)| *came);
-                oldest.filter(|_| anonymous.len() >= MAX_ANONYMOUS)
-            };
-            if oldest.is_none_or(|came| came.elapsed() >= TIME_TO_IDENTIFY) {
-                return;
-            }
+        while !self.has_room() {
             sleep(LOOK_EVERY).await;
         }
     }
 
+    fn has_room(&self) -> bool {
+        let anonymous = self.anonymous.lock();
+        let oldest = anonymous.values().next();
+        anonymous.len() < MAX_ANONYMOUS || oldest.is_some_and(|oldest| oldest.is_overdue)
+    }
+
     /// Each connection must have a higher `number` than the one before.
-    pub fn admit(self: &Arc<Self>, number: u64) -> Admission {
+    pub fn admit(self: &Arc<Self>, number: u64) -> Arc<Admission> {
         let (mut anonymous, revoked) = (self.anonymous.lock(), CancellationToken::new());
         if anonymous.len() >= MAX_ANONYMOUS
-            && let Some((_, (_, oldest))) = anonymous.pop_first()
+            && let Some((_, oldest)) = anonymous.pop_first()
         {
-            oldest.cancel();
+            oldest.revoked.cancel();
         }
-        anonymous.insert(number, (Instant::now(), revoked.clone()));
-        Admission {
+        let entry = Anonymous {
+            is_overdue: false,
+            revoked: revoked.clone(),
+        };
+        anonymous.insert(number, entry);
+        Arc::new(Admission {
             all: Arc::clone(self),
             number,
             place: OnceLock::new(),
             revoked,
-        }
+        })
     }
 }
 
 impl Admission {
+    /// Runs `connection` until it ends, or must make room for another.
+    ///
+    /// The time to identify is kept here, in the connection's own task, and is looked at only after
+    /// `connection` has run. So a request that a busy server has yet to read never counts as silence.
+    pub async fn run(self: Arc<Self>, connection: impl Future<Output = ()>) {
+        let keep_time = async {
+            // Unconstrained, or a client that sends without a pause would keep the timer from its turn.
+            unconstrained(sleep(TIME_TO_IDENTIFY)).await;
+            if let Some(entry) = self.all.anonymous.lock().get_mut(&self.number) {
+                entry.is_overdue = true;
+            }
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            _ = self.revoked.run_until_cancelled(connection) => {}
+            () = keep_time => {}
+        }
+    }
+
     /// Gives the connection a place at its first request with a valid token. The gate refuses any other.
     pub fn note_request(&self, app: &App, request: &Parts) -> Result<(), Refusal> {
         if self.place.get().is_none()

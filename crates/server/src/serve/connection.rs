@@ -32,7 +32,7 @@ pub(super) async fn serve(
     router: Router,
     app: Arc<App>,
     seat: Arc<Seat>,
-    admission: Admission,
+    admission: Arc<Admission>,
 ) {
     // These fail only for a client that has already gone, which the first read finds too.
     stream.set_nodelay(true).ok();

@@ -204,11 +204,14 @@ async fn accept_until(
                 let (app, seat) = (Arc::clone(&api.app), loops.seat());
                 count += 1;
                 let admission = admissions.admit(count);
-                let revoked = admission.revoked.clone();
-                let connection =
-                    connection::serve(socket, router.clone(), app, Arc::clone(&seat), admission);
-                let served = revoked.run_until_cancelled_owned(seat.run(Box::pin(connection)));
-                connections.spawn(served.map(drop));
+                let connection = connection::serve(
+                    socket,
+                    router.clone(),
+                    app,
+                    Arc::clone(&seat),
+                    Arc::clone(&admission),
+                );
+                connections.spawn(admission.run(seat.run(Box::pin(connection))));
             }
             Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
             Err(cause) => {

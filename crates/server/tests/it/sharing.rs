@@ -1,9 +1,14 @@
 //! No caller can keep the server's limits from the others.
 
-use bucketlog::Records;
-use bucketlog_server::{Options, Right, Token, Tokens};
+use std::{io::Write, thread, time::Duration};
+
+use bucketlog::{Records, SequentialStore};
+use bucketlog_server::{Options, Right, Server, Token, Tokens};
 use futures_util::future::join_all;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::spawn_blocking,
+};
 
 use crate::support::{Ask, RECORDS, Served, eventually, head, record_of, rest_of, until_broken};
 
@@ -119,7 +124,7 @@ async fn bodies_that_take_minutes_hold_up_no_small_one_and_stop_when_their_clien
 
 #[tokio::test(flavor = "multi_thread")]
 async fn connections_without_a_token_are_few_and_small_and_keep_nobody_out() {
-    rlimit::increase_nofile_limit(4096).unwrap();
+    rlimit::increase_nofile_limit(8192).unwrap();
     let served = shared(Options::default()).await;
     let too_long = head("GET /healthz", &format!("X: {}\r\n", "x".repeat(200 << 10)));
     let mut socket = served.raw("").await;
@@ -143,6 +148,33 @@ async fn connections_without_a_token_are_few_and_small_and_keep_nobody_out() {
         .ok();
     assert!(!matches!(strangers[0].read(&mut [0]).await, Ok(1)));
     assert_eq!(follower.chunk().await.unwrap().unwrap(), "{}\n");
+}
+
+#[tokio::test]
+async fn a_busy_server_reads_what_a_connection_has_sent_before_it_closes_that_to_make_room() {
+    rlimit::increase_nofile_limit(8192).unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    let store = SequentialStore::open(&dir).await.unwrap();
+    let server = Server::bind(([127, 0, 0, 1], 0).into(), Options::default());
+    let server = server.await.unwrap();
+    let (address, request) = (server.address(), head("GET /healthz", ""));
+    let clients = async {
+        let sockets = Vec::from_iter((0..1100).map(|_| {
+            let mut socket = std::net::TcpStream::connect(address).unwrap();
+            socket.write_all(request.as_bytes()).unwrap();
+            socket
+        }));
+        // The server goes on accepting, but each connection's task waits behind these.
+        for _ in 0..2000 {
+            tokio::spawn(async { thread::sleep(Duration::from_millis(1)) });
+        }
+        let replies =
+            spawn_blocking(move || Vec::from_iter(sockets.iter().map(std::io::read_to_string)));
+        let replies = replies.await.unwrap().into_iter().flatten();
+        let answered = replies.filter(|reply| reply.starts_with("HTTP/1.1 200"));
+        assert_eq!(answered.count(), 1100);
+    };
+    server.run(store, clients).await.unwrap();
 }
 
 #[tokio::test]
