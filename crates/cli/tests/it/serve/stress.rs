@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{Server, log};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, eventually};
 
 /// The bound in `docs/reference/server.md`, in KiB. It caps all that the server allocates, touched or not.
 const CAP: &str = "ulimit -d 3145728 && exec \"$@\"";
@@ -32,14 +32,19 @@ fn ask(server: &Server, target: &str, headers: &str, body: &[u8]) -> (String, u6
     (String::from_utf8_lossy(&status[9..]).into_owned(), size)
 }
 
-fn push(server: &Server, store: &str, headers: &str, body: &[u8]) -> String {
-    ask(
-        server,
-        &format!("POST /v1/stores/{store}/records"),
-        headers,
-        body,
-    )
-    .0
+/// Asks again after a 503. The other requests may hold all the memory for a time that depends on the machine.
+fn ask_until_served(server: &Server, target: &str, headers: &str, body: &[u8]) -> (String, u64) {
+    let mut reply = (String::new(), 0);
+    eventually(&format!("the server has memory for {target}"), || {
+        reply = ask(server, target, headers, body);
+        reply.0 != "503"
+    });
+    reply
+}
+
+fn push(server: &Server, store: &str, body: &[u8]) -> String {
+    let target = format!("POST /v1/stores/{store}/records");
+    ask(server, &target, "", body).0
 }
 
 fn zstd(text: &str) -> Vec<u8> {
@@ -73,7 +78,8 @@ fn hold_unfinished_headers(server: &Server) -> Vec<TcpStream> {
 
 fn read_a_record_of_millions_of_fields(server: &Server) {
     side_by_side(8, |_| {
-        let (status, size) = ask(server, "GET /v1/stores/wide/records?omit=x", "", b"");
+        let target = "GET /v1/stores/wide/records?omit=x";
+        let (status, size) = ask_until_served(server, target, "", b"");
         assert!(
             status == "200" && size > 15_000_000,
             "{status}, {size} bytes"
@@ -97,16 +103,9 @@ fn push_long_field_names(server: &Server) {
     let fields = Vec::from_iter((0..10_000).map(|n| format!("\"{n:0100}\":0")));
     let body = zstd(&format!("{{{}}}", fields.join(",")));
     for store in 0..300 {
-        // The other bodies may hold all the memory for a while.
-        while push(
-            server,
-            &format!("fields-{store}"),
-            "Content-Encoding: zstd\r\n",
-            &body,
-        ) == "503"
-        {
-            thread::sleep(std::time::Duration::from_millis(50));
-        }
+        let target = format!("POST /v1/stores/fields-{store}/records");
+        let (status, _) = ask_until_served(server, &target, "Content-Encoding: zstd\r\n", &body);
+        assert_eq!(status, "200");
     }
     let (status, size) = ask(server, "GET /v1/stores?prefix=fields", "", b"");
     assert!(status == "200" && size < 4 << 20, "{status}, {size} bytes");
@@ -122,11 +121,11 @@ fn stress_stays_within_the_stated_memory() {
     let server = Server::start(&sandbox, "--shutdown-timeout 10m");
     side_by_side(16, |thread| {
         for store in (thread..stores).step_by(16) {
-            assert_eq!(push(&server, &format!("small-{store}"), "", b"{}"), "200");
+            assert_eq!(push(&server, &format!("small-{store}"), b"{}"), "200");
         }
     });
     let wide = format!("{{{}\"\":0}}", "\"\":0,".repeat(3_300_000));
-    assert_eq!(push(&server, "wide", "", wide.as_bytes()), "200");
+    assert_eq!(push(&server, "wide", wide.as_bytes()), "200");
     assert_eq!(server.terminate(), Some(0));
 
     let mut server = Server::start_under(&sandbox, &["sh", "-c", CAP, "sh"], FLAGS);
@@ -136,7 +135,7 @@ fn stress_stays_within_the_stated_memory() {
         scope.spawn(|| push_long_field_names(&server));
         hold_unfinished_headers(&server)
     });
-    assert_eq!(push(&server, "last", "", b"{}"), "200", "{}", log(&sandbox));
+    assert_eq!(push(&server, "last", b"{}"), "200", "{}", log(&sandbox));
     let status = fs::read_to_string(format!("/proc/{}/status", server.process.child().id()));
     let peak = status
         .unwrap()
