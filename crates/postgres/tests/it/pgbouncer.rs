@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, Permissions},
+    net::{Ipv4Addr, SocketAddr},
     os::unix::fs::PermissionsExt,
     process::{Child, Command},
     time::Duration,
@@ -9,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpSocket, TcpStream},
     time::sleep,
 };
 
@@ -29,8 +30,7 @@ impl PgBouncer {
         let (host, port) = host_and_port(url).split_once(':').unwrap();
         let login = url.split(['@', '/']).nth(2).unwrap();
         let (user, password) = login.split_once(':').unwrap();
-        let own = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr();
-        let own = own.unwrap();
+        let own = free_address();
 
         let folder = tempfile::tempdir().unwrap();
         // It may run as another user.
@@ -73,4 +73,16 @@ impl Drop for PgBouncer {
         self.process.kill().ok();
         self.process.wait().ok();
     }
+}
+
+/// A loopback address that was free a moment ago.
+///
+/// The socket that finds it never listens. A process that another test is starting holds a copy of the
+/// socket until its `exec`, and a copy that listened would pass for a PgBouncer that is ready.
+fn free_address() -> SocketAddr {
+    let socket = TcpSocket::new_v4().unwrap();
+    // Lets PgBouncer bind the address while such a copy exists.
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    socket.local_addr().unwrap()
 }
